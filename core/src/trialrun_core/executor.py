@@ -1,0 +1,135 @@
+"""An executor sends prompts to an agent and emits events as they happen.
+
+Turns, diffs, timeouts, limits, metrics and redaction are the engine's. It stops an agent by
+cancelling `execute` and ending the processes that were started through the context.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from trialrun_core.context import TrialContext
+from trialrun_core.environment import McpServer
+from trialrun_core.events import Event, EventData
+from trialrun_core.simulation import SimulatedOutput
+
+Feature = Literal[
+    "turns",
+    "attachments",
+    "env",
+    "skills",
+    "reasoning-effort",
+    "mcp-stdio",
+    "mcp-http",
+    "simulation",
+    "mcp-simulation",
+    "sandbox",  # The agent touches the machine only through the context's processes.
+    "offline",  # It can work with the network off.
+]
+DEFAULT_FEATURES: frozenset[Feature] = frozenset({"turns", "env", "skills"})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Skill:
+    name: str
+    description: str
+    path: Path
+    """The staged folder, in the workspace, that holds SKILL.md."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Requirement:
+    """One line of `trialrun doctor`."""
+
+    what: str
+    met: bool
+    detail: str = ""
+    """What was found, or how to supply it. Never a secret's value."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SessionLog:
+    """An agent's own log of a session, translated."""
+
+    session_id: str
+    events: Sequence[Event]
+    model: str | None = None
+    work_dir: str | None = None
+    skills_loaded: Sequence[str] = ()
+
+
+class ExecutorContext(TrialContext, Protocol):
+    @property
+    def model(self) -> str | None: ...
+
+    @property
+    def reasoning_effort(self) -> str | None: ...
+
+    @property
+    def session_id(self) -> str: ...
+
+    @property
+    def skills(self) -> Sequence[Skill]: ...
+
+    @property
+    def attachments(self) -> Sequence[Path]:
+        """Files to send with the first prompt."""
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The spec's variables for the agent. Pass them on when you start it."""
+
+    @property
+    def mcp_servers(self) -> Mapping[str, McpServer]: ...
+
+    @property
+    def artifact_dir(self) -> Path:
+        """Files put here are kept, and graders look here for `custom_metrics.json`."""
+
+    def prompts(self, *, record: bool = True) -> AsyncIterator[str]:
+        """Yield each prompt. Asking for the next one ends the turn.
+
+        The engine records each as a `user_message`, and marks one model round trip if the
+        executor marked none. `record=False` turns both off, for replaying a stored session.
+        """
+
+    def emit(self, event: EventData | Event, *, agent_id: str | None = None) -> None:
+        """Record an event. `agent_id` marks a subagent's. Safe to call from any thread."""
+
+    def log(self, raw: Any) -> None:
+        """Append one JSON value to `events.jsonl`, the agent's native log."""
+
+    def describe(
+        self,
+        *,
+        session_id: str | None = None,
+        model: str | None = None,
+        skills_loaded: Sequence[str] | None = None,
+        usage_partial: bool | None = None,
+        output_cut: bool | None = None,
+    ) -> None:
+        """Record what the agent turned out to use, and what its evidence lacks."""
+
+    async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:
+        """The scripted result of a call, or None if the real tool should run.
+
+        Name a shell tool `bash`, with argument `command`, and an MCP tool `SERVER-TOOL`.
+        """
+
+
+class Executor(Protocol):
+    """One instance serves concurrent trials. Optional members:
+
+    - `Config`: a pydantic model of `defaults.executor.config`.
+    - `supports`: a set of `Feature`, by default `DEFAULT_FEATURES`. A stimulus that needs
+      more fails at planning.
+    - `requirements() -> Sequence[Requirement]`, for `trialrun doctor`.
+    - `read_log(source: Mapping) -> SessionLog`, for `trialrun grade`. `source` is the input
+      line, whose `sessionKind` is a name of this executor.
+    """
+
+    name: str
+
+    def execute(self, ctx: ExecutorContext) -> Awaitable[str | None] | str | None:
+        """Run the agent. A returned string replaces its last message as the final output."""

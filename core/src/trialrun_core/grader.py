@@ -1,0 +1,64 @@
+"""A grader turns a trial's evidence into a verdict."""
+
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from trialrun_core.context import TrialContext
+from trialrun_core.results import GraderResult
+from trialrun_core.trajectory import Evidence, Trajectory
+
+if TYPE_CHECKING:
+    from trialrun_core.judge import JudgeAnswer, JudgeRequest
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GraderInfo:
+    """What the engine may assume of a grader with a given config."""
+
+    default_name: str | None = None
+    """Shown when the spec gives no name. The engine cuts it to 60 characters."""
+    reads: frozenset[Evidence] | None = None
+    """None means anything. `workspace` includes running commands, and rules out `turn` and
+    `scope`; `diff` rules out `scope`."""
+    asserts_absence: bool = False
+    """It checks that something did not happen, so an empty `turn` or `scope` is no error."""
+    judge_calls: int = 0
+    uses_golden_patch: bool = False
+    warnings: Sequence[tuple[str, str]] = ()
+    """Lint warnings on the config, as (code, message)."""
+
+
+class GraderContext(TrialContext, Protocol):
+    @property
+    def trajectory(self) -> Trajectory:
+        """Narrowed to the grader's `turn` and `scope`."""
+
+    @property
+    def turn(self) -> int | None:
+        """The grader's `turn`, if the spec sets one."""
+
+    async def diff(self) -> str:
+        """The agent's changes as a unified diff. Raises `GraderError` if there is none."""
+
+    async def golden_patch(self) -> str | None:
+        """The stimulus's reference solution."""
+
+    async def glob(self, pattern: str) -> Sequence[str]:
+        """Sorted workspace-relative paths of the regular files that match. Links never do."""
+
+    async def judge(self, request: "JudgeRequest") -> "JudgeAnswer":
+        """Ask a model. Raises `GraderError` if no valid answer comes."""
+
+
+class Grader(Protocol):
+    """One instance serves concurrent trials. Optional members:
+
+    - `Config`: a pydantic model of the entry's `config`, checked before any trial.
+    - `describe(config) -> GraderInfo`.
+    """
+
+    name: str
+
+    def grade(self, ctx: GraderContext) -> Awaitable[GraderResult] | GraderResult:
+        """Any exception becomes a grader error, which fails the trial whatever the threshold."""

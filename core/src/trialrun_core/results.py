@@ -1,0 +1,126 @@
+"""Grades, and the result of a trial."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictBool, StrictFloat
+
+from trialrun_core.diagnostics import EvalScope, Location
+from trialrun_core.errors import Blame
+from trialrun_core.models import EMPTY, Json, JsonMap, Map, Model
+from trialrun_core.spec import Stimulus
+from trialrun_core.trajectory import Trajectory, Usage
+
+TrialStatus = Literal["success", "error", "skipped"]
+
+
+def _score_from_verdict(fields: dict[str, Any]) -> float:
+    return float(fields.get("passed", False))
+
+
+class GraderResult(Model):
+    name: str = ""
+    """The engine names a grader's own result. Give one to each of `details`."""
+    kind: Literal["code", "llm", "human"] = "code"
+    passed: StrictBool
+    score: Annotated[StrictFloat, Field(ge=0, le=1)] = Field(default_factory=_score_from_verdict)
+    evidence: str = ""
+    """One sentence on why, which stands on its own."""
+    wanted: str | None = None
+    found: str | None = None
+    """`wanted` and `found` are shown side by side when the grader fails."""
+    status: Literal["success", "error"] | None = None
+    label: str | None = None
+    details: tuple["GraderResult", ...] | None = None
+    metadata: JsonMap | None = None
+
+    # Set by the engine.
+    grader_type: str | None = None
+    configured_name: str | None = None
+    required: bool | None = None
+    location: Location | None = None
+
+    @property
+    def errored(self) -> bool:
+        """Whether it, or any detail, could not reach a verdict."""
+        return self.status == "error" or any(detail.errored for detail in self.details or ())
+
+
+class Grade(GraderResult):
+    """All graders of one trial. `passed` means that each passed, and ignores the threshold."""
+
+    name: str = "trajectory-grade"
+    details: tuple[GraderResult, ...] = ()
+    stimulus_name: str = ""
+    trajectory_id: str = ""
+    timestamp: str | None = None
+
+
+class Fact(Model):
+    observed_at: str
+    value: Json = None
+
+
+class CommandLog(Model):
+    """A setup or grading command that ran."""
+
+    phase: Literal["setup", "grading"]
+    command: str
+    exit_code: int
+    duration_ms: int
+
+
+class RunSettings(Model):
+    """What flags, spec and defaults came to for one trial."""
+
+    executor: str
+    timeout_ms: float
+    max_agent_duration_ms: float | None = None
+    reasoning_effort: str | None = None
+    judge_model: str | None = None
+    judge_reasoning_effort: str | None = None
+    threshold: float | None = None
+    weights: Map[float] = EMPTY
+    grading_timeout_ms: float | None = None
+    skip_grade: bool = False
+    ignore_limits: bool = False
+
+
+class TrialItem(EvalScope):
+    """A planned trial."""
+
+    id: str
+    stimulus: Stimulus
+    trial_index: int
+    total_trials: int
+    retry_eligible: bool
+    run: RunSettings
+    location: Location | None = None
+
+
+class TrialResult(Model):
+    item_id: str
+    status: TrialStatus
+    """`success` means that it ran, pass or fail."""
+    passed: bool | None = None
+    """The verdict, with threshold and limits applied. None if skipped or not graded."""
+    duration_ms: int | float = 0
+    attempt: int = 1
+    """Counts from 1, through retries and resumes."""
+    trajectory: Trajectory | None = None
+    grade: Grade | None = None
+    error: str | None = None
+    blame: Blame | None = None
+    """Whose error it was. A grader's error has status `success` and blame `grader`."""
+    failure: str | None = None
+    """Why the trial failed, when the cause is a limit and not a grader."""
+    skip_reason: str | None = None
+    workspace_path: str | None = None
+    trial_dir: str | None = None
+    """Relative to the run folder."""
+    timings: Map[float] = EMPTY
+    """Milliseconds spent on `setup`, `agent` and `grading`."""
+    commands: tuple[CommandLog, ...] = ()
+    judge_usage: Usage | None = None
+    retry_usage: Usage | None = None
+    """What earlier attempts at this trial spent."""
+    facts: Map[Fact] = EMPTY

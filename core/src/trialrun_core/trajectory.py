@@ -1,0 +1,94 @@
+"""The record of what an agent did in one trial."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from trialrun_core.events import Event, ProviderCost
+from trialrun_core.models import EMPTY, Map, Model
+from trialrun_core.spec import Stimulus
+
+Evidence = Literal["output", "events", "metrics", "diff", "workspace", "judge"]
+
+
+class ModelUsage(Model):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    call_count: int = 0
+
+
+class Usage(Model):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    total_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    call_count: int = 0
+    by_model: Map[ModelUsage] = EMPTY
+    cost: ProviderCost | None = None
+    cost_usd: float | None = None
+    """None unless every call has a price."""
+    partial: bool | None = None
+    """True if the agent reported only some of what it used."""
+
+
+class Metrics(Model):
+    token_usage: Usage = Field(default_factory=Usage)
+    tool_call_count: int = 0
+    tool_call_breakdown: Map[int] = EMPTY
+    simulated_tool_call_count: int = 0
+    skill_activation_count: int = 0
+    skill_activation_breakdown: Map[int] = EMPTY
+    turn_count: int = 0
+    wall_time_ms: int | float = 0
+    error_count: int = 0
+
+
+class TrajectoryMetadata(Model):
+    model: str = "unknown"
+    skills_loaded: tuple[str, ...] = ()
+    executor: str = "unknown"
+    session_id: str = Field(default="", alias="sessionID")
+    started_at: str | None = None
+    completed_at: str | None = None
+
+
+class TurnDiff(Model):
+    turn: int
+    diff: str | None = None
+    diff_path: str | None = None
+    error: str | None = None
+
+
+class Alterations(Model):
+    """How the stored evidence differs from what really happened."""
+
+    redacted: tuple[Evidence, ...] = ()
+    """Where secrets were replaced by `[REDACTED:NAME]`."""
+    cut: tuple[Evidence, ...] = ()
+    """Where text was dropped for its size."""
+    left_out: tuple[str, ...] = ()
+    """Changed paths that the patch omits, such as ignored files. A folder ends in `/`."""
+
+
+class Trajectory(Model):
+    id: str = ""
+    stimulus: Stimulus
+    events: tuple[Event, ...] = ()
+    metrics: Metrics = Field(default_factory=Metrics)
+    output: str = ""
+    work_dir: str = ""
+    end_reason: str | None = None
+    """`completed`, `agent_timeout`, `simulation_cap`, `stop_condition`, `max_turns`,
+    `max_tokens`; or, on a trial that errored, `timeout` or `error`."""
+    metadata: TrajectoryMetadata = Field(default_factory=TrajectoryMetadata)
+    diff: str | None = None
+    diff_path: str | None = None
+    """Relative to the run folder."""
+    diff_error: str | None = None
+    turn_diffs: tuple[TurnDiff, ...] | None = None
+    artifact_dir: str | None = None
+    artifact_dir_strict: bool | None = None
+    assets_dir: str | None = None
+    workspace_patch_capture_error: str | None = None
+    alterations: Alterations | None = None

@@ -1,0 +1,55 @@
+"""`run.json`: what a run set out to do, and how far it got."""
+
+from typing import Literal
+
+from trialrun_core import PlannedEval
+from trialrun_core.models import EMPTY, JsonMap, Map, Model
+
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+RESULTS = "results.jsonl"
+SUPERSEDED = "superseded.jsonl"
+FACTS = "facts.json"
+PATCH = "workspace.patch"
+CHECKPOINT = "trajectory.json"
+
+
+class Slot(Model):
+    """A planned trial."""
+
+    id: str
+    eval: int
+    """An index into `Manifest.evals`."""
+    stimulus: str
+    trial_index: int
+
+
+class ManifestEval(PlannedEval):
+    source: str | None = None
+    """A copy of the spec, relative to the run folder."""
+
+
+class Invocation(Model):
+    argv: tuple[str, ...] = ()
+    cwd: str = ""
+    options: JsonMap = EMPTY
+    """What `resume` plans the run from again."""
+
+
+class Manifest(Model):
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    kind: str = "eval"
+    """The command that wrote it: `eval`, `experiment` or `grade`."""
+    trialrun_version: str
+    started_at: str
+    ended_at: str | None = None
+    status: Literal["running", "completed", "failed", "cancelled"] = "running"
+    invocation: Invocation
+    inputs: Map[str] = EMPTY
+    """The SHA-256 of each spec, fixture, skill and local plugin, by path."""
+    result_files: tuple[str, ...] = (RESULTS,)
+    evals: tuple[ManifestEval, ...] = ()
+    slots: tuple[Slot, ...] = ()
+    temp_dir: str | None = None
+    """Where the workspaces are, so that `resume` can clear up after a kill."""

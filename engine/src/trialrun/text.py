@@ -1,0 +1,55 @@
+"""Making any text safe to store, and short enough to show."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import from_json
+
+
+def timestamp() -> str:
+    """Now, as in the result files: `2026-01-02T03:04:05.678Z`."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def storable(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot hold."""
+    return (
+        text
+        if text.isascii()
+        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )
+
+
+def parse_json(data: bytes | str) -> Any:
+    """Parse one document. Raises ValueError, also for nesting beyond 200 levels."""
+    try:
+        return from_json(data)
+    except ValueError as error:
+        # JavaScript writes half a surrogate pair when it cuts a string. That is still JSON.
+        if "surrogate" not in str(error) and "hex escape" not in str(error):
+            raise
+    try:
+        return from_json(storable(json.dumps(json.loads(data), ensure_ascii=False)))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def cut_mark(count: int, unit: str) -> str:
+    return f"\n[… trialrun cut {count:,} {unit} …]\n"
+
+
+def cut_middle(text: str, limit: int) -> str:
+    """Keep the start and the end, and say how much went."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return text[:half] + cut_mark(len(text) - 2 * half, "characters") + text[-half:]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
