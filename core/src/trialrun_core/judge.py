@@ -1,33 +1,193 @@
-"""Asking a model for a verdict, and the providers that carry the question."""
+"""Asking a model for a verdict, and the providers that carry the question.
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+A grader passes a `JudgeRequest` to `ctx.judge`. The engine redacts it, serves its evidence,
+checks the answer, reminds and retries. A `Provider` only moves messages.
+"""
 
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from trialrun_core.context import EnvChanges
+from trialrun_core.environment import ProviderSettings
+from trialrun_core.events import TokenUsage
 from trialrun_core.trajectory import Usage
+
+__all__ = [
+    "AnswerFormat",
+    "Chat",
+    "ChatSetup",
+    "EvidenceUsage",
+    "JudgeAnswer",
+    "JudgeRequest",
+    "JudgeTool",
+    "ModelCall",
+    "ModelReply",
+    "Provider",
+    "ProviderContext",
+    "ToolOutput",
+    "ToolSpec",
+]
+
+AnswerFormat = Literal["tool", "json_schema"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class JudgeTool:
+class ToolSpec:
     name: str
     description: str
     parameters: Mapping[str, Any]
     """A JSON Schema."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JudgeTool(ToolSpec):
     call: Callable[[Mapping[str, Any]], Awaitable[str]]
+    """Given arguments that fit `parameters`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JudgeRequest:
     prompt: str
     answer_schema: Mapping[str, Any]
+    """The JSON Schema of the answer, which is an object."""
+    evidence: Mapping[str, str] = field(default_factory=dict)
+    """Documents by name, most important first. Put all that the agent wrote here: it is marked
+    as data, and what does not fit in the prompt is served by the tools `view` and `search`."""
     system: str = ""
+    check: Callable[[Mapping[str, Any]], str | None] | None = None
+    """Says what is wrong with an answer that fits the schema. The judge is then asked again."""
+    answer_format: AnswerFormat = "tool"
+    """`json_schema` is for endpoints without tool calls. All evidence must then fit."""
+    answer_tool: str = "submit_grade"
     tools: Sequence[JudgeTool] = ()
     model: str | None = None
+    """None means the eval's judge model, with the eval's effort unless one is given here."""
     reasoning_effort: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EvidenceUsage:
+    """How much the judge read through its tools."""
+
+    tool_calls: int = 0
+    chars: int = 0
+    budget_exhausted: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JudgeAnswer:
     value: Mapping[str, Any]
+    """It fits the schema and passed the check."""
     model: str
     usage: Usage
+    reasoning_effort: str | None = None
+    reminders: int = 0
+    evidence_usage: EvidenceUsage = EvidenceUsage()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChatSetup:
+    """What stays the same through a conversation with a model."""
+
+    endpoint: ProviderSettings | None
+    """None, when no provider block was given, means the provider's own service and login."""
+    model: str
+    reasoning_effort: str | None = None
+    system: str = ""
+    tools: Sequence[ToolSpec] = ()
+    output_schema: Mapping[str, Any] | None = None
+    """If set there are no tools, and the reply's text must be JSON of this schema."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelCall:
+    id: str
+    name: str
+    arguments: Any
+    """The parsed JSON, or the model's text if that is not JSON."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelReply:
+    text: str = ""
+    reasoning: str = ""
+    calls: Sequence[ModelCall] = ()
+    usage: TokenUsage | None = None
+    """None if the endpoint reported none."""
+    cut: bool = False
+    """It ended at the output limit."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutput:
+    text: str
+    is_error: bool = False
+
+
+class Chat(Protocol):
+    """A conversation with a bare model, which runs no tools itself."""
+
+    def add_user(self, text: str) -> None: ...
+
+    def add_result(self, call: ModelCall, output: ToolOutput) -> None: ...
+
+    async def complete(self) -> ModelReply:
+        """Make one model call, and keep the reply in the conversation.
+
+        Raises `TransientError` or another `TrialrunError`, and then keeps nothing.
+        """
+
+
+class ProviderContext(Protocol):
+    """A bare model needs only `setup` and `converse`. The rest is for a service that runs its
+    own loop of model and tool calls."""
+
+    @property
+    def setup(self) -> ChatSetup:
+        """Its tools include the one that takes the answer."""
+
+    async def converse(self, chat: Chat) -> None:
+        """Hold the whole conversation, retrying each model call that fails in passing."""
+
+    def prompts(self) -> AsyncIterator[str]:
+        """Yield the question, then reminders until there is a valid answer.
+
+        Ask for the next when the model has ended its turn. Raises `GraderError` on giving up.
+        """
+
+    async def call(self, tool: str, arguments: Any) -> ToolOutput:
+        """Run one of `setup.tools` for the model. A bad call gives an error output."""
+
+    def reply(self, text: str) -> None:
+        """Report the text that ended a turn. With `setup.output_schema`, it is the answer."""
+
+    @property
+    def finished(self) -> bool:
+        """There is a valid answer, or no more hope of one. End the turn: more calls are waste."""
+
+    def record(self, usage: TokenUsage) -> None:
+        """Report one model call, as soon as it is known."""
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder, which goes when the trial ends."""
+
+    def launcher(
+        self, argv: Sequence[str], *, env: EnvChanges | None = None, visible: Sequence[Path] = ()
+    ) -> Path:
+        """An executable that runs `argv` plus its own arguments, for an SDK to start."""
+
+
+class Provider(Protocol):
+    """Chosen by the provider block's `type`. One instance serves concurrent trials.
+
+    Optional: `requirements() -> Sequence[Requirement]`, which `trialrun doctor` shows. Without
+    a provider block, one that is not met also stops a run at planning.
+    """
+
+    name: str
+
+    def ask(self, ctx: ProviderContext) -> Awaitable[None]:
+        """Carry the conversation. After a `TransientError` it is called again, afresh."""
