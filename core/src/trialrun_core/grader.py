@@ -23,6 +23,9 @@ class GraderInfo:
     `scope`; `diff` rules out `scope`."""
     asserts_absence: bool = False
     """It checks that something did not happen, so an empty `turn` or `scope` is no error."""
+    proves_presence: bool = False
+    """A pass rests only on something found. If the evidence was cut for its size, such a pass
+    stands, while any other becomes a grader error."""
     judge_calls: int = 0
     uses_golden_patch: bool = False
     warnings: Sequence[tuple[str, str]] = ()

@@ -65,6 +65,8 @@ class Alterations(Model):
 
     redacted: tuple[Evidence, ...] = ()
     """Where secrets were replaced by `[REDACTED:NAME]`."""
+    secrets: Map[str] = EMPTY
+    """A 16-bit check of each replaced value, to tell whether a variable still holds it."""
     cut: tuple[Evidence, ...] = ()
     """Where text was dropped for its size."""
     left_out: tuple[str, ...] = ()
