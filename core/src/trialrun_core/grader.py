@@ -28,6 +28,10 @@ class GraderInfo:
     stands, while any other becomes a grader error."""
     judge_calls: int = 0
     uses_golden_patch: bool = False
+    wants_rubric: bool = False
+    """It has instructions for a judge and no criteria, so lint warns if there is no rubric."""
+    iterations_needed: int | None = None
+    """The model turns it takes to fail this grader. Lint warns if a simulation allows fewer."""
     warnings: Sequence[tuple[str, str]] = ()
     """Lint warnings on the config, as (code, message)."""
 
