@@ -1,0 +1,1 @@
+"""The wording and counts that Trialrun's reporters share."""

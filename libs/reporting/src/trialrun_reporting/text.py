@@ -1,0 +1,122 @@
+"""Numbers, names and untrusted text, as people read them."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from trialrun_core import Diagnostic, EvalScope, Location, Spend
+
+_STYLE = re.compile(r"\x1b\[[0-9;]*m")
+# Controls, line separators, direction overrides and lone surrogates.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+# GitHub Actions and Azure Pipelines obey these wherever they stand in a log line.
+_CI_COMMAND = re.compile(r"##(?=(?:vso)?\[)", re.IGNORECASE)
+
+
+def printable(text: str) -> str:
+    """Drop colours, and spell out whatever else a terminal or a CI log would act on."""
+    text = _STYLE.sub("", text).replace("\r\n", "\n").replace("\t", "    ")
+    text = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _CI_COMMAND.sub("## ", text)
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(printable(text[: limit * 4]).split())
+    return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
+
+
+def cut_middle(text: str, limit: int) -> str:
+    """Keep the start and the end, where a command usually says what went wrong."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters cut …]\n{text[-half:]}"
+
+
+def plural(count: int, noun: str, many: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def percent(rate: float) -> str:
+    """Only a rate that is exactly none or all reads as 0% or 100%."""
+    for digits in range(4):
+        text = f"{rate * 100:.{digits}f}"
+        if rate in (0, 1) or 0 < float(text) < 100:
+            return f"{text}%"
+    return "<0.001%" if rate < 0.5 else ">99.999%"
+
+
+def duration(ms: float) -> str:
+    if ms < 999.5:
+        return f"{ms:.0f}ms"
+    if ms < 59_950:
+        return f"{ms / 1000:.1f}s"
+    minutes, seconds = divmod(round(ms / 1000), 60)
+    return f"{minutes}m {seconds:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
+
+
+def score_text(score: float, threshold: float | None) -> str:
+    """With enough digits that a near miss does not look like a tie."""
+    if threshold is None:
+        return f"score {score:.2f}"
+    digits = next((n for n in range(2, 10) if f"{score:.{n}f}" != f"{threshold:.{n}f}"), 2)
+    return f"score {score:.{digits}f}, threshold {threshold:.{digits}f}"
+
+
+def errors_text(errors: Mapping[str, int]) -> str:
+    """`2 timeout errors`, or `3 errors (2 timeout, 1 setup)`."""
+    counts = sorted(((blame, n) for blame, n in errors.items() if n), key=lambda c: (-c[1], c[0]))
+    if len(counts) > 1:
+        parts = ", ".join(f"{count:,} {blame}" for blame, count in counts)
+        return f"{sum(errors.values()):,} errors ({parts})"
+    return plural(counts[0][1], f"{counts[0][0]} error") if counts else ""
+
+
+def dollars(amount: float) -> str:
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def spend_text(spend: Spend) -> str:
+    """A missing price is said, and never counted as zero."""
+    if not spend.total_tokens and spend.cost_usd is None and not spend.unpriced_models:
+        return "no usage reported"
+    tokens = plural(spend.total_tokens, "token")
+    unpriced = one_line(", ".join(spend.unpriced_models))
+    why = f" (no price for {unpriced})" if unpriced else ""
+    if spend.cost_usd is None:
+        return f"{tokens}, cost unknown{why}"
+    return f"{tokens}, {'at least ' if unpriced else ''}{dollars(spend.cost_usd)}{why}"
+
+
+def short_path(path: str | os.PathLike[str]) -> str:
+    """Relative to the current folder, if it is inside."""
+    return one_line(os.fspath(path).removeprefix(os.path.join(os.getcwd(), "")), 4096)
+
+
+def place(location: Location) -> str:
+    return short_path(location.file) + (f":{location.line}" if location.line else "")
+
+
+def diagnostic_text(diagnostic: Diagnostic) -> str:
+    if location := diagnostic.location:
+        short = location.model_copy(update={"file": short_path(location.file)})
+        diagnostic = diagnostic.model_copy(update={"location": short})
+    return printable(cut_middle(str(diagnostic), 4000))
+
+
+ScopeKey = tuple[str, str, str, str | None]
+
+
+def scope_key(scope: EvalScope) -> ScopeKey:
+    return scope.eval_file_path, scope.eval_name, scope.variant, scope.model
+
+
+def scope_name(scope: EvalScope) -> str:
+    """`fix-bug`, or `fix-bug [with-skill, gpt-5]`."""
+    variant = None if scope.variant == "main" else scope.variant
+    detail = ", ".join(filter(None, (variant, scope.model)))
+    return one_line(f"{scope.eval_name} [{detail}]" if detail else scope.eval_name)

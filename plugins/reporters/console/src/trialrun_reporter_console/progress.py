@@ -1,0 +1,58 @@
+"""How far the run has got."""
+
+from time import monotonic
+
+from trialrun_core import TrialResult
+from trialrun_reporting.tally import Outcome, Tally
+from trialrun_reporting.text import dollars, duration, errors_text, plural
+
+
+class Progress:
+    """The reporter's thread writes it, and the live display's thread reads it."""
+
+    def __init__(self, total: int) -> None:
+        self.total = total
+        self.done = 0
+        self.running: dict[str, tuple[str, str, float]] = {}
+        """Name, phase and start, by trial id."""
+        self._started = monotonic()
+        self._tally = Tally()
+        self._tokens = 0
+        self._cost: float | None = None
+        self._unpriced = False
+
+    def add(self, result: TrialResult) -> Outcome:
+        self.running.pop(result.item_id, None)
+        self.done += 1
+        agent = result.trajectory.metrics.token_usage if result.trajectory else None
+        for usage in (agent, result.judge_usage, result.retry_usage):
+            if usage is not None:
+                self._tokens += usage.total_tokens
+                if usage.cost_usd is not None:
+                    self._cost = (self._cost or 0) + usage.cost_usd
+                elif usage.total_tokens:
+                    self._unpriced = True
+        return self._tally.add(result)
+
+    @property
+    def elapsed(self) -> str:
+        return duration((monotonic() - self._started) * 1000)
+
+    @property
+    def fraction(self) -> str:
+        return f"{self.done:,}/{max(self.total, self.done):,}"
+
+    @property
+    def counts(self) -> dict[Outcome, str]:
+        counts = dict(self._tally.counts)
+        words = {kind: f"{count:,} {kind}" for kind, count in counts.items()}
+        if "error" in words:
+            words["error"] = errors_text(dict(self._tally.errors))
+        order: tuple[Outcome, ...] = ("passed", "failed", "error", "ungraded", "skipped")
+        return {kind: words[kind] for kind in order if kind in words}
+
+    @property
+    def spend(self) -> str:
+        if self._cost is not None:
+            return f"{'at least ' if self._unpriced else ''}{dollars(self._cost)}"
+        return f"{plural(self._tokens, 'token')}, cost unknown" if self._tokens else ""
