@@ -13,6 +13,7 @@ from trialrun_core.context import TrialContext
 from trialrun_core.environment import McpServer
 from trialrun_core.events import Event, EventData
 from trialrun_core.simulation import SimulatedOutput
+from trialrun_core.trajectory import Evidence
 
 Feature = Literal[
     "turns",
@@ -107,9 +108,14 @@ class ExecutorContext(TrialContext, Protocol):
         model: str | None = None,
         skills_loaded: Sequence[str] | None = None,
         usage_partial: bool | None = None,
-        output_cut: bool | None = None,
+        cost_usd: float | None = None,
+        cut: Evidence | None = None,
     ) -> None:
-        """Record what the agent turned out to use, and what its evidence lacks."""
+        """Record what the agent turned out to use. The last value given for each stands.
+
+        `cost_usd` is the agent's own total so far, which replaces the prices of the calls
+        before it. `cut` names evidence of which the executor had to drop a part.
+        """
 
     async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:
         """The scripted result of a call, or None if the real tool should run.

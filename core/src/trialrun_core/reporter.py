@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from trialrun_core.diagnostics import EvalScope
+from trialrun_core.diagnostics import EvalScope, Location
 from trialrun_core.environment import Environment
 from trialrun_core.models import EMPTY, Model
 from trialrun_core.results import TrialItem, TrialResult
@@ -76,6 +76,8 @@ class TrialEvent:
     """It finished before the run was resumed."""
     record: bytes = b""
     """Its line of `results.jsonl`, with the newline."""
+    record_location: Location | None = None
+    """Where that line is."""
 
 
 class Reporter(Protocol):
