@@ -1,0 +1,106 @@
+"""How a trial reaches a model: the provider block, or the login part of the user's own setup."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trialrun_core import ProviderSettings, SetupError
+
+HOW_TO_LOG_IN = (
+    "set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN, log in with `claude`, "
+    "or give the executor a provider block"
+)
+_KEYS = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+)
+_NETWORK = re.compile(
+    r"(?i:(https?|no)_proxy)|NODE_EXTRA_CA_CERTS|API_TIMEOUT_MS"
+    r"|CLAUDE_CODE_(MAX_RETRIES|CLIENT_(CERT|KEY).*)"
+)
+_ACCOUNT = re.compile(
+    r"ANTHROPIC_(?!MODEL$|SMALL_FAST_MODEL$|BETAS$).*|CLAUDE_CODE_(OAUTH_TOKEN|SKIP_.*_AUTH)"
+    r"|CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_.*)"
+    r"|AWS_.*|CLOUD_ML_REGION|VERTEX_REGION_.*|GOOGLE_APPLICATION_CREDENTIALS"
+)
+_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
+
+
+@dataclass(frozen=True)
+class Login:
+    env: dict[str, str]
+    settings: dict[str, Any] = field(default_factory=dict)
+    """For the trial's settings.json."""
+    account: dict[str, Any] = field(default_factory=dict)
+    """For the trial's .claude.json."""
+
+
+def provider_login(provider: ProviderSettings) -> Login:
+    env = _matching(os.environ, _NETWORK)
+    env["ANTHROPIC_BASE_URL"] = provider.base_url.rstrip("/").removesuffix("/v1")
+    # Claude Code wants a key even where the endpoint does not.
+    key = "ANTHROPIC_AUTH_TOKEN" if provider.bearer_token_env else "ANTHROPIC_API_KEY"
+    env[key] = provider.credential() or "none"
+    if provider.headers:
+        lines = (f"{name}: {value}" for name, value in provider.headers.items())
+        env["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(lines)
+    if provider.max_output_tokens:
+        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(provider.max_output_tokens)
+    return Login(env)
+
+
+def user_login() -> Login:
+    settings = _read(_config_folder() / "settings.json")
+    account = _read(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
+    env = _matching({**os.environ, **(settings.get("env") or {})}, _NETWORK, _ACCOUNT)
+    # Tokens stay where they are. A refresh token works once, so refreshing a copy would log the
+    # user out. An empty value means the default folder and keychain entry.
+    env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = _token_folder()
+    return Login(
+        env,
+        {key: settings[key] for key in _HELPERS if key in settings},
+        {key: account[key] for key in ("primaryApiKey", "oauthAccount") if key in account},
+    )
+
+
+def find_login() -> str | None:
+    """Name the login that a trial would use."""
+    try:
+        login = user_login()
+    except SetupError:
+        return None
+    found = [name for name in _KEYS if login.env.get(name)] + list(login.settings)
+    tokens = Path(_token_folder() or Path.home() / ".claude") / ".credentials.json"
+    if login.account or tokens.is_file():
+        found.append("your Claude Code login")
+    return found[0] if found else None
+
+
+def _config_folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def _token_folder() -> str:
+    default = os.environ.get("CLAUDE_CONFIG_DIR", "")
+    return os.environ.get("CLAUDE_SECURESTORAGE_CONFIG_DIR", default)
+
+
+def _matching(env: Mapping[str, Any], *patterns: re.Pattern[str]) -> dict[str, str]:
+    return {name: str(env[name]) for name in env if any(p.fullmatch(name) for p in patterns)}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise SetupError(f"cannot read the login from {path}: {error}; repair the file") from None

@@ -1,0 +1,67 @@
+"""Hand the spec's MCP servers to Claude Code, and see that they start."""
+
+import asyncio
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from claude_agent_sdk import ClaudeSDKClient
+
+from trialrun_core import Duration, ExecutorContext, McpServer, SetupError
+
+
+def server_config(ctx: ExecutorContext, name: str) -> dict[str, Any]:
+    server = ctx.mcp_servers[name]
+    config: dict[str, Any] = {"type": server.type}
+    if server.type == "stdio":
+        config |= {"command": "/bin/sh", "args": [str(_write_script(ctx, name))]}
+    else:
+        config |= {"url": server.url, "headers": dict(server.headers)}
+    if timeout := server.timeout:
+        config["timeout"] = round(timeout.ms) if isinstance(timeout, Duration) else timeout
+    return config
+
+
+def server_paths(server: McpServer) -> list[Path]:
+    """What a sandbox must show for the server to start."""
+    paths = (Path(word) for word in (server.command, *server.args, server.cwd) if word)
+    return [path for path in paths if path.is_absolute() and os.path.exists(path)]
+
+
+def failed_to_start(ctx: ExecutorContext, name: str, reason: str) -> SetupError:
+    log = _script(ctx, name).with_suffix(".log")
+    if log.exists() and (printed := log.read_text(errors="replace").strip()):
+        reason += f"; it printed: {printed[-1000:]}"
+    return SetupError(f'MCP server "{name}" failed to start: {reason}')
+
+
+async def wait_for_servers(ctx: ExecutorContext, client: ClaudeSDKClient) -> None:
+    """Left alone, Claude Code would start the task without a server that is slow or broken."""
+    while ctx.mcp_servers:
+        statuses = {s["name"]: s for s in (await client.get_mcp_status())["mcpServers"]}
+        for name in ctx.mcp_servers:
+            if name not in statuses:
+                raise failed_to_start(ctx, name, "Claude Code refused its name or its settings")
+            if (status := statuses[name]["status"]) not in ("connected", "pending"):
+                raise failed_to_start(ctx, name, statuses[name].get("error") or status)
+        if all(statuses[name]["status"] == "connected" for name in ctx.mcp_servers):
+            return
+        await asyncio.sleep(0.05)
+
+
+def _script(ctx: ExecutorContext, name: str) -> Path:
+    return ctx.scratch / f"mcp-{list(ctx.mcp_servers).index(name)}.sh"
+
+
+def _write_script(ctx: ExecutorContext, name: str) -> Path:
+    """Claude Code has no `cwd` for a server, and does not report what a failing one printed."""
+    server, script = ctx.mcp_servers[name], _script(ctx, name)
+    variables = [f"{key}={value}" for key, value in server.env.items()]
+    script.touch(0o600)
+    script.write_text(
+        f"exec 2>>{shlex.quote(str(script.with_suffix('.log')))}\n"
+        f"cd {shlex.quote(str(ctx.workspace / (server.cwd or '.')))} || exit\n"
+        f"exec env {shlex.join([*variables, server.command or '', *server.args])}\n"
+    )
+    return script

@@ -1,0 +1,215 @@
+"""Turn the SDK's messages into trajectory events."""
+
+import dataclasses
+from typing import Any
+
+import claude_agent_sdk as sdk
+
+from trialrun_core import (
+    AgentError,
+    AssistantMessage,
+    ErrorNotice,
+    EventData,
+    ExecutorContext,
+    Reasoning,
+    SetupError,
+    SkillActivation,
+    SystemNotice,
+    ToolCall,
+    ToolResult,
+    TransientError,
+    TrialrunError,
+)
+from trialrun_executor_claude.login import HOW_TO_LOG_IN
+from trialrun_executor_claude.rounds import Rounds, Thread
+from trialrun_executor_claude.tools import kind_of, scripted_output
+
+
+class Translator:
+    def __init__(self, ctx: ExecutorContext, commands: list[dict[str, Any]]) -> None:
+        self._ctx = ctx
+        self._rounds = Rounds(ctx, self._emit)
+        self._calls: dict[str, sdk.ToolUseBlock] = {}
+        self._skills = _skills(ctx, commands)
+        self._held: list[sdk.UserMessage] | None = None
+        """Results that came while their reply was still streaming. They wait for its usage,
+        which would be lost if one of them stopped the trial."""
+        self._result: sdk.ResultMessage | None = None
+        self._api_error: str | None = None
+        self._retry_after: float | None = None
+        self._prompt = ""
+
+    def begin(self, prompt: str) -> None:
+        self._prompt, self._result, self._api_error, self._retry_after = prompt, None, None, None
+
+    async def take(self, message: sdk.Message) -> None:
+        if not (isinstance(message, sdk.StreamEvent) and "content_block" in message.event["type"]):
+            self._ctx.log(_as_json(message))
+        match message:
+            case sdk.StreamEvent():
+                self._stream(message.parent_tool_use_id, message.event)
+            case sdk.AssistantMessage():
+                await self._assistant(message)
+            case sdk.UserMessage(parent_tool_use_id=None) if self._held is not None:
+                self._held.append(message)
+            case sdk.UserMessage():
+                self._results(message)
+            case sdk.SystemMessage():
+                self._system(message.subtype, message.data)
+            case sdk.ResultMessage():
+                self._release()
+                self._rounds.end(None)
+                self._result = message
+
+    def flush(self) -> None:
+        self._release()
+        self._rounds.end_all()
+
+    def finish(self) -> None:
+        """End a prompt. Raises if it failed."""
+        if self._result is None:
+            raise AgentError("Claude Code ended without answering")
+        self._rounds.square(self._result.model_usage or {})
+        if self._result.is_error:
+            raise self._failure(self._result)
+
+    def _emit(self, event: EventData, thread: Thread) -> None:
+        self._ctx.emit(event, agent_id=thread and _agent_name(self._calls.get(thread)))
+
+    def _stream(self, thread: Thread, event: dict[str, Any]) -> None:
+        if event["type"] == "message_start":
+            self._release()
+            opening = event["message"]
+            self._rounds.reply(thread, opening["id"], opening["model"], opening.get("usage"))
+            if thread is None:
+                self._held = []
+        elif event["type"] == "message_delta":
+            self._rounds.count(thread, event.get("usage") or {})
+            self._release()
+
+    def _release(self) -> None:
+        held, self._held = self._held or [], None
+        for message in held:
+            self._results(message)
+
+    async def _assistant(self, message: sdk.AssistantMessage) -> None:
+        thread = message.parent_tool_use_id
+        if message.error:
+            text = "".join(b.text for b in message.content if isinstance(b, sdk.TextBlock))
+            self._emit(ErrorNotice(message=text, type=message.error), thread)
+            if thread is None:
+                self._api_error = message.error
+            return
+        if message.model != "<synthetic>":
+            self._rounds.reply(thread, message.message_id, message.model, message.usage)
+        for block in message.content:
+            match block:
+                case sdk.TextBlock() if block.text:
+                    self._emit(AssistantMessage(content=block.text), thread)
+                case sdk.ThinkingBlock() if block.thinking:
+                    self._emit(Reasoning(content=block.thinking), thread)
+                case sdk.ToolUseBlock():
+                    await self._call(thread, block)
+
+    async def _call(self, thread: Thread, block: sdk.ToolUseBlock) -> None:
+        self._calls[block.id] = block
+        scripted = await scripted_output(self._ctx, block.name, block.input)
+        call = ToolCall(
+            tool_name=block.name,
+            tool_call_id=block.id,
+            arguments=block.input,
+            kind=kind_of(block.name),
+            turn_id=self._rounds.current(thread),
+            simulated=True if scripted else None,
+            launched_agent_ids=(_agent_name(block),) if block.name in ("Agent", "Task") else None,
+        )
+        self._emit(call, thread)
+
+    def _results(self, message: sdk.UserMessage) -> None:
+        thread = message.parent_tool_use_id
+        details = message.tool_use_result if isinstance(message.tool_use_result, dict) else {}
+        for block in message.content:
+            if not isinstance(block, sdk.ToolResultBlock) or block.tool_use_id not in self._calls:
+                continue
+            call = self._calls[block.tool_use_id]
+            self._rounds.count(thread)
+            # Claude Code excuses exit code 1 from grep, diff and test. Other agents do not.
+            success = not (block.is_error or details.get("returnCodeInterpretation"))
+            if success and call.name == "Skill":
+                name = details.get("commandName") or call.input["skill"].lstrip("/")
+                self._emit(self._skills.get(name) or SkillActivation(name=name), thread)
+            result = ToolResult(
+                tool_name=call.name, tool_call_id=call.id, success=success, result=_text(block)
+            )
+            self._emit(result, thread)
+
+    def _system(self, subtype: str, data: dict[str, Any]) -> None:
+        if subtype == "init":
+            self._started(data)
+        elif subtype == "status" and data.get("status") == "requesting":
+            self._release()
+            self._rounds.request(None)
+        elif subtype == "task_notification" and data.get("tool_use_id"):
+            self._rounds.end(data["tool_use_id"])
+        elif subtype == "compact_boundary":
+            details = data.get("compact_metadata")
+            self._emit(SystemNotice(event_type="compaction", details=details), None)
+        elif subtype == "api_retry":
+            self._retry_after = data.get("retry_delay_ms", 0) / 1000 or None
+            self._emit(SystemNotice(event_type="api_retry", message=data.get("error")), None)
+
+    def _started(self, data: dict[str, Any]) -> None:
+        loaded = [self._skills[name].name for name in data["skills"] if name in self._skills]
+        self._ctx.describe(
+            session_id=data["session_id"],
+            model=self._ctx.model or data["model"],
+            skills_loaded=loaded,
+        )
+        # A prompt such as "/review main" loads its skill with no call.
+        prompt, self._prompt = self._prompt, ""
+        if prompt.startswith("/") and (skill := self._skills.get(prompt.split()[0][1:])):
+            self._emit(skill, None)
+
+    def _failure(self, result: sdk.ResultMessage) -> TrialrunError:
+        text = f"Claude Code: {result.result or '; '.join(result.errors or ()) or result.subtype}"
+        status = result.api_error_status
+        if self._api_error == "authentication_failed":
+            hint = "check the provider's key" if self._ctx.config.provider else HOW_TO_LOG_IN
+            return SetupError(f"{text}; {hint}")
+        if status == 429:
+            return TransientError(text, retry_after=self._retry_after, rate_limited=True)
+        if (status == 408 or status >= 500) if status else self._api_error == "server_error":
+            return TransientError(text)
+        return AgentError(text)
+
+
+def _skills(ctx: ExecutorContext, commands: list[dict[str, Any]]) -> dict[str, SkillActivation]:
+    """The staged skills and the workspace's own, by each name that Claude Code knows them by."""
+    staged = {skill.path.name: skill for skill in ctx.skills}
+    skills: dict[str, SkillActivation] = {}
+    for command in commands:
+        if command.get("source") in ("user", "project"):
+            names = [command["name"], *command.get("aliases", ())]
+            activation = SkillActivation(name=command["name"])
+            if skill := next((staged[name] for name in names if name in staged), None):
+                activation = SkillActivation(name=skill.name, path=str(skill.path / "SKILL.md"))
+            skills |= dict.fromkeys(names, activation)
+    return skills
+
+
+def _agent_name(launch: sdk.ToolUseBlock | None) -> str:
+    arguments = launch.input if launch else {}
+    return str(arguments.get("subagent_type") or arguments.get("skill") or "general-purpose")
+
+
+def _text(block: sdk.ToolResultBlock) -> str:
+    if isinstance(block.content, list):
+        return "\n".join(part.get("text", f"[{part.get('type')}]") for part in block.content)
+    return block.content or ""
+
+
+def _as_json(message: sdk.Message) -> dict[str, Any]:
+    if isinstance(message, sdk.SystemMessage):
+        return message.data
+    fields = {key: value for key, value in dataclasses.asdict(message).items() if value is not None}
+    return {"type": type(message).__name__, **fields}

@@ -1,0 +1,119 @@
+"""One trial's conversation with Codex."""
+
+import asyncio
+import itertools
+
+from openai_codex import CodexError, JsonRpcError
+
+from trialrun_core import AgentError, ErrorNotice, ExecutorContext, SetupError, SystemNotice
+from trialrun_executor_codex.attachments import attachment_input
+from trialrun_executor_codex.connection import Connection, Document, connect
+from trialrun_executor_codex.errors import failure
+from trialrun_executor_codex.launch import prepare
+from trialrun_executor_codex.login import HOW_TO_LOG_IN
+from trialrun_executor_codex.skills import Skills, choose_skills
+from trialrun_executor_codex.thread import Thread
+
+
+async def run(ctx: ExecutorContext) -> None:
+    launcher = await asyncio.to_thread(prepare, ctx)
+    attached = await asyncio.to_thread(attachment_input, ctx)
+    session = None
+    try:
+        async with connect(launcher, ctx.workspace) as codex:
+            session = await _start(ctx, codex)
+            async for prompt in ctx.prompts():
+                await session.send([*attached, {"type": "text", "text": prompt}])
+                attached = []
+    except (CodexError, BrokenPipeError) as error:
+        reason = error.message if isinstance(error, JsonRpcError) else error
+        if session is None:
+            raise SetupError(f"Codex could not start: {reason}") from None
+        raise AgentError(f"Codex stopped: {reason}") from None
+
+
+async def _start(ctx: ExecutorContext, codex: Connection) -> "_Session":
+    account = await codex.request("account/read", {})
+    if account["requiresOpenaiAuth"] and not account.get("account"):
+        raise SetupError(f"Codex is not logged in; {HOW_TO_LOG_IN}")
+    skills = await choose_skills(ctx, codex)
+    settings = {
+        "cwd": str(ctx.workspace),
+        "approvalPolicy": "never",
+        "sandbox": "danger-full-access",
+        "experimentalRawEvents": True,
+    }
+    started = await codex.request("thread/start", settings)
+    ctx.describe(session_id=started["thread"]["id"], model=ctx.model or started["model"])
+    return _Session(ctx, codex, skills, started["thread"]["id"], started["model"])
+
+
+class _Session:
+    def __init__(
+        self, ctx: ExecutorContext, codex: Connection, skills: Skills, main: str, model: str
+    ) -> None:
+        self._ctx = ctx
+        self._codex = codex
+        self._skills = skills
+        self._main = main
+        self._round_ids = itertools.count()
+        self._threads = {main: Thread(ctx, skills, self._round_ids, model)}
+        self._busy: set[str] = set()
+
+    async def send(self, items: list[dict[str, str]]) -> None:
+        """Run one prompt until the agent and its subagents have all stopped."""
+        await self._codex.request("turn/start", {"threadId": self._main, "input": items})
+        self._busy.add(self._main)
+        try:
+            while self._busy:
+                method, params = await self._codex.notification()
+                if not method.lower().endswith("delta"):
+                    self._ctx.log({"method": method, "params": params})
+                self._take(method, params)
+        finally:
+            for thread in self._threads.values():
+                thread.end_turn()
+
+    def _take(self, method: str, params: Document) -> None:
+        thread_id = params.get("threadId", "")
+        if method == "turn/started":
+            self._adopt(thread_id)
+            self._busy.add(thread_id)
+        if (thread := self._threads.get(thread_id)) is None:
+            return
+        if method == "item/completed":
+            self._note_spawn(thread, params["item"])
+        thread.take(method, params)
+        if method == "error" and params["willRetry"]:
+            reason = params["error"].get("additionalDetails") or params["error"]["message"]
+            thread.emit(SystemNotice(event_type="api_retry", message=reason))
+        elif method == "error":
+            thread.emit(ErrorNotice(message=params["error"]["message"]))
+        elif method in ("turn/completed", "thread/closed"):
+            thread.end_turn()
+            self._busy.discard(thread_id)
+            if thread_id == self._main:
+                self._check(params.get("turn", {}))
+
+    def _note_spawn(self, parent: Thread, item: Document) -> None:
+        if name := parent.spawning.get(item["id"]):
+            for child in item.get("receiverThreadIds") or [item.get("agentThreadId")]:
+                if child:
+                    thread = self._adopt(child)
+                    thread.agent_id, thread.model = name, item.get("model") or parent.model
+
+    def _adopt(self, thread_id: str) -> Thread:
+        if thread_id not in self._threads:
+            # A subagent may start before the call that spawned it has said which one it is.
+            names = (name for t in self._threads.values() for name in t.spawning.values())
+            model = self._threads[self._main].model
+            self._threads[thread_id] = Thread(
+                self._ctx, self._skills, self._round_ids, model, next(names, "default")
+            )
+            self._busy.add(thread_id)
+        return self._threads[thread_id]
+
+    def _check(self, turn: Document) -> None:
+        if turn.get("status") != "completed":
+            hint = "check the provider's key" if self._ctx.config.provider else HOW_TO_LOG_IN
+            raise failure(turn.get("error") or {}, hint)

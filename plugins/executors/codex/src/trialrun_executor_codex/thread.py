@@ -1,0 +1,176 @@
+"""Turn the notifications of one thread, the main agent's or a subagent's, into events."""
+
+import os
+from collections.abc import Iterator
+
+from trialrun_core import (
+    AssistantMessage,
+    EventData,
+    ExecutorContext,
+    Reasoning,
+    SkillActivation,
+    SystemNotice,
+    TokenUsage,
+    ToolCall,
+    ToolResult,
+    TurnEnd,
+    TurnStart,
+)
+from trialrun_executor_codex import tools
+from trialrun_executor_codex.connection import Document
+from trialrun_executor_codex.skills import Skills
+
+
+class Thread:
+    def __init__(
+        self,
+        ctx: ExecutorContext,
+        skills: Skills,
+        round_ids: Iterator[int],
+        model: str,
+        agent_id: str | None = None,
+    ) -> None:
+        self.model = model
+        self.agent_id = agent_id
+        self.spawning: dict[str, str] = {}
+        """The name of the subagent of each `spawn_agent` call that has not ended."""
+        self._ctx = ctx
+        self._skills = skills
+        self._round_ids = round_ids
+        self._round: str | None = None
+        self._replied = False
+        self._seen: set[str] = set()
+        self._open: dict[str, ToolCall] = {}
+        self._early_output: dict[str, str] = {}
+        self._awaited: set[str] = set()
+        """The calls whose output the model is still waiting for."""
+        self._activated: set[str] = set()
+
+    def emit(self, event: EventData) -> None:
+        self._ctx.emit(event, agent_id=self.agent_id)
+
+    def take(self, method: str, params: Document) -> None:
+        match method:
+            case "turn/started":
+                self._activated.clear()
+                self._request()
+            case "rawResponseItem/completed":
+                self._raw(params["item"])
+            case "rawResponse/completed":
+                self._request()
+                self._replied = True
+                self._usage(params.get("usage"))
+            case "item/started" if params["item"]["type"] != "webSearch":  # It has no query yet.
+                self._call(tools.item_call(params["item"]))
+            case "item/completed":
+                self._item(params["item"])
+            case "model/rerouted":
+                self.model = params["toModel"]
+                self.emit(SystemNotice(event_type="model_change", message=self.model))
+
+    def end_turn(self) -> None:
+        # A command that outlives its turn, such as a server, has not failed.
+        for call_id, output in list(self._early_output.items()):
+            self._result(call_id, True, output)
+        self._awaited.clear()
+        self._end_round()
+
+    def _request(self) -> None:
+        """Begin a round trip, unless the open one still waits for its reply."""
+        if self._round is None or self._replied:
+            self._end_round()
+            self._round, self._replied = str(next(self._round_ids)), False
+            self.emit(TurnStart(turn_id=self._round))
+
+    def _end_round(self) -> None:
+        if self._round is not None:
+            self.emit(TurnEnd(turn_id=self._round))
+            self._round = None
+
+    def _usage(self, usage: Document | None) -> None:
+        if usage is None:
+            self._ctx.describe(usage_partial=True)
+            return
+        event = TokenUsage(
+            model=self.model,
+            input_tokens=usage["inputTokens"],
+            output_tokens=usage["outputTokens"],
+            cache_read_tokens=usage.get("cachedInputTokens"),
+            cache_write_tokens=usage.get("cacheWriteInputTokens"),
+        )
+        self.emit(event)
+
+    def _raw(self, raw: Document) -> None:
+        match raw["type"]:
+            case "function_call" | "custom_tool_call":
+                self._request()
+                self._awaited.add(raw["call_id"])
+                self._call(tools.raw_call(raw))
+            case "function_call_output" | "custom_tool_call_output":
+                self._output(raw.get("call_id", ""), tools.text_of(raw["output"]))
+            case "message" if raw["role"] == "user":
+                if skill := self._skills.pasted_in(tools.text_of(raw["content"])):
+                    self._activate(skill)
+
+    def _output(self, call_id: str, output: str) -> None:
+        self.spawning.pop(call_id, None)
+        if call := self._open.get(call_id):
+            if tools.still_running(call, output):
+                self._early_output[call_id] = output
+            else:
+                self._result(call_id, tools.raw_success(call, output), output)
+        if call_id in self._awaited:
+            self._awaited.remove(call_id)
+            if not self._awaited:
+                self._request()
+
+    def _item(self, item: Document) -> None:
+        if item["type"] == "agentMessage" and item["text"]:
+            if not self._awaited:  # Otherwise a running tool is speaking, not a new reply.
+                self._request()
+            self.emit(AssistantMessage(content=item["text"]))
+        elif item["type"] == "reasoning":
+            if text := "\n\n".join(item.get("summary") or item.get("content") or ()):
+                self._request()
+                self.emit(Reasoning(content=text))
+        elif item["type"] == "contextCompaction":
+            self.emit(SystemNotice(event_type="compaction"))
+        elif call := tools.item_call(item):
+            self._call(call)
+            if item["type"] == "commandExecution":
+                for skill in self._skills.read_by(item):
+                    self._activate(skill)
+            self._result(item["id"], *tools.item_outcome(item))
+        elif item.get("status") == "failed":
+            self._result(item["id"], False, "")
+
+    def _call(self, call: ToolCall | None) -> None:
+        if call is None or call.tool_call_id in self._seen:
+            return
+        arguments = call.arguments if isinstance(call.arguments, dict) else {}
+        changes: Document = {"turn_id": self._round}
+        if call.kind == "shell":
+            cwd = os.path.join(self._ctx.workspace, str(arguments.get("workdir") or ""))
+            if self._skills.only_reads(arguments.get("command", ""), cwd):
+                changes["kind"] = "skill"
+        elif call.tool_name == "spawn_agent":
+            name = str(arguments.get("agent_type") or arguments.get("task_name") or "default")
+            self.spawning[call.tool_call_id] = name
+            changes["launched_agent_ids"] = (name,)
+        self._seen.add(call.tool_call_id)
+        self._open[call.tool_call_id] = call
+        self.emit(call.model_copy(update=changes))
+
+    def _result(self, call_id: str, success: bool, text: str) -> None:
+        self._early_output.pop(call_id, None)
+        if call := self._open.pop(call_id, None):
+            self.emit(
+                ToolResult(
+                    tool_name=call.tool_name, tool_call_id=call_id, success=success, result=text
+                )
+            )
+
+    def _activate(self, skill: SkillActivation) -> None:
+        if skill.path not in self._activated:  # A long file is read in several parts.
+            self._activated.add(skill.path)
+            self.emit(skill)

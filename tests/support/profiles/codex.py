@@ -1,0 +1,38 @@
+"""Codex, as bundled with its SDK."""
+
+import re
+import sys
+
+from support import mcp_server
+from support.agents import Profile
+from support.model_server import Call
+
+
+class Codex(Profile):
+    executor = "codex"
+
+    def shell(self, command):
+        return Call("exec_command", {"cmd": command, "yield_time_ms": 30_000})
+
+    def skill(self, name, request):
+        root, path = re.search(rf"- {name}: .*?\(file: (r\d+)/(.*?)\)", request.text).groups()
+        folder = re.search(rf"`{root}` = `(.*?)`", request.text)[1]
+        return self.shell(f"cat {folder}/{path}")
+
+    def mcp(self, server, tool, arguments):
+        return Call(tool, arguments, namespace=f"mcp__{server}")
+
+    def home_files(self, marker):
+        return {
+            ".codex/config.toml": f"""
+                developer_instructions = "{marker}"
+                [mcp_servers.{re.sub(r"[^A-Za-z0-9]", "", marker)}]
+                command = "{sys.executable}"
+                args = ["{mcp_server.__file__}"]
+            """,
+            ".codex/AGENTS.override.md": marker,
+            ".bash_profile": f"echo {marker}",
+        }
+
+
+PROFILE = Codex()
