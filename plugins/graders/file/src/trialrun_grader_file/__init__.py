@@ -1,0 +1,152 @@
+"""Graders of the files in the workspace."""
+
+import asyncio
+import heapq
+import posixpath
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from trialrun_core import Grader, GraderContext, GraderError, GraderInfo, GraderResult, Registry
+from trialrun_grading.files import path_warnings, read_text
+from trialrun_grading.needle import Needle, Negatable
+from trialrun_grading.values import Filled, FilledPattern
+from trialrun_grading.wording import around, brief, count, listing, verdict
+
+__all__ = ["register_graders"]
+
+_HINT_FILES = 20
+
+
+class PathConfig(Negatable):
+    path: Filled = Field(description="A glob, relative to the workspace.")
+
+
+class ContainsConfig(PathConfig):
+    value: Filled = Field(description="The literal text. Letter case and line ends must agree.")
+
+    @property
+    def needle(self) -> Needle:
+        return Needle(self.value)
+
+
+class MatchesConfig(PathConfig):
+    pattern: FilledPattern = Field(description="The regex. CRLF in a file is read as LF.")
+
+    @property
+    def needle(self) -> Needle:
+        return Needle(self.pattern)
+
+
+async def _other_files(ctx: GraderContext, glob: str) -> str:
+    """What the workspace has in place of `glob`: the same name first, then the same suffix."""
+    paths = [path for path in await ctx.glob("**/*") if not path.startswith(".git/")]
+    if not paths:
+        return "the workspace has no files"
+    folder = glob.removeprefix("./").rstrip("/") + "/"
+    if within := [path for path in paths if path.startswith(folder)]:
+        return f"{folder} is a folder, and only files match: {listing(within, 3)}"
+    name = posixpath.basename(glob).lower()
+    suffix = posixpath.splitext(name)[1]
+
+    def distance(path: str) -> tuple[bool, bool, int]:
+        base = path.rpartition("/")[2].lower()
+        return base != name, not base.endswith(suffix), path.count("/")
+
+    nearest = listing(heapq.nsmallest(5, paths, key=distance))
+    return f"no such file; nearest of {count(len(paths), 'file')}: {nearest}"
+
+
+class Exists:
+    """Looks for a regular file that matches the glob. Folders and links never match."""
+
+    Config = PathConfig
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def describe(self, config: PathConfig) -> GraderInfo:
+        return GraderInfo(
+            default_name=f"{self.name} {brief(config.path)}",
+            reads=frozenset({"workspace"}),
+            warnings=path_warnings("path", config.path),
+        )
+
+    async def grade(self, ctx: GraderContext) -> GraderResult:
+        config: PathConfig = ctx.config
+        negate, paths = config.negated(self.name), await ctx.glob(config.path)
+        wanted = f"{'no' if negate else 'a'} file matching {config.path}"
+        if not paths:
+            found = "" if negate else await _other_files(ctx, config.path)
+            return verdict(negate, f"No file matches {config.path}.", wanted=wanted, found=found)
+        evidence = f"{config.path} matches {count(len(paths), 'file')}: {listing(paths, 3)}."
+        if list(paths) == [config.path]:
+            evidence = f"{config.path} exists."
+        return verdict(not negate, evidence, wanted=wanted, found=listing(paths))
+
+
+class Content:
+    """Searches every file that matches the glob, as UTF-8; one hit is enough. With no such file
+    the positive forms fail and the negative forms pass. If there is no hit and a file cannot be
+    read, or is over 64 MiB, the grader errors."""
+
+    def __init__(self, name: str, config: type[ContainsConfig | MatchesConfig]) -> None:
+        self.name = name
+        self.Config = config
+
+    def describe(self, config: ContainsConfig | MatchesConfig) -> GraderInfo:
+        return GraderInfo(
+            default_name=f"{self.name} {brief(config.path, 14)} {config.needle.brief(14)}",
+            reads=frozenset({"workspace"}),
+            warnings=path_warnings("path", config.path),
+        )
+
+    async def grade(self, ctx: GraderContext) -> GraderResult:
+        config: ContainsConfig | MatchesConfig = ctx.config
+        needle, negate = config.needle, config.negated(self.name)
+        wanted = needle.wanted(config.path, negate)
+        paths = await ctx.glob(config.path)
+        if not paths:
+            evidence = f"No file matches {config.path}, so {needle} is not there."
+            found = "" if negate else await _other_files(ctx, config.path)
+            return verdict(negate, evidence, wanted=wanted, found=found)
+
+        unreadable: list[str] = []
+        closest, found = -1, ""
+        for number, path in enumerate(paths, 1):
+            if number % 32 == 0:
+                await asyncio.sleep(0)  # Small files are read on the loop; let other trials run.
+            try:
+                text = await read_text(ctx.workspace, path)
+            except GraderError as error:
+                unreadable.append(str(error))
+                continue
+            if isinstance(config, MatchesConfig):
+                text = text.replace("\r\n", "\n")
+            if (at := await needle.find(ctx, text)) is not None:
+                line = text.count("\n", 0, at) + 1
+                found = f"{path}:{line}: {around(text, at)}"
+                return verdict(not negate, needle.report(path, True), wanted=wanted, found=found)
+            if not negate and number <= _HINT_FILES:
+                size, _ = needle.closeness(text)
+                if size > closest:
+                    closest, found = size, f"{path}: {needle.nearest(text)}"
+        if unreadable:
+            raise GraderError(
+                f"cannot tell whether {config.path} has {needle}: {listing(unreadable, 3, '; ')}"
+            )
+        evidence = needle.report(_subject(paths, config.path), False)
+        return verdict(negate, evidence, wanted=wanted, found=found)
+
+
+def _subject(paths: Sequence[str], glob: str) -> str:
+    return paths[0] if len(paths) == 1 else f"{glob} ({count(len(paths), 'file')})"
+
+
+def register_graders(registry: Registry[Grader]) -> None:
+    registry.register(Exists("file-exists"))
+    registry.register(Exists("file-not-exists"))
+    registry.register(Content("file-contains", ContainsConfig))
+    registry.register(Content("file-not-contains", ContainsConfig))
+    registry.register(Content("file-matches", MatchesConfig))
+    registry.register(Content("file-not-matches", MatchesConfig))

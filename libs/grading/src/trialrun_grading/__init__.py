@@ -1,0 +1,1 @@
+"""Code that Trialrun's deterministic graders share. It is not part of the plugin contract."""

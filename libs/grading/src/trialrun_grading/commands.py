@@ -1,0 +1,105 @@
+"""Running a grader's command in the workspace, and describing how it ended."""
+
+import shlex
+import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from trialrun_core import (
+    CommandResult,
+    GraderContext,
+    GraderError,
+    GraderResult,
+    PluginConfig,
+    Timeout,
+)
+from trialrun_grading.files import inside
+from trialrun_grading.wording import head, tail
+
+__all__ = ["CommandConfig", "broken_run", "ending", "run_command", "show_command", "stream_tails"]
+
+_MAX_OUTPUT = 1 << 20
+_TAIL = 1000
+
+
+class CommandConfig(PluginConfig):
+    sub_path: str | None = Field(default=None, description="A folder of the workspace to run in.")
+    env: dict[str, str] = Field(default={}, description="Variables added to the host's.")
+    timeout: Timeout
+
+
+def show_command(command: str | Sequence[str]) -> str:
+    text = command if isinstance(command, str) else shlex.join(command)
+    return f"`{head(' '.join(text.split()), 120)}`"
+
+
+async def run_command(
+    ctx: GraderContext,
+    command: str | Sequence[str],
+    env: Mapping[str, str | None],
+    visible: Sequence[Path] = (),
+) -> CommandResult:
+    """Run it as `ctx.config`, a `CommandConfig`, says. Raises `GraderError` if it cannot start."""
+    config: CommandConfig = ctx.config
+    cwd = ctx.workspace
+    if config.sub_path:
+        cwd = inside(cwd, config.sub_path)
+        if not cwd.is_dir():
+            raise GraderError(f'sub_path "{config.sub_path}" is not a folder in the workspace')
+    words = [command] if isinstance(command, str) else command
+    # The spec's folder holds the answers, so a sandbox shows it only to a command that names it.
+    if any(str(ctx.spec_dir) in word for word in (*words, *config.env.values())):
+        visible = (*visible, ctx.spec_dir)
+    try:
+        return await ctx.run(
+            command,
+            cwd=cwd,
+            env={**config.env, **env},
+            timeout=config.timeout.seconds,
+            max_output=_MAX_OUTPUT,
+            stop_on_overflow=True,
+            visible=visible,
+        )
+    except OSError as error:
+        hint = ""
+        if isinstance(error, FileNotFoundError) and not isinstance(command, str):
+            hint = "; it is looked up on PATH or from the workspace, not beside the spec"
+        raise GraderError(
+            f"cannot start {show_command(words[0])}: {error.strerror or error}{hint}"
+        ) from None
+
+
+def stream_tails(result: CommandResult) -> dict[str, str]:
+    return {"stdout": tail(result.stdout, _TAIL), "stderr": tail(result.stderr, _TAIL)}
+
+
+def ending(result: CommandResult, lead: str) -> str:
+    """`lead`, then the end of each stream that has anything."""
+    tails = {name: text.rstrip() for name, text in stream_tails(result).items()}
+    streams = [f"{name}:\n{text}" for name, text in tails.items() if text]
+    return "\n".join([lead, *streams]) if streams else f"{lead}, with no output"
+
+
+def broken_run(
+    command: str | Sequence[str], config: CommandConfig, result: CommandResult
+) -> GraderResult | None:
+    """An error result if the command did not reach its own end."""
+    if result.timed_out:
+        problem, advice = f"timed out after {config.timeout}", ' Raise "timeout" if it needs more.'
+    elif result.overflowed:
+        problem, advice = f"wrote over {_MAX_OUTPUT >> 20} MiB of output", " Make it quieter."
+    elif result.exit_code < 0:
+        number = -result.exit_code
+        problem, advice = f"was ended by signal {number} ({signal.strsignal(number)})", ""
+    else:
+        return None
+    return GraderResult(
+        passed=False,
+        status="error",
+        evidence=f"{show_command(command)} {problem}.{advice}",
+        wanted="a command that runs to its end",
+        found=ending(result, f"it {problem}"),
+        metadata=stream_tails(result),
+    )

@@ -1,0 +1,116 @@
+"""Looking for a literal text or a regex, and saying what was there in its place."""
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import Field
+
+from trialrun_core import Pattern, PluginConfig, TrialContext
+from trialrun_grading.values import FilledPattern
+from trialrun_grading.wording import around, brief, head
+
+__all__ = ["Needle", "Negatable", "PatternConfig", "SubstringConfig"]
+
+_HINT_RANGE = 1 << 20
+_REGEX_SYNTAX = re.compile(r"\\.|\[[^\]]*\]|\{[\d,]*\}|\(\?<\w+>|[^\w -]")
+
+
+@dataclass(frozen=True)
+class Needle:
+    text: str
+    """A `Pattern` is a regex; any other string is literal."""
+    ignore_case: bool = False
+
+    def __str__(self) -> str:
+        return self._quoted(head(self.text))
+
+    def brief(self, limit: int = 20) -> str:
+        return self._quoted(brief(self.text, limit))
+
+    def _quoted(self, text: str) -> str:
+        return f"/{text}/" if isinstance(self.text, Pattern) else f"'{text}'"
+
+    def wanted(self, place: str, negate: bool) -> str:
+        if isinstance(self.text, Pattern):
+            return f"{'no' if negate else 'a'} match for {self} in {place}"
+        return f"{'no ' if negate else ''}{self} in {place}"
+
+    def report(self, subject: str, hit: bool) -> str:
+        """A sentence such as "The output does not contain 'x'."."""
+        if isinstance(self.text, Pattern):
+            return f"{subject} {'matches' if hit else 'does not match'} {self}."
+        return f"{subject} {'contains' if hit else 'does not contain'} {self}."
+
+    async def find(self, ctx: TrialContext, text: str) -> int | None:
+        """Where it first occurs."""
+        if isinstance(self.text, Pattern):
+            match = await ctx.search(self.text, text)
+            return None if match is None else match.start
+        at = text.lower().find(self.text.lower()) if self.ignore_case else text.find(self.text)
+        return None if at < 0 else at
+
+    @cached_property
+    def _fragment(self) -> str:
+        """The literal text, or the longest plain stretch of the regex."""
+        if not isinstance(self.text, Pattern):
+            return self.text.lower()[:200]
+        return max(_REGEX_SYNTAX.split(self.text.source), key=len).strip().lower()[:200]
+
+    def closeness(self, text: str) -> tuple[int, int]:
+        """How many of the needle's first letters occur in `text`, in any case, and where."""
+        text, fragment = text[:_HINT_RANGE].lower(), self._fragment
+        sizes = range(1, len(fragment) + 1)
+        size = bisect_left(sizes, True, key=lambda size: fragment[:size] not in text)
+        if size < max(3, len(fragment) // 2):
+            return 0, 0
+        return size, text.find(fragment[:size])
+
+    def nearest(self, text: str) -> str:
+        """An excerpt of a text that lacks the needle: the closest part, else the start."""
+        if not text.strip():
+            return "(blank)" if text else "(empty)"
+        size, position = self.closeness(text)
+        start = head(text)
+        return around(text, position) if size and start != text else start.rstrip()
+
+
+class Negatable(PluginConfig):
+    negate: Annotated[
+        bool | None,
+        Field(description="True passes on absence, false on presence, whatever the type's name."),
+    ] = None
+
+    def negated(self, grader_type: str) -> bool:
+        return "-not-" in grader_type if self.negate is None else self.negate
+
+
+class SubstringConfig(Negatable):
+    substring: str = Field(description="The literal text to look for.")
+    value: str | None = Field(default=None, description="If set, it replaces `substring`.")
+    case_sensitive: bool = Field(default=False, description="Whether letter case must agree.")
+
+    @property
+    def needle(self) -> Needle:
+        text = self.substring if self.value is None else self.value
+        return Needle(text, ignore_case=not self.case_sensitive)
+
+    @property
+    def warnings(self) -> list[tuple[str, str]]:
+        if self.needle.text:
+            return []
+        return [("empty-substring", "an empty text is always found; write the text to look for")]
+
+
+class PatternConfig(Negatable):
+    pattern: FilledPattern = Field(description="The regex to look for.")
+
+    @property
+    def needle(self) -> Needle:
+        return Needle(self.pattern)
+
+    @property
+    def warnings(self) -> list[tuple[str, str]]:
+        return []
