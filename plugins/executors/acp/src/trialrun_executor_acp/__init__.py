@@ -1,0 +1,42 @@
+"""Any agent that speaks the Agent Client Protocol."""
+
+import asyncio
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from trialrun_core import Executor, ExecutorContext, Feature, Registry, Requirement
+from trialrun_executor_acp.config import AcpConfig
+
+__all__ = ["register_executors"]
+
+
+class Acp:
+    name = "acp"
+    Config = AcpConfig
+    # What the protocol can carry. An agent that lacks one is a setup error, once it has said so.
+    supports: frozenset[Feature] = frozenset(
+        {
+            "turns",
+            "attachments",
+            "env",
+            "skills",
+            "reasoning-effort",
+            "mcp-stdio",
+            "mcp-http",
+            "sandbox",
+        }
+    )
+
+    def requirements(self) -> Sequence[Requirement]:
+        detail = f"{version('agent-client-protocol')}; a spec names the agent in config.command"
+        return [Requirement(what="ACP SDK", met=True, detail=detail)]
+
+    async def execute(self, ctx: ExecutorContext) -> None:
+        # The SDK takes a second to import.
+        trial = await asyncio.to_thread(import_module, f"{__package__}.trial")
+        await trial.run(ctx)
+
+
+def register_executors(registry: Registry[Executor]) -> None:
+    registry.register(Acp())

@@ -1,0 +1,149 @@
+"""Running the Copilot CLI through its SDK, for a trial or for a judge."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, cast
+
+from copilot import CopilotClient, CopilotSession, RuntimeConnection
+from copilot.session import ProviderConfig
+from copilot.session_events import SessionEvent
+
+from trialrun_core import AgentError, ProviderSettings, SetupError, TransientError, TrialrunError
+from trialrun_executor_copilot_sdk.install import LOG_IN, find_cli, package_cache
+
+__all__ = ["Conversation", "blamed", "open_client", "provider_config"]
+
+# The SDK logs a traceback for each error that it also raises.
+logging.getLogger("copilot").addHandler(logging.NullHandler())
+
+_DROPPED = re.compile(
+    r"connection|network|timed? ?out|error sending request|socket|ECONN|EPIPE|stream ended", re.I
+)
+
+
+def provider_config(endpoint: ProviderSettings) -> ProviderConfig:
+    version = endpoint.azure.api_version if endpoint.azure else None
+    config = {
+        **endpoint.model_dump(
+            by_alias=False, exclude={"api_key_env", "bearer_token_env", "azure", "headers"}
+        ),
+        "bearer_token" if endpoint.bearer_token_env else "api_key": endpoint.credential(),
+        "azure": {"api_version": version} if version else None,
+        "headers": dict(endpoint.headers) or None,
+    }
+    return cast(ProviderConfig, {key: value for key, value in config.items() if value is not None})
+
+
+@asynccontextmanager
+async def blamed(error_type: type[TrialrunError], what: str) -> AsyncIterator[None]:
+    """The SDK raises plain exceptions, whose text holds the CLI's last words."""
+    try:
+        yield
+    except TrialrunError:
+        raise
+    except Exception as error:
+        raise error_type(f"{what}: {str(error)[-2000:] or type(error).__name__}") from error
+
+
+@asynccontextmanager
+async def open_client(
+    launcher: Callable[..., Path],
+    *,
+    cwd: Path,
+    env: Mapping[str, str | None],
+    endpoint: ProviderSettings | None,
+    model: str | None,
+    visible: Sequence[Path] = (),
+) -> AsyncIterator[CopilotClient]:
+    """Start the CLI with a context's `launcher`. Without an endpoint, it must be logged in."""
+    cli = find_cli()
+    if endpoint:
+        # With COPILOT_OFFLINE it will not start without these, though sessions ignore them.
+        env = {**env, "COPILOT_PROVIDER_BASE_URL": endpoint.base_url, "COPILOT_MODEL": model}
+    needed = [path for path in (cli, package_cache() / "pkg") if path.exists()]
+    program = launcher([str(cli)], env=env, visible=[*needed, *visible])
+    client = CopilotClient(
+        connection=RuntimeConnection.for_stdio(path=str(program)),
+        working_directory=str(cwd),
+        use_logged_in_user=not endpoint,
+    )
+    try:
+        async with blamed(SetupError, f"the Copilot CLI at {cli} did not start"):
+            await client.start()
+            if not endpoint and not (status := await client.get_auth_status()).isAuthenticated:
+                raise SetupError(f"Copilot is not logged in ({status.statusMessage}); {LOG_IN}")
+        yield client
+    finally:
+        with suppress(Exception):  # The engine ends whatever is left.
+            await client.force_stop()
+
+
+class Conversation:
+    """A session's events in order, as JSON. Give `on_event` to `create_session`."""
+
+    def __init__(self) -> None:
+        self._events: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+
+    def on_event(self, event: SessionEvent) -> None:
+        self._events.put_nowait(event.to_dict())
+
+    def leave_turn(self) -> None:
+        """Make `turn` return after the events so far, without waiting for the agent."""
+        self._events.put_nowait(None)
+
+    def unread(self) -> list[dict[str, Any]]:
+        events = [self._events.get_nowait() for _ in range(self._events.qsize())]
+        return [event for event in events if event]
+
+    async def turn(
+        self,
+        client: CopilotClient,
+        session: CopilotSession,
+        prompt: str,
+        files: Sequence[Path] = (),
+    ) -> AsyncIterator[dict[str, Any]]:
+        """Send a prompt, and yield events until the agent is idle. Raises if it failed."""
+        async with blamed(AgentError, "Copilot did not take the prompt"):
+            await session.send(
+                prompt,
+                attachments=[
+                    {"type": "file", "path": str(file), "displayName": file.name} for file in files
+                ],
+            )
+        while event := await self._next(client):
+            yield event
+            if event.get("agentId"):
+                continue
+            if event["type"] == "session.error":
+                raise _failure(event["data"])
+            if event["type"] == "session.idle":
+                if event["data"].get("aborted"):
+                    raise AgentError("Copilot aborted the turn; see the trial's events.jsonl")
+                return
+
+    async def _next(self, client: CopilotClient) -> dict[str, Any] | None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    return await self._events.get()
+            # The SDK does not tell a listener that the CLI has died.
+            async with blamed(AgentError, "the Copilot CLI ended in mid-turn"):
+                await client.ping()
+
+
+def _failure(error: Mapping[str, Any]) -> TrialrunError:
+    message, kind = f"Copilot: {error['message']}", error.get("errorType")
+    status = error.get("statusCode") or 0
+    if kind == "quota" or error.get("errorCode") == "insufficient_quota":
+        return AgentError(message)
+    if kind == "rate_limit" or status == 429:
+        return TransientError(message, rate_limited=True)
+    if kind in ("authentication", "authorization") or status in (401, 403):
+        return SetupError(message)
+    if status == 408 or status >= 500 or (not status and _DROPPED.search(message)):
+        return TransientError(message)
+    return AgentError(message)

@@ -1,0 +1,174 @@
+"""One trial on Copilot."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from copilot import CopilotClient, CopilotSession
+from copilot.session import PermissionHandler
+
+from trialrun_core import (
+    CostUnavailable,
+    ExecutorContext,
+    SetupError,
+    TokenUsage,
+    ToolCall,
+    TrialrunError,
+    UserMessage,
+)
+from trialrun_executor_copilot_sdk import install
+from trialrun_executor_copilot_sdk.client import Conversation, blamed, open_client, provider_config
+from trialrun_executor_copilot_sdk.events import Json, Translator
+from trialrun_executor_copilot_sdk.mcp import check_servers, server_configs, server_paths
+from trialrun_executor_copilot_sdk.session_log import log_path, read_events
+from trialrun_executor_copilot_sdk.simulation import Simulator
+
+__all__ = ["run"]
+
+# Copilot's own discovery also climbs the workspace's parents, where the user's skills may be,
+# and lets those hide a staged skill of the same name.
+_SKILL_FOLDERS = (".github/skills", ".agents/skills", ".claude/skills")
+_AGENT_FOLDERS = (".github/agents", ".claude/agents")
+
+
+async def run(ctx: ExecutorContext) -> None:
+    endpoint = ctx.config.provider
+    model = ctx.model or (endpoint and (endpoint.model_id or endpoint.wire_model))
+    if endpoint and not model:
+        raise SetupError("a provider block needs a model; set defaults.model or pass --model")
+    options = {
+        "model": model,
+        "provider": provider_config(endpoint) if endpoint else None,
+        "working_directory": str(ctx.workspace),
+        "enable_session_telemetry": False,
+    }
+    env = _environment(ctx)
+    visible = [*ctx.attachments, *server_paths(ctx.mcp_servers)]
+    conversation, simulator = Conversation(), Simulator(ctx)
+    recorder = _Recorder(ctx, simulator)
+    async with open_client(
+        ctx.launcher, cwd=ctx.workspace, env=env, endpoint=endpoint, model=model, visible=visible
+    ) as client:
+        try:
+            async with blamed(SetupError, "Copilot could not start a session"):
+                session = await _start(ctx, client, conversation, simulator, options)
+            files = ctx.attachments
+            async for prompt in ctx.prompts():
+                async for event in conversation.turn(client, session, prompt, files):
+                    await recorder.record(event)
+                files = ()
+            with suppress(Exception):  # The work is done. This only completes the CLI's log.
+                await session.disconnect()
+        finally:
+            for event in conversation.unread():
+                await recorder.record(event)
+            if recorder.session_id:
+                await recorder.recover(
+                    log_path(Path(str(env["COPILOT_HOME"])), recorder.session_id)
+                )
+
+
+def _uses_host_home() -> bool:
+    return os.environ.get("EVALUATE_USE_HOST_COPILOT_HOME") == "1"
+
+
+def _environment(ctx: ExecutorContext) -> dict[str, str | None]:
+    settings = None
+    if text := os.environ.get("COPILOT_HOME_SETTINGS_JSON"):
+        with suppress(ValueError):
+            settings = json.loads(text)
+        if not isinstance(settings, dict):
+            raise SetupError(
+                "COPILOT_HOME_SETTINGS_JSON must be a JSON object; correct or unset it"
+            )
+    env = install.environment(
+        ctx.scratch / "copilot", login=not ctx.config.provider, settings=settings
+    )
+    if _uses_host_home():
+        env["COPILOT_HOME"] = str(install.user_home())
+    return {**env, **ctx.env}
+
+
+async def _start(
+    ctx: ExecutorContext,
+    client: CopilotClient,
+    conversation: Conversation,
+    simulator: Simulator,
+    options: dict[str, Any],
+) -> CopilotSession:
+    direct = {name: s for name, s in ctx.mcp_servers.items() if name not in simulator.servers}
+    effort: Any = ctx.reasoning_effort
+    session = await client.create_session(
+        **options,
+        reasoning_effort=effort,
+        enable_config_discovery=_uses_host_home(),
+        enable_skills=True,
+        skill_directories=[*(str(skill.path) for skill in ctx.skills), *_SKILL_FOLDERS],
+        agent_directories=list(_AGENT_FOLDERS),
+        mcp_servers=server_configs(direct),
+        mcp_oauth_token_storage="in-memory",
+        tools=await simulator.connect(client, options),
+        hooks={"on_pre_tool_use": simulator.before_tool} if simulator.overrides else None,
+        on_permission_request=PermissionHandler.approve_all,
+        on_event=conversation.on_event,
+    )
+    ctx.describe(session_id=session.session_id, model=options["model"])
+    await check_servers(session, direct)
+
+    skills = (await session.rpc.skills.list()).skills
+    loaded = [skill for skill in skills if skill.enabled and skill.source.value != "builtin"]
+    ctx.describe(skills_loaded=[skill.name for skill in loaded])
+    folders = {Path(skill.path).parent.resolve() for skill in loaded if skill.path}
+    for skill in ctx.skills:
+        if skill.path.resolve() not in folders:
+            ctx.warn(
+                f'Copilot did not load the skill "{skill.name}"; check it with `trialrun lint`'
+            )
+    return session
+
+
+class _Recorder:
+    def __init__(self, ctx: ExecutorContext, simulator: Simulator) -> None:
+        self._ctx, self._simulator = ctx, simulator
+        self._translator = Translator(simulator.mcp_tools)
+        self._seen: set[str] = set()
+        self.session_id: str | None = None
+
+    async def record(self, event: Json) -> bool:
+        """Return whether the trajectory gained anything."""
+        ctx = self._ctx
+        self._seen.add(event["id"])
+        if event["type"] == "session.start" and not event.get("agentId"):
+            self.session_id = event["data"]["sessionId"]
+        translated, agent = self._translator.translate(event), self._translator.agent(event)
+        # The rest is progress, which Copilot leaves out of its own log too.
+        if translated or not event.get("ephemeral"):
+            ctx.log(event)
+        # The engine records the prompts.
+        translated = [data for data in translated if agent or not isinstance(data, UserMessage)]
+        for data in translated:
+            if isinstance(data, ToolCall):
+                if await self._simulator.find(data.tool_name, data.arguments):
+                    data = data.model_copy(update={"simulated": True})
+            elif isinstance(data, CostUnavailable):
+                ctx.describe(usage_partial=True)
+            elif isinstance(data, TokenUsage) and not agent and not ctx.model:
+                ctx.describe(model=data.model)
+            ctx.emit(data, agent_id=agent)
+        return bool(translated)
+
+    async def recover(self, log: Path) -> None:
+        """Add what the SDK dropped, as it does any event whose fields it does not expect."""
+        stored: list[Json] = []
+        with suppress(TrialrunError):  # The log is absent or cut if the CLI was stopped.
+            stored.extend(event for _, event in read_events(log))
+        while stored and stored[-1].get("id") not in self._seen:
+            stored.pop()  # It was still on its way.
+        for event in stored:
+            if event["id"] not in self._seen and await self.record(event):
+                self._ctx.warn(
+                    f"the Copilot SDK could not read a {event['type']} event, so it is "
+                    "recorded out of order; update github-copilot-sdk and the Copilot CLI"
+                )

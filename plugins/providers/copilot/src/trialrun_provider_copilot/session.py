@@ -1,0 +1,80 @@
+"""A Copilot session that has the judge's tools and instructions, and none of its own."""
+
+import asyncio
+import os
+from typing import Any
+
+from copilot.tools import Tool, ToolInvocation, ToolResult
+
+from trialrun_core import GraderError
+from trialrun_core.judge import ProviderContext
+from trialrun_executor_copilot_sdk.client import Conversation, blamed, open_client, provider_config
+from trialrun_executor_copilot_sdk.events import token_usage
+from trialrun_executor_copilot_sdk.install import environment
+
+__all__ = ["ask"]
+
+
+async def ask(ctx: ProviderContext) -> None:
+    setup, conversation = ctx.setup, Conversation()
+    endpoint = setup.endpoint
+    if endpoint:  # Its type, `copilot`, chose this provider.
+        endpoint = endpoint.model_copy(update={"type": "azure" if endpoint.azure else "openai"})
+    provider = provider_config(endpoint) if endpoint else None
+    env = environment(ctx.scratch / "copilot", login=not endpoint)
+    if token := os.environ.get("GITHUB_COPILOT_API_TOKEN"):
+        env["COPILOT_GITHUB_TOKEN"] = token
+    empty = ctx.scratch / "work"
+    empty.mkdir()
+
+    async def run_tool(call: ToolInvocation) -> ToolResult:
+        output = await ctx.call(call.tool_name, call.arguments)
+        if ctx.finished:
+            # A result would start one more paid model call. Closing the client ends this wait.
+            conversation.leave_turn()
+            await asyncio.Future()
+        if output.is_error:
+            return ToolResult(output.text, "failure", error=output.text)
+        return ToolResult(output.text)
+
+    tools = [
+        Tool(
+            tool.name,
+            tool.description,
+            run_tool,
+            dict(tool.parameters),
+            overrides_built_in_tool=True,
+            skip_permission=True,
+        )
+        for tool in setup.tools
+    ]
+    effort: Any = setup.reasoning_effort
+    async with open_client(
+        ctx.launcher, cwd=empty, env=env, endpoint=endpoint, model=setup.model
+    ) as client:
+        async with blamed(GraderError, "Copilot could not start a session"):
+            session = await client.create_session(
+                model=setup.model,
+                reasoning_effort=effort,
+                provider=provider,
+                working_directory=str(empty),
+                system_message={"mode": "replace", "content": setup.system},
+                tools=tools,
+                available_tools=[f"custom:{tool.name}" for tool in tools],
+                skip_custom_instructions=True,
+                enable_skills=False,
+                enable_session_telemetry=False,
+                # Either would take evidence away: by a summary, or by moving it to a file.
+                infinite_sessions={"enabled": False},
+                large_output={"enabled": False},
+                on_event=conversation.on_event,
+            )
+        async for prompt in ctx.prompts():
+            text = ""
+            async for event in conversation.turn(client, session, prompt):
+                if event["type"] == "assistant.message":
+                    text = event["data"]["content"]
+                elif event["type"] == "assistant.usage" and (usage := token_usage(event["data"])):
+                    ctx.record(usage)
+            if not ctx.finished:
+                ctx.reply(text)
