@@ -4,6 +4,7 @@ A grader passes a `JudgeRequest` to `ctx.judge`. The engine redacts it, serves i
 checks the answer, reminds and retries. A `Provider` only moves messages.
 """
 
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, Literal, Protocol
 
 from trialrun_core.context import EnvChanges
 from trialrun_core.environment import ProviderSettings
+from trialrun_core.errors import TransientError, TrialrunError
 from trialrun_core.events import TokenUsage
 from trialrun_core.trajectory import Usage
 
@@ -22,6 +24,7 @@ __all__ = [
     "JudgeAnswer",
     "JudgeRequest",
     "JudgeTool",
+    "Media",
     "ModelCall",
     "ModelReply",
     "Provider",
@@ -53,7 +56,7 @@ class JudgeRequest:
     answer_schema: Mapping[str, Any]
     """The JSON Schema of the answer, which is an object."""
     evidence: Mapping[str, str] = field(default_factory=dict)
-    """Documents by name, most important first. Put all that the agent wrote here: it is marked
+    """Documents by name. Put all that the agent wrote here: it is marked
     as data, and what does not fit in the prompt is served by the tools `view` and `search`."""
     system: str = ""
     check: Callable[[Mapping[str, Any]], str | None] | None = None
@@ -100,6 +103,55 @@ class ChatSetup:
     output_schema: Mapping[str, Any] | None = None
     """If set there are no tools, and the reply's text must be JSON of this schema."""
 
+    @property
+    def model_id(self) -> str:
+        """The name to record and price the model under."""
+        return (self.endpoint and self.endpoint.model_id) or self.model
+
+    @property
+    def wire_model(self) -> str:
+        """The name to send."""
+        return (self.endpoint and self.endpoint.wire_model) or self.model_id
+
+    def mask(self, text: str) -> str:
+        """Hide the endpoint's key and header values, which an error may quote."""
+        if endpoint := self.endpoint:
+            names = (endpoint.api_key_env, endpoint.bearer_token_env)
+            values = [os.environ.get(name, "") for name in names if name]
+            values += endpoint.headers.values()
+            # The last word alone is the token of "Bearer TOKEN".
+            forms = {form for value in values for form in (value.strip(), *value.split()[-1:])}
+            for secret in sorted(forms, key=len, reverse=True):
+                text = text.replace(secret, "***") if len(secret) >= 4 else text
+        return text
+
+    def error(
+        self, status: int | None, message: str, headers: Mapping[str, str] | None = None
+    ) -> TrialrunError:
+        """The error to raise for an HTTP status, or with None for a failed connection."""
+        where = self.endpoint.base_url.partition("?")[0] if self.endpoint else "the model"
+        what = f"answered HTTP {status}" if status else "could not be reached"
+        text = f"{where} {what}: {' '.join(self.mask(message).split())[:600]}"
+        if status is None or status in (408, 409, 429) or (status >= 500 and status != 501):
+            wait = (headers or {}).get("retry-after", "")
+            seconds = float(wait) if wait.replace(".", "", 1).isdecimal() else None
+            return TransientError(text, retry_after=seconds, rate_limited=status in (429, 529))
+        hint = {
+            401: "check the key that the provider block names",
+            403: "check the key that the provider block names",
+            404: f'check baseUrl, and that there is a model "{self.wire_model}"',
+        }.get(status)
+        return TrialrunError(f"{text.rstrip('.')}; {hint}" if hint else text)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Media:
+    """An image or a PDF for a model to see."""
+
+    name: str
+    media_type: str
+    base64: str
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelCall:
@@ -129,7 +181,7 @@ class ToolOutput:
 class Chat(Protocol):
     """A conversation with a bare model, which runs no tools itself."""
 
-    def add_user(self, text: str) -> None: ...
+    def add_user(self, text: str, media: Sequence[Media] = ()) -> None: ...
 
     def add_result(self, call: ModelCall, output: ToolOutput) -> None: ...
 

@@ -1,6 +1,7 @@
 """The `panel` grader: several models score the trial, and their scores are combined."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from trialrun_core import Grader, GraderContext, GraderError, GraderInfo, GraderResult, Registry
@@ -25,11 +26,17 @@ class Panel:
     Config = PanelConfig
 
     def describe(self, config: PanelConfig) -> GraderInfo:
-        warnings = []
+        info = config.info("panel")
+        warnings = [*info.warnings]
         if config.overall_threshold is not None and not config.criteria:
             message = '"overall_threshold" has no effect without "criteria"; use "threshold"'
             warnings.append(("invalid-grader-config", message))
-        return config.info("panel", judges=len(config.models), warnings=warnings)
+        return replace(
+            info,
+            judge_calls=len(config.models),
+            wants_rubric=info.wants_rubric and not config.criteria,
+            warnings=warnings,
+        )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         import asyncio
@@ -45,6 +52,7 @@ class Panel:
                 return error
 
         answers = await asyncio.gather(*map(ask, config.models))
+        _check_distinct(ctx, config, answers)
         return _combine(config, dict(zip(config.labels, answers, strict=True)))
 
 
@@ -56,6 +64,21 @@ def _rubric(ctx: GraderContext, config: PanelConfig) -> Rubric:
         for one in config.criteria
     ]
     return Rubric(criteria, "criteria")
+
+
+def _check_distinct(
+    ctx: GraderContext, config: PanelConfig, answers: Sequence[Verdict | GraderError]
+) -> None:
+    pairs = {
+        member.model: one.answer.model
+        for member, one in zip(config.models, answers, strict=True)
+        if isinstance(one, Verdict)
+    }
+    if len(set(pairs.values())) < len(pairs):
+        ctx.warn(
+            "one model answered for all of the panel's judges; "
+            "remove wireModel and modelId from judge_provider"
+        )
 
 
 def _combine(config: PanelConfig, answers: dict[str, Verdict | GraderError]) -> GraderResult:

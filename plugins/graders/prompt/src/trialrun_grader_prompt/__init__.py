@@ -46,7 +46,7 @@ class Prompt:
     def describe(self, config: PromptConfig) -> GraderInfo:
         text = " ".join((config.prompt or "").split())
         digest = text if len(text) <= 20 else text[:19] + "…"
-        return config.info(f'prompt "{digest}"' if text else "prompt", judges=1)
+        return config.info(f'prompt "{digest}"' if text else "prompt")
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         config: PromptConfig = ctx.config

@@ -1,6 +1,5 @@
 """The keys that `prompt` and `panel` share."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints, field_validator
@@ -47,17 +46,14 @@ class JudgeConfig(PluginConfig):
                 raise ValueError(f'"{kind}" is listed twice')
         return kinds or ["trajectory"]
 
-    def info(
-        self, name: str, *, judges: int, warnings: Sequence[tuple[str, str]] = ()
-    ) -> GraderInfo:
-        if self.output_delivery:
-            message = '"output_delivery" has no effect; remove it'
-            warnings = [*warnings, ("deprecated-grader-config", message)]
+    def info(self, name: str) -> GraderInfo:
+        deprecated = ("deprecated-grader-config", '"output_delivery" has no effect; remove it')
         reads: set[Evidence] = {"judge"}
         return GraderInfo(
             default_name=name,
             reads=frozenset(reads.union(*(_READS[kind] for kind in self.evidence))),
-            judge_calls=judges,
+            judge_calls=1,
             uses_golden_patch="golden_patch" in self.evidence,
-            warnings=warnings,
+            wants_rubric=bool(self.prompt),
+            warnings=[deprecated] if self.output_delivery else [],
         )

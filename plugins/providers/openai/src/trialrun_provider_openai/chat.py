@@ -1,0 +1,95 @@
+"""What the two APIs share: sending the history, and telling one failure from another."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import openai
+from pydantic_core import from_json
+
+from trialrun_core import ProviderSettings, TokenUsage, TrialrunError
+from trialrun_core.judge import ChatSetup, Media, ModelCall, ModelReply, ToolOutput
+from trialrun_provider_openai.client import make_client
+
+Json = dict[str, Any]
+
+
+class OpenAIChat(ABC):
+    def __init__(self, setup: ChatSetup, endpoint: ProviderSettings) -> None:
+        self._setup, self._endpoint = setup, endpoint
+        self._client = make_client(endpoint)
+        self._create = self._method()
+        self._history: list[Json] = []
+
+    @abstractmethod
+    def add_user(self, text: str, media: Sequence[Media] = ()) -> None: ...
+
+    @abstractmethod
+    def add_result(self, call: ModelCall, output: ToolOutput) -> None: ...
+
+    @abstractmethod
+    def _method(self) -> Callable[..., Awaitable[Any]]:
+        """The SDK's call, giving the raw response: compatible servers stray from its types."""
+
+    @abstractmethod
+    def _request(self) -> Json:
+        """Its arguments. Those that are None are left out."""
+
+    @abstractmethod
+    def _read(self, body: Json) -> tuple[ModelReply, list[Json]]:
+        """The reply, and what it adds to the history."""
+
+    async def complete(self) -> ModelReply:
+        setup = self._setup
+        request = {key: value for key, value in self._request().items() if value is not None}
+        try:
+            response = await self._create(model=setup.wire_model, **request)
+        except openai.APIStatusError as error:
+            detail = error.body.get("message") if isinstance(error.body, dict) else None
+            failure = setup.error(
+                error.status_code, str(detail or error.message), error.response.headers
+            )
+            # It comes as a 429, but waiting does not pay the bill.
+            final = error.code == "insufficient_quota"
+            raise (TrialrunError(str(failure)) if final else failure) from None
+        except openai.APIConnectionError as error:
+            raise setup.error(None, str(error.__cause__ or "") or error.message) from None
+        try:
+            reply, items = self._read(json.loads(response.content))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise setup.error(200, f"not a model's reply: {response.text[:2000]}") from None
+        self._history += items
+        return reply
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    def _usage(self, usage: Json | None, given: str, made: str) -> TokenUsage | None:
+        if not usage or usage.get(given) is None or usage.get(made) is None:
+            return None
+        details = usage.get(f"{given}_details") or {}
+        return TokenUsage(
+            model=self._setup.model_id,
+            input_tokens=usage[given],
+            output_tokens=usage[made],
+            cache_read_tokens=details.get("cached_tokens"),
+            cache_write_tokens=details.get("cache_write_tokens"),
+        )
+
+
+def parse_arguments(text: Any) -> Any:
+    try:
+        return from_json(text or "{}", allow_inf_nan=False) if isinstance(text, str) else text
+    except ValueError:
+        return text
+
+
+def arguments_text(call: ModelCall) -> str:
+    """Local servers refuse a history whose arguments are no JSON object."""
+    arguments = call.arguments if isinstance(call.arguments, dict) else {}
+    return json.dumps(arguments, ensure_ascii=False)
+
+
+def data_url(item: Media) -> str:
+    return f"data:{item.media_type};base64,{item.base64}"
