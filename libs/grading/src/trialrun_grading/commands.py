@@ -82,24 +82,22 @@ def ending(result: CommandResult, lead: str) -> str:
     return "\n".join([lead, *streams]) if streams else f"{lead}, with no output"
 
 
-def broken_run(
-    command: str | Sequence[str], config: CommandConfig, result: CommandResult
-) -> GraderResult | None:
-    """An error result if the command did not reach its own end."""
+def broken_run(config: CommandConfig, result: CommandResult) -> GraderResult | None:
+    """An errored check if the command did not reach its own end."""
     if result.timed_out:
-        problem, advice = f"timed out after {config.timeout}", ' Raise "timeout" if it needs more.'
+        name, problem = "timeout", f"timed out after {config.timeout}"
     elif result.overflowed:
-        problem, advice = f"wrote over {_MAX_OUTPUT >> 20} MiB of output", " Make it quieter."
+        name, problem = "max-buffer", f"passed the limit of {_MAX_OUTPUT >> 20} MiB of output"
     elif result.exit_code < 0:
         number = -result.exit_code
-        problem, advice = f"was ended by signal {number} ({signal.strsignal(number)})", ""
+        name, problem = "exit-code", f"was ended by signal {number} ({signal.strsignal(number)})"
     else:
         return None
     return GraderResult(
+        name=name,
         passed=False,
         status="error",
-        evidence=f"{show_command(command)} {problem}.{advice}",
+        evidence=f"It {problem}.",
         wanted="a command that runs to its end",
-        found=ending(result, f"it {problem}"),
-        metadata=stream_tails(result),
+        found=f"it {problem}",
     )

@@ -14,6 +14,7 @@ from trialrun_grading.wording import around, brief, head
 
 __all__ = ["Needle", "Negatable", "PatternConfig", "SubstringConfig"]
 
+_LINE_ENDS = str.maketrans({"\r": r"\r", "\n": r"\n"})
 _HINT_RANGE = 1 << 20
 _REGEX_SYNTAX = re.compile(r"\\.|\[[^\]]*\]|\{[\d,]*\}|\(\?<\w+>|[^\w -]")
 
@@ -28,10 +29,10 @@ class Needle:
         return self._quoted(head(self.text))
 
     def brief(self, limit: int = 20) -> str:
-        return self._quoted(brief(self.text, limit))
+        return self._quoted(brief(self.text, limit)) if self.text.strip() else ""
 
     def _quoted(self, text: str) -> str:
-        return f"/{text}/" if isinstance(self.text, Pattern) else f"'{text}'"
+        return f"/{text}/" if isinstance(self.text, Pattern) else f"'{text.translate(_LINE_ENDS)}'"
 
     def wanted(self, place: str, negate: bool) -> str:
         if isinstance(self.text, Pattern):

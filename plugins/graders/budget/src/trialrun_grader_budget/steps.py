@@ -15,7 +15,6 @@ _BOOKKEEPING = {
     "session_limits_changed",
     "task_complete",
 }
-_BOUNDARIES = {"tool_result", "turn_end", "turn_start", "user_message"}
 
 
 def count_steps(events: Sequence[Event]) -> Counter[str]:
@@ -35,6 +34,7 @@ def count_steps(events: Sequence[Event]) -> Counter[str]:
         elif isinstance(data, SystemNotice) and data.event_type not in _BOOKKEEPING:
             steps[data.event_type] += 1
             just_spoke.discard(agent)
-        elif event.type in _BOUNDARIES:
-            just_spoke.discard(agent)
+        elif event.type in ("turn_start", "user_message"):
+            # The parent's new turn also ends those of its subagents.
+            just_spoke = set() if agent is None else just_spoke - {agent}
     return +steps

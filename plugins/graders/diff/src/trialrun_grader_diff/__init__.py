@@ -65,7 +65,7 @@ class Search:
 
     def describe(self, config: SearchConfig) -> GraderInfo:
         return GraderInfo(
-            default_name=f"{self.name} {config.needle.brief()}",
+            default_name=f"{self.name} {config.needle.brief()}".rstrip(),
             reads=frozenset({"diff"}),
             proves_presence=not self._negated(config),
         )

@@ -40,7 +40,10 @@ class MatchesConfig(PathConfig):
 
 async def _other_files(ctx: GraderContext, glob: str) -> str:
     """What the workspace has in place of `glob`: the same name first, then the same suffix."""
-    paths = [path for path in await ctx.glob("**/*") if not path.startswith(".git/")]
+    try:
+        paths = [path for path in await ctx.glob("**/*") if not path.startswith(".git/")]
+    except GraderError:  # A hint is never worth an error.
+        return "no such file"
     if not paths:
         return "the workspace has no files"
     folder = glob.removeprefix("./").rstrip("/") + "/"
@@ -49,9 +52,10 @@ async def _other_files(ctx: GraderContext, glob: str) -> str:
     name = posixpath.basename(glob).lower()
     suffix = posixpath.splitext(name)[1]
 
-    def distance(path: str) -> tuple[bool, bool, int]:
+    def distance(path: str) -> tuple[bool, bool, int, int]:
         base = path.rpartition("/")[2].lower()
-        return base != name, not base.endswith(suffix), path.count("/")
+        shared = len(posixpath.commonprefix([path, folder]))
+        return base != name, not base.endswith(suffix), -shared, path.count("/")
 
     nearest = listing(heapq.nsmallest(5, paths, key=distance))
     return f"no such file; nearest of {count(len(paths), 'file')}: {nearest}"
@@ -96,7 +100,7 @@ class Content:
 
     def describe(self, config: ContainsConfig | MatchesConfig) -> GraderInfo:
         return GraderInfo(
-            default_name=f"{self.name} {brief(config.path, 14)} {config.needle.brief(14)}",
+            default_name=f"{self.name} {brief(config.path, 14)} {config.needle.brief(14)}".rstrip(),
             reads=frozenset({"workspace"}),
             warnings=path_warnings("path", config.path),
         )

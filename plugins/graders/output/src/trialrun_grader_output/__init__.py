@@ -16,7 +16,7 @@ class Output:
 
     def describe(self, config: SubstringConfig | PatternConfig) -> GraderInfo:
         return GraderInfo(
-            default_name=f"{self.name} {config.needle.brief()}",
+            default_name=f"{self.name} {config.needle.brief()}".rstrip(),
             reads=frozenset({"output"}),
             asserts_absence=config.negated(self.name),
             proves_presence=not config.negated(self.name),

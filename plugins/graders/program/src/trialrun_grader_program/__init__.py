@@ -129,11 +129,18 @@ class Program:
         argv = [config.program, *config.args]
         command = " ".join(argv) if config.shell else argv
         result = await _run(ctx, command)
-        if broken := broken_run(command, config, result):
-            return broken
         code, shown = result.exit_code, show_command(command)
         settings = config.model_dump(exclude_unset=True, exclude={"env"})
         metadata = {**settings, "exit_code": code, **stream_tails(result)}
+        if broken := broken_run(config, result):
+            return GraderResult(
+                passed=False,
+                status="error",
+                evidence=f"{shown} failed. {broken.evidence}",
+                wanted=broken.wanted,
+                found=ending(result, broken.found or ""),
+                metadata=metadata,
+            )
         found = ending(result, f"exit code {code}")
         if code or not result.stdout.strip():
             return verdict(

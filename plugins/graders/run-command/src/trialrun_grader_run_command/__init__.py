@@ -117,19 +117,20 @@ class RunCommand:
         config: RunConfig = ctx.config
         command = config.command if config.args is None else [config.command, *config.args]
         result = await run_command(ctx, command, {})
-        if broken := broken_run(command, config, result):
-            return broken
-        checks = [_check_exit_code(result, config.expected_exit_code)]
+        broken = broken_run(config, result)
+        checks = [broken or _check_exit_code(result, config.expected_exit_code)]
         checks += [await _check_text(ctx, result, *check) for check in config.text_checks()]
         failed = [check for check in checks if not check.passed]
         reasons = " ".join(check.evidence for check in failed or checks)
         # An unwanted match may lie far above the end of the output.
         matches = [f"matched: {c.found}\n" for c in failed if "-not-" in c.name]
+        lead = broken.found if broken and broken.found else f"exit code {result.exit_code}"
         return verdict(
             not failed,
             f"{show_command(command)} {'failed' if failed else 'passed'}. {reasons}",
             wanted="; ".join(check.wanted or "" for check in failed),
-            found="".join(matches) + ending(result, f"exit code {result.exit_code}"),
+            found="".join(matches) + ending(result, lead),
+            status="error" if broken else None,
             score=(len(checks) - len(failed)) / len(checks),
             details=checks,
             metadata=stream_tails(result),

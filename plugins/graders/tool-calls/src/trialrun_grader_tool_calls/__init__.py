@@ -12,20 +12,20 @@ from trialrun_grader_tool_calls.rules import (
     check_required,
     check_sequence,
 )
-from trialrun_grading.wording import brief, count, listing, verdict
+from trialrun_grading.wording import count, listing, verdict
 
 __all__ = ["register_graders"]
 
 
-def _lists(config: ToolCallsConfig) -> list[tuple[str, str, Sequence[CallEntry]]]:
-    """The lists in use, each with its words in a default name and in a passing result."""
-    lists: list[tuple[str, str, Sequence[CallEntry]]] = [
-        ("requires", "Called", config.required),
-        ("in order", "Called in order", config.sequence),
-        ("in parallel", "Called together", config.parallel),
-        ("forbids", "Not called", config.disallowed),
-    ]
-    return [item for item in lists if item[2]]
+def _summary(config: ToolCallsConfig, calls: Sequence[Call]) -> str:
+    lists: dict[str, Sequence[CallEntry]] = {
+        "Called": config.required,
+        "Called in order": config.sequence,
+        "Called together": config.parallel,
+        "Not called": config.disallowed,
+    }
+    held = [f"{lead}: {listing([*map(str, items)])}." for lead, items in lists.items() if items]
+    return " ".join([f"The agent made {count(len(calls), 'tool call')}.", *held])
 
 
 def _check_record(ctx: GraderContext, config: ToolCallsConfig, calls: Sequence[Call]) -> None:
@@ -52,12 +52,8 @@ class ToolCalls:
     Config = ToolCallsConfig
 
     def describe(self, config: ToolCallsConfig) -> GraderInfo:
-        parts = [
-            f"{verb} {brief(','.join(entry.name or entry.kind or '' for entry in entries), 14)}"
-            for verb, _, entries in _lists(config)
-        ]
         return GraderInfo(
-            default_name=" ".join([self.name, *parts]),
+            default_name=f"{self.name} {config.digest}".rstrip(),
             reads=frozenset({"events"}),
             asserts_absence=not (config.required or config.sequence or config.parallel),
             proves_presence=not (config.disallowed or any(e.final for e in config.required)),
@@ -75,13 +71,9 @@ class ToolCalls:
         if config.parallel:
             outcomes.append(await check_parallel(matcher, config.parallel))
         breaches = [breach for breach in outcomes if breach]
-        sentences = [breach.evidence for breach in breaches] or [
-            f"The agent made {count(len(calls), 'tool call')}.",
-            *(f"{lead}: {listing([*map(str, entries)])}." for _, lead, entries in _lists(config)),
-        ]
         return verdict(
             not breaches,
-            " ".join(sentences),
+            " ".join(breach.evidence for breach in breaches) or _summary(config, calls),
             wanted="\n".join(breach.wanted for breach in breaches),
             found="\n".join(dict.fromkeys(breach.found for breach in breaches)),
             label=None,

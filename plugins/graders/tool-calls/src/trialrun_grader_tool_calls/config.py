@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from trialrun_core import Pattern, PluginConfig, ToolKind
 from trialrun_grading.values import FilledPattern
-from trialrun_grading.wording import count
+from trialrun_grading.wording import brief, count
 
 __all__ = ["CallEntry", "DisallowedEntry", "RequiredEntry", "ToolCallsConfig"]
 
@@ -125,6 +125,32 @@ class ToolCallsConfig(PluginConfig):
     parallel: list[_Call] = Field(
         default=[], description="Each must match a different call of one model turn."
     )
+
+    _digests: dict[str, list[str]] = PrivateAttr(default={})
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_digests(cls, written: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """Default names show bare names and kinds. As in Vally, they skip a map's `name`."""
+        config = validate(written)
+        if isinstance(written, dict):
+            for key, entries in written.items():
+                words = [
+                    entry if isinstance(entry, str) else entry.get("kind") for entry in entries
+                ]
+                config._digests[key] = [word for word in words if word]
+        return config
+
+    @property
+    def digest(self) -> str:
+        verbs = {
+            "required": "requires",
+            "sequence": "in order",
+            "parallel": "in parallel",
+            "disallowed": "forbids",
+        }
+        lists = [(verb, self._digests.get(key)) for key, verb in verbs.items()]
+        return " ".join(f"{verb} {brief(','.join(words), 14)}" for verb, words in lists if words)
 
     @model_validator(mode="after")
     def _asks_for_something(self) -> Self:

@@ -24,7 +24,7 @@ class Transcript:
 
     def describe(self, config: SubstringConfig | PatternConfig) -> GraderInfo:
         return GraderInfo(
-            default_name=f"{self.name} {config.needle.brief()}",
+            default_name=f"{self.name} {config.needle.brief()}".rstrip(),
             reads=frozenset({"events"}),
             proves_presence=not config.negated(self.name),
             warnings=config.warnings,

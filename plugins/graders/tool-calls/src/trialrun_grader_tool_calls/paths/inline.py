@@ -25,12 +25,13 @@ _OS_ONLY = {"remove": "unlink", "replace": "rename"}
 
 def inline_paths(code: str) -> Paths:
     calls = [(name, path, second) for path, name, second in _METHOD.findall(code)]
+    code = _METHOD.sub("", code)
     for call in _FUNCTION.finditer(code):
         name, path, second = call.groups("")
         if code.endswith("os.", 0, call.start()):
             name = _OS_ONLY.get(name, name)
-        if not (name == "open" and code.endswith(").", 0, call.start()) and len(path) <= 3):
-            calls.append((name.removesuffix("Sync"), path, second))  # Not Path(...).open("w").
+        if not name.endswith(("_text", "_bytes")):  # Their argument is the content.
+            calls.append((name.removesuffix("Sync"), path, second))
     paths = Paths()
     for name, path, second in calls:
         if name == "open":
