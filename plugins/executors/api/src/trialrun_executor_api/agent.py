@@ -1,0 +1,162 @@
+"""The loop: ask the model, run the tools that it calls, and go on until it calls none."""
+
+import asyncio
+import itertools
+import json
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+
+import tenacity
+
+from trialrun_core import (
+    AgentError,
+    AssistantMessage,
+    ErrorNotice,
+    ExecutorContext,
+    Reasoning,
+    ToolCall,
+    ToolResult,
+    TransientError,
+    TrialrunError,
+    TurnEnd,
+    TurnStart,
+)
+from trialrun_core.judge import Chat, ChatSetup, ModelCall, ModelReply, ToolOutput
+from trialrun_executor_api.attachments import read_attachments
+from trialrun_executor_api.endpoint import CLIENTS, find_endpoint
+from trialrun_executor_api.files import file_tools
+from trialrun_executor_api.shell import shell_tool
+from trialrun_executor_api.skills import offer_skills, skill_tool
+from trialrun_executor_api.tool import Output, Tool
+
+_SYSTEM = """\
+You are an agent that carries out tasks in the folder {workspace}. Use the tools to do the work. \
+Nobody can answer a question while you work, so decide for yourself. When you are done, reply \
+with the result."""
+_ATTEMPTS = 3
+_LONGEST_WAIT = 20
+
+
+async def run_agent(ctx: ExecutorContext) -> None:
+    endpoint, model = find_endpoint(ctx)
+    # The model's key is ours to use, not the agent's to read, unless the spec hands it over.
+    keys = filter(None, (endpoint.api_key_env, endpoint.bearer_token_env))
+    env = {**dict.fromkeys(keys), **ctx.env}
+    tools = [shell_tool(ctx, env), *file_tools(ctx.workspace)]
+    tools += [skill_tool(ctx)] if ctx.skills else []
+    async with AsyncExitStack() as stack:
+        if ctx.mcp_servers:
+            from trialrun_executor_api.servers import server_tools
+
+            tools += await stack.enter_async_context(server_tools(ctx, env))
+        setup = ChatSetup(
+            endpoint=endpoint,
+            model=model,
+            reasoning_effort=ctx.reasoning_effort,
+            system=_SYSTEM.format(workspace=ctx.workspace) + offer_skills(ctx.skills),
+            tools=tools,
+        )
+        ctx.describe(model=setup.model_id, skills_loaded=[skill.name for skill in ctx.skills])
+        chat = await stack.enter_async_context(CLIENTS[endpoint.type](setup))
+        agent = _Agent(ctx, chat, {tool.name: tool for tool in tools})
+        attached, media = await asyncio.to_thread(read_attachments, ctx)
+        async for prompt in ctx.prompts():
+            chat.add_user(prompt + attached, media)
+            attached, media = "", []
+            while await agent.step():
+                pass
+
+
+class _Agent:
+    def __init__(self, ctx: ExecutorContext, chat: Chat, tools: Mapping[str, Tool]) -> None:
+        self._ctx, self._chat, self._tools = ctx, chat, tools
+        self._numbers = itertools.count()
+
+    async def step(self) -> bool:
+        """One round trip and its tool calls. Returns whether there were any."""
+        ctx, number = self._ctx, next(self._numbers)
+        turn = str(number)
+        await _let_engine_stop_us()
+        ctx.emit(TurnStart(turn_id=turn))
+        await _let_engine_stop_us()
+        reply = await self._complete(attempts=_ATTEMPTS if number else 1)
+        if reply.reasoning:
+            ctx.emit(Reasoning(content=reply.reasoning))
+        if reply.text or not reply.calls:
+            ctx.emit(AssistantMessage(content=reply.text))
+        if reply.usage:
+            ctx.emit(reply.usage)
+        else:
+            ctx.describe(usage_partial=True)
+        if reply.cut and not reply.calls:
+            message = "the reply was cut off at the output limit; raise provider.maxOutputTokens"
+            ctx.emit(ErrorNotice(message=message, type="output_limit"))
+        for call in reply.calls:
+            await _let_engine_stop_us()
+            # Only the last call can be the one that was cut short.
+            output = await self._call(call, turn, cut=reply.cut and call is reply.calls[-1])
+            text = output.text or "(no output)"
+            self._chat.add_result(call, ToolOutput(text, output.is_error))
+        ctx.emit(TurnEnd(turn_id=turn))
+        return bool(reply.calls)
+
+    async def _complete(self, attempts: int) -> ModelReply:
+        """The engine would start the trial again, so with work done a brief wait is cheaper."""
+
+        def brief(error: BaseException) -> bool:
+            return isinstance(error, TransientError) and (error.retry_after or 0) <= _LONGEST_WAIT
+
+        def wait(state: tenacity.RetryCallState) -> float:
+            asked = getattr(state.outcome and state.outcome.exception(), "retry_after", None)
+            return float(state.attempt_number if asked is None else asked)
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(brief),
+            stop=tenacity.stop_after_attempt(attempts),
+            wait=wait,
+            reraise=True,
+        )
+        try:
+            return await retrying(self._chat.complete)
+        except TransientError:
+            raise
+        except TrialrunError as error:
+            raise AgentError(str(error)) from None
+
+    async def _call(self, call: ModelCall, turn: str, *, cut: bool) -> Output:
+        ctx, tool = self._ctx, self._tools.get(call.name)
+        name = (tool and tool.recorded_as) or call.name
+        runnable = tool is not None and isinstance(call.arguments, dict) and not cut
+        scripted = await ctx.simulate(name, call.arguments) if runnable else None
+        ctx.emit(
+            ToolCall(
+                tool_name=name,
+                tool_call_id=call.id,
+                arguments=call.arguments,
+                kind=tool.kind if tool else "other",
+                turn_id=turn,
+                simulated=True if scripted else None,
+            )
+        )
+        if scripted:
+            output = Output(scripted.output, scripted.is_error, scripted.structured_output)
+        elif tool is None:
+            output = Output(f"There is no such tool. Use one of: {', '.join(self._tools)}.", True)
+        elif cut:
+            output = Output("Not run: your reply hit the output limit. Send less at once.", True)
+        elif not runnable:
+            output = Output("Not run: the arguments must be a JSON object.", True)
+        else:
+            output = await tool.run(call.arguments)
+        result: object = output.text
+        if output.structured is not None:
+            result = {"content": output.text, "structuredContent": output.structured}
+            output = output._replace(text=output.text or json.dumps(output.structured))
+        success = not output.is_error
+        ctx.emit(ToolResult(tool_name=name, tool_call_id=call.id, success=success, result=result))
+        return output
+
+
+async def _let_engine_stop_us() -> None:
+    """It cancels on a limit or `stop_when`, and a cancel lands only where we wait."""
+    await asyncio.sleep(0)
