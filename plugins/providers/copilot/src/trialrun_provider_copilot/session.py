@@ -6,7 +6,7 @@ from typing import Any
 
 from copilot.tools import Tool, ToolInvocation, ToolResult
 
-from trialrun_core import GraderError
+from trialrun_core import GraderError, TokenUsage
 from trialrun_core.judge import ProviderContext
 from trialrun_executor_copilot_sdk.client import Conversation, blamed, open_client, provider_config
 from trialrun_executor_copilot_sdk.events import token_usage
@@ -74,7 +74,9 @@ async def ask(ctx: ProviderContext) -> None:
             async for event in conversation.turn(client, session, prompt):
                 if event["type"] == "assistant.message":
                     text = event["data"]["content"]
-                elif event["type"] == "assistant.usage" and (usage := token_usage(event["data"])):
-                    ctx.record(usage)
+                elif event["type"] == "assistant.usage":
+                    # A call of unknown size counts under no model, so that it gets no price.
+                    unknown = TokenUsage(input_tokens=0, output_tokens=0)
+                    ctx.record(token_usage(event["data"]) or unknown)
             if not ctx.finished:
                 ctx.reply(text)
