@@ -20,8 +20,8 @@ from pathlib import Path
 import yaml
 
 from support.model_server import ModelServer
-
-__all__ = ["KEY", "PROFILES", "Bench", "Profile", "Run", "loopback_only", "open_bench", "skill_md"]
+from trialrun.plugins import new_plugins
+from trialrun_core.loader import kinds
 
 PROFILES = ("api", "copilot_sdk", "claude", "codex", "acp")
 KEY = "made-up-key-for-the-scripted-model"
@@ -33,6 +33,8 @@ class Profile:
 
     executor: str
     model = "scripted-model"
+    reasoning_model = "scripted-model"
+    """A model for which the agent sends a reasoning effort."""
     partial_usage = False
     """The agent reports only some of its usage: see `reported`."""
     reports_failed_shell = True
@@ -72,6 +74,10 @@ class Profile:
     def reported(self, turns):
         """The `Tokens` that the agent accounts for, given a list of those served in each turn."""
         return [tokens for turn in turns for tokens in turn]
+
+
+def executor_named(name):
+    return new_plugins().get(kinds.EXECUTOR, name)
 
 
 def skill_md(name, description, body):
@@ -135,6 +141,9 @@ class Bench:
     @property
     def project(self):
         return self.root / "project"
+
+    def supports(self, *features):
+        return set(features) <= executor_named(self.profile.executor).supports
 
     def write(self, name, content, *, under=None):
         path = (under or self.project) / name

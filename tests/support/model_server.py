@@ -93,7 +93,10 @@ class Request:
     @property
     def tools(self):
         """The names of the tools on offer."""
-        offered = [t for tool in self.body.get("tools") or () for t in tool.get("tools", [tool])]
+        # Codex sends some models their tools as an input item.
+        items = [self.body, *(item for item in self.body.get("input", ()) if type(item) is dict)]
+        groups = [tool for item in items for tool in item.get("tools") or ()]
+        offered = [tool for group in groups for tool in group.get("tools", [group])]
         return [tool.get("function", tool).get("name") or tool["type"] for tool in offered]
 
     @property
@@ -107,7 +110,7 @@ class Request:
             if "role" not in item:
                 role = "tool" if item.get("type", "").endswith("output") else "assistant"
                 pairs.append((role, _text(item.get("output"))))
-            elif item["role"] == "user" and isinstance(item["content"], list):
+            elif item["role"] == "user" and isinstance(item.get("content"), list):
                 for block in item["content"]:
                     pairs.append(
                         ("tool" if block["type"] == "tool_result" else "user", _text(block))
