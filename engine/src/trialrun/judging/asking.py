@@ -1,7 +1,5 @@
 """From a request to a valid answer, or a `GraderError`."""
 
-from collections.abc import Sequence
-
 from trialrun.judging.host import JudgeHost
 from trialrun.judging.settings import (
     DEFAULT_MODEL,
@@ -11,7 +9,7 @@ from trialrun.judging.settings import (
     find_provider,
 )
 from trialrun.text import storable
-from trialrun_core import GraderError, TokenUsage, TrialrunError, Usage
+from trialrun_core import GraderError, TrialrunError
 from trialrun_core.judge import ChatSetup, JudgeAnswer, JudgeRequest, Provider
 from trialrun_core.loader import describe_exception
 from trialrun_core.models import freeze
@@ -46,44 +44,25 @@ async def _ask(
     import asyncio
     from importlib import import_module
 
+    from trialrun.execute.metrics import UsageTally
     from trialrun.judging.brief import write_brief
     from trialrun.judging.retries import with_retries
     from trialrun.judging.session import Session
 
     brief = await asyncio.to_thread(write_brief, request, setup, host.redact)
     await asyncio.to_thread(import_module, "jsonschema")
-    usages: list[TokenUsage] = []
+    spent = UsageTally()
 
     async def attempt() -> JudgeAnswer:
-        session = Session(brief, host, usages)
+        session = Session(brief, host, spent)
         value = await session.run(provider)
         return JudgeAnswer(
             value=freeze(value),
             model=setup.wire_model,
-            usage=_total(usages),
+            usage=spent.usage(),
             reasoning_effort=setup.reasoning_effort,
             reminders=session.misses,
             evidence_usage=session.evidence_usage,
         )
 
     return await with_retries(attempt, host)
-
-
-def _total(usages: Sequence[TokenUsage]) -> Usage:
-    def summed(model: str | None = None) -> dict[str, int]:
-        calls = [usage for usage in usages if model in (None, usage.model)]
-        return {
-            "input_tokens": sum(call.input_tokens for call in calls),
-            "output_tokens": sum(call.output_tokens for call in calls),
-            "call_count": len(calls),
-        }
-
-    return Usage.model_validate(
-        {
-            **summed(),
-            "total_tokens": sum(call.input_tokens + call.output_tokens for call in usages),
-            "cache_read_tokens": sum(call.cache_read_tokens or 0 for call in usages),
-            "cache_write_tokens": sum(call.cache_write_tokens or 0 for call in usages),
-            "by_model": {call.model: summed(call.model) for call in usages},
-        }
-    )

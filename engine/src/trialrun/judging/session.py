@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.calling import call_plugin
+from trialrun.execute.metrics import UsageTally, priced
 from trialrun.judging.brief import Brief
 from trialrun.judging.host import JudgeHost
 from trialrun.judging.retries import with_retries
@@ -27,12 +28,12 @@ _CALLS_PAST_BUDGET = 10
 
 
 class Session:
-    def __init__(self, brief: Brief, host: JudgeHost, usages: list[TokenUsage]) -> None:
+    def __init__(self, brief: Brief, host: JudgeHost, spent: UsageTally) -> None:
         self.setup = brief.setup
         self.answer: Mapping[str, Any] | None = None
         self.misses = 0
         """Answers that were missing or invalid."""
-        self._brief, self._host, self._usages = brief, host, usages
+        self._brief, self._host, self._spent = brief, host, spent
         self._problem = ""
         self._failure: str | None = None
         self._last_text = ""
@@ -74,7 +75,7 @@ class Session:
         return self._host.launcher(argv, env=env, visible=visible)
 
     def record(self, usage: TokenUsage) -> None:
-        self._usages.append(usage)
+        self._spent.add(priced(usage))
         self._host.on_usage(usage)
         if self._watchdog and self._watchdog.when() and not self._watchdog.expired():
             self._watchdog.reschedule(asyncio.get_running_loop().time() + SILENCE)
@@ -107,6 +108,8 @@ class Session:
             chat.add_user(prompt)
             while not self.finished:
                 reply = await with_retries(complete, self._host)
+                if reply.usage is None:
+                    self._spent.partial = True
                 # A call of unknown size counts under no model, so that it gets no price.
                 self.record(reply.usage or TokenUsage(input_tokens=0, output_tokens=0))
                 self._cut = reply.cut

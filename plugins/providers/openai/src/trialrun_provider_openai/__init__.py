@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from importlib.util import find_spec
+from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from trialrun_core import Registry, Requirement, SetupError
@@ -41,9 +41,8 @@ class OpenAI:
         self.name = name
 
     def requirements(self) -> Sequence[Requirement]:
-        found = find_spec("openai") is not None
-        detail = "installed" if found else "pip install openai"
-        return [Requirement(what="the openai package", met=found, detail=detail)]
+        detail = f"{version('openai')}; a spec names the endpoint and its key in judge_provider"
+        return [Requirement(what="OpenAI SDK", met=True, detail=detail)]
 
     async def ask(self, ctx: ProviderContext) -> None:
         async with open_chat(ctx.setup) as chat:
