@@ -14,11 +14,10 @@ _DETAILS_SHOWN = 5
 class Finding:
     """A grader that failed, a limit that was reached, or an error."""
 
-    kind: str
-    """`grader`, `limit`, `error` or `score`."""
     title: str
     rows: tuple[Row, ...]
     location: Location | None
+    is_grader: bool = False
 
 
 def trial_name(item: TrialItem, *, scoped: bool = True) -> str:
@@ -67,20 +66,20 @@ def findings(item: TrialItem, result: TrialResult, limit: int) -> list[Finding]:
     graders = [one for one in (result.grade.details if result.grade else ()) if failed(one)]
     if result.status == "error" or (result.error and not any(one.errored for one in graders)):
         title = f"{result.blame or 'unattributed'} error"
-        found.append(Finding("error", title, (("why", clean(result.error or "")),), item.location))
-    if result.failure:
+        found.append(Finding(title, (("why", clean(result.error or "")),), item.location))
+    if result.failure and not any(one.evidence == result.failure for one in graders):
         rows = (("why", clean(result.failure)),)
-        found.append(Finding("limit", "limit reached", rows, item.location))
+        found.append(Finding("limit reached", rows, item.location))
     for one in graders:
         note = " (grader error)" if one.errored else " (required)" if one.required else ""
         said = tuple((label, clean(text)) for label, text in _grader_rows(one) if text is not None)
         title = one_line(grader_name(one)) + note
-        found.append(Finding("grader", title, said, one.location or item.location))
+        found.append(Finding(title, said, one.location or item.location, is_grader=True))
     if not found and result.grade and result.passed is False:
         # Every grader passed, but with scores that are too low; or the grading itself broke.
         title = score_text(result.grade.score, item.run.threshold)
         why = (("why", clean(result.grade.evidence)),)
-        found.append(Finding("score", title, why, item.location))
+        found.append(Finding(title, why, item.location))
     return found
 
 

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from trialrun_core import EvalSummary, TrialResult, TrialSummary
 from trialrun_reporting.text import errors_text, percent
 from trialrun_stats import pass_at_k, pass_hat_k, wilson_interval
 
-Outcome = Literal["passed", "failed", "error", "skipped", "ungraded"]
+Outcome = Literal["passed", "failed", "error", "ungraded", "skipped"]
 
 
 def outcome(trial: TrialResult | TrialSummary) -> Outcome:
@@ -87,12 +87,15 @@ class Tally:
 
     def __str__(self) -> str:
         """`8 passed, 1 failed, 1 timeout error`."""
-        kinds: tuple[Outcome, ...] = ("passed", "failed", "error", "ungraded", "skipped")
-        return ", ".join(
-            errors_text(self.errors) if kind == "error" else f"{self.counts[kind]:,} {kind}"
-            for kind in kinds
+        return ", ".join(self.in_words().values())
+
+    def in_words(self) -> dict[Outcome, str]:
+        errors = dict(self.errors)  # A copy, since the live display reads from another thread.
+        return {
+            kind: errors_text(errors) if kind == "error" else f"{self.counts[kind]:,} {kind}"
+            for kind in get_args(Outcome)
             if self.counts[kind]
-        )
+        }
 
 
 def choose_k(tallies: Iterable[Tally], wanted: int) -> int:

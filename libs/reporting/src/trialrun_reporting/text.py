@@ -65,19 +65,24 @@ def score_text(score: float, threshold: float | None) -> str:
     return f"score {score:.{digits}f}, threshold {threshold:.{digits}f}"
 
 
+def blames_text(errors: Mapping[str, int]) -> str:
+    """`2 timeout, 1 setup`."""
+    counts = sorted(errors.items(), key=lambda pair: (-pair[1], pair[0]))
+    return ", ".join(f"{count:,} {blame}" for blame, count in counts)
+
+
 def errors_text(errors: Mapping[str, int]) -> str:
     """`2 timeout errors`, or `3 errors (2 timeout, 1 setup)`."""
-    counts = sorted(((blame, n) for blame, n in errors.items() if n), key=lambda c: (-c[1], c[0]))
-    if len(counts) > 1:
-        parts = ", ".join(f"{count:,} {blame}" for blame, count in counts)
-        return f"{sum(errors.values()):,} errors ({parts})"
-    return plural(counts[0][1], f"{counts[0][0]} error") if counts else ""
+    total = sum(errors.values())
+    if len(errors) > 1:
+        return f"{total:,} errors ({blames_text(errors)})"
+    return f"{blames_text(errors)} error{'s' * (total > 1)}" if total else ""
 
 
 def dollars(amount: float) -> str:
     if 0 < amount < 0.0001:
         return "<$0.0001"
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
 def spend_text(spend: Spend) -> str:

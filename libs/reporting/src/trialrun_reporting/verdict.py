@@ -6,6 +6,8 @@ from trialrun_core import EvalSummary, RunStatus, RunSummary
 from trialrun_reporting.tally import Tally
 from trialrun_reporting.text import errors_text, one_line, plural, scope_name, score_text
 
+_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -14,12 +16,11 @@ class Verdict:
 
 
 def _success(tally: Tally) -> str:
-    if not tally.judged:
-        ungraded = tally.counts["ungraded"]
-        return (
-            f"{plural(ungraded, 'trial')} ran, but none was graded" if ungraded else "nothing ran"
-        )
-    return f"{tally.passed:,} of {plural(tally.judged, 'trial')} passed"
+    ungraded = tally.counts["ungraded"]
+    if tally.judged:
+        rest = f", {ungraded:,} not graded" if ungraded else ""
+        return f"{tally.passed:,} of {plural(tally.judged, 'trial')} passed{rest}"
+    return f"{plural(ungraded, 'trial')} ran, but none was graded" if ungraded else "nothing ran"
 
 
 def eval_verdict(summary: EvalSummary) -> Verdict:
@@ -37,15 +38,15 @@ def eval_verdict(summary: EvalSummary) -> Verdict:
     failed = tally.counts["failed"]
     if summary.trials_unrun:
         reasons.append(f"{plural(summary.trials_unrun, 'trial')} not run")
-    elif score is not None and threshold is not None and score < threshold:
+    elif not tally.judged and not tally.errors:
+        skipped = summary.stimuli_skipped and not summary.stimuli_run
+        reasons.append("every stimulus was skipped" if skipped else "nothing was scored")
+    elif score is not None and threshold is not None and score < threshold - _ROUNDING:
         reasons.insert(0, scored.replace(", threshold", " is below the threshold"))
     elif failed and scored and not tally.errors:
         reasons.append(f"a required grader or a limit failed ({scored})")
     elif failed and not scored:
         reasons.insert(0, f"{failed:,} of {plural(tally.judged, 'trial')} failed")
-    elif not tally.judged and not tally.errors:
-        skipped = summary.stimuli_skipped and not summary.stimuli_run
-        reasons.append("every stimulus was skipped" if skipped else "nothing was scored")
     return Verdict(False, "; ".join(filter(None, reasons)) or scored or str(tally))
 
 
@@ -67,5 +68,5 @@ def run_verdict(summary: RunSummary, status: RunStatus) -> Verdict:
     tally = Tally.of_evals(evals)
     if not summary.passed:
         return Verdict(False, one_line(summary.stop_reason or str(tally) or "nothing ran"))
-    met = ", which meets the threshold" if tally.counts["failed"] else ""
+    met = "; the score meets the threshold" if tally.counts["failed"] else ""
     return Verdict(True, _success(tally) + met)

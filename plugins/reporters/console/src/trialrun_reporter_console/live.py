@@ -67,7 +67,9 @@ class Terminal:
         bar = Text.assemble(("━" * filled, "cyan"), ("─" * (_BAR_WIDTH - filled), DIM), " ")
         facts = "".join(f" · {fact}" for fact in (progress.elapsed, progress.spend) if fact)
         lines.append(Text.assemble(bar, (progress.fraction, BOLD), (facts, DIM)))
-        counts = [Text(text, _COLOURS.get(kind, DIM)) for kind, text in progress.counts.items()]
+        counts = [
+            Text(text, _COLOURS.get(kind, DIM)) for kind, text in progress.tally.in_words().items()
+        ]
         lines.append(Text(", ").join(counts))
         for line in lines:
             line.truncate(self.width, overflow="ellipsis")

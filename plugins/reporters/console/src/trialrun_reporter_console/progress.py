@@ -4,7 +4,7 @@ from time import monotonic
 
 from trialrun_core import TrialResult
 from trialrun_reporting.tally import Outcome, Tally
-from trialrun_reporting.text import dollars, duration, errors_text, plural
+from trialrun_reporting.text import dollars, duration, plural
 
 
 class Progress:
@@ -16,7 +16,7 @@ class Progress:
         self.running: dict[str, tuple[str, str, float]] = {}
         """Name, phase and start, by trial id."""
         self._started = monotonic()
-        self._tally = Tally()
+        self.tally = Tally()
         self._tokens = 0
         self._cost: float | None = None
         self._unpriced = False
@@ -32,7 +32,7 @@ class Progress:
                     self._cost = (self._cost or 0) + usage.cost_usd
                 elif usage.total_tokens:
                     self._unpriced = True
-        return self._tally.add(result)
+        return self.tally.add(result)
 
     @property
     def elapsed(self) -> str:
@@ -41,15 +41,6 @@ class Progress:
     @property
     def fraction(self) -> str:
         return f"{self.done:,}/{max(self.total, self.done):,}"
-
-    @property
-    def counts(self) -> dict[Outcome, str]:
-        counts = dict(self._tally.counts)
-        words = {kind: f"{count:,} {kind}" for kind, count in counts.items()}
-        if "error" in words:
-            words["error"] = errors_text(dict(self._tally.errors))
-        order: tuple[Outcome, ...] = ("passed", "failed", "error", "ungraded", "skipped")
-        return {kind: words[kind] for kind in order if kind in words}
 
     @property
     def spend(self) -> str:

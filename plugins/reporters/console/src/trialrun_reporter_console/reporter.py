@@ -136,7 +136,7 @@ class ConsoleReporter:
         progress = self._progress
         tenth = progress.done % -(-progress.total // 10) == 0 and progress.done < progress.total
         if tenth or monotonic() - self._printed_at > _HEARTBEAT_SECONDS:
-            facts = (", ".join(progress.counts.values()), progress.elapsed, progress.spend)
+            facts = (str(progress.tally), progress.elapsed, progress.spend)
             self._print([[(f"[{progress.fraction}] {' · '.join(filter(None, facts))}", "")]])
 
     def _totals(self, summary: RunSummary, artifacts: Artifacts) -> Iterator[Line]:

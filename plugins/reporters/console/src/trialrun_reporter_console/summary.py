@@ -19,8 +19,8 @@ from trialrun_reporter_console.lines import (
 )
 from trialrun_reporting.tally import Tally, choose_k, k_rates
 from trialrun_reporting.text import (
+    blames_text,
     cut_middle,
-    errors_text,
     one_line,
     plural,
     printable,
@@ -34,14 +34,14 @@ _ALL_ROWS = 40
 _EVALS_SHOWN = 20
 _SKIPPED_SHOWN = 5
 _NAME_WIDTH = 16
-"""Names get at least this much before the notes move to a line of their own."""
+"""Names get at least this much before the errors move to a line of their own."""
 
 
 class _Row(NamedTuple):
     mark: Span
     name: Span
     cells: Sequence[str]
-    notes: Span
+    errors: str
 
 
 def _stimulus_row(name: str, tally: Tally, k: int) -> _Row:
@@ -49,12 +49,11 @@ def _stimulus_row(name: str, tally: Tally, k: int) -> _Row:
         mark = ("!", WARN) if tally.errors else ("~", WARN) if tally.flaky else ("✗", BAD)
     else:
         mark = ("✓", GOOD) if tally.judged else ("·", DIM)
-    notes = [errors_text(tally.errors), f"flaky {tally.flakiness}" if tally.flaky else ""]
-    said = (", ".join(filter(None, notes)), WARN) if tally.judged or tally.errors else None
     # Of a single trial, a rate and an interval say nothing that the fraction does not.
     rates = [tally.rate, tally.interval] if tally.counts.total() > 1 else ["", ""]
-    cells = [tally.fraction or "–", *rates, *k_rates([tally], k)]
-    return _Row(mark, (one_line(name), ""), cells, said or ("not graded", DIM))
+    fraction = tally.fraction or ("–" if tally.errors else "ungraded")
+    cells = [fraction, *rates, *k_rates([tally], k), tally.flakiness]
+    return _Row(mark, (one_line(name), ""), cells, blames_text(tally.errors))
 
 
 def _lay_out(table: list[_Row], width: int) -> Iterator[Line]:
@@ -65,19 +64,21 @@ def _lay_out(table: list[_Row], width: int) -> Iterator[Line]:
         if any(column[1:])
     }
     room = width - 4 - sum(size + 2 for size in sizes.values())
-    notes_width = max(len(row.notes[0]) + 2 if row.notes[0] else 0 for row in table)
+    errors_width = min(max(len(row.errors) + 2 if row.errors else 0 for row in table), 13)
     longest = max(width_of(row.name[0]) for row in table)
-    name_width = min(longest, max(room - min(notes_width, 18), _NAME_WIDTH))
+    name_width = min(longest, max(room - errors_width, _NAME_WIDTH))
     for row in table:
         name, style = row.name
         cells = "".join(f"  {row.cells[index]:>{size}}" for index, size in sizes.items())
         line = [("  ", ""), row.mark, (f" {fit(name, name_width)}{cells}", style)]
-        notes, notes_style = row.notes
-        if notes and name_width + 2 + len(notes) > room:
+        if not row.errors:
             yield line
-            yield [(f"      {notes}", notes_style)]
+        elif name_width + 2 + len(row.errors) <= room:
+            yield [*line, (f"  {row.errors}", DIM if row is table[0] else WARN)]
         else:
-            yield [*line, (f"  {notes}", notes_style)] if notes else line
+            yield line
+            if row is not table[0]:
+                yield [(f"      errors: {row.errors}", WARN)]
 
 
 def _table(summary: EvalSummary, k: int, limit: int | None, width: int) -> Iterator[Line]:
@@ -92,17 +93,13 @@ def _table(summary: EvalSummary, k: int, limit: int | None, width: int) -> Itera
         troubled = [pair for pair in stimuli if pair[1].troubled]
         shown = sorted(troubled, key=lambda pair: -pair[1].troubled)[:limit]
 
-    blank = (" ", "")
-    header = ["passed", "rate", "95% CI", f"pass@{k}", f"pass^{k}"]
-    table = [_Row(blank, ("stimulus", DIM), header, ("", ""))]
+    blank, total = (" ", ""), Tally.of_evals([summary])
+    header = ["passed", "rate", "95% CI", f"pass@{k}", f"pass^{k}", "flaky"]
+    table = [_Row(blank, ("stimulus", DIM), header, "errors" if total.errors else "")]
     table += [_stimulus_row(name, tally, k) for name, tally in shown]
     if len(stimuli) > 1:
-        total = Tally.of_evals([summary])
-        flaky = sum(tally.flaky for tally in tallies)
-        said = [errors_text(total.errors), f"{flaky:,} flaky" if flaky else ""]
-        notes = ", ".join(filter(None, said))
-        cells = [total.fraction or "–", total.rate, total.interval, *k_rates(tallies, k)]
-        table.append(_Row(blank, (f"all {len(stimuli):,}", BOLD), cells, (notes, WARN)))
+        cells = [total.fraction or "–", total.rate, total.interval, *k_rates(tallies, k), ""]
+        table.append(_Row(blank, (f"all {len(stimuli):,}", BOLD), cells, blames_text(total.errors)))
     yield from _lay_out(table, width)
     if rest := sum(bool(t.troubled) for t in tallies) - sum(bool(t.troubled) for _, t in shown):
         more = plural(rest, "more stimulus", "more stimuli")
@@ -120,7 +117,7 @@ def _eval(summary: EvalSummary, k: int, limit: int | None, width: int) -> Iterat
     for one in shown:
         text = one_line(f"{one.stimulus_name} skipped: {one.reason}", 500)
         for index, part in enumerate(wrap(text, width - 6)):
-            yield [(f"    {'│' if index else '–'} {part}"[2 * (not index) :], DIM)]
+            yield [(f"    │ {part}" if index else f"  – {part}", DIM)]
     if len(skipped) > len(shown):
         yield [(f"  – and {len(skipped) - len(shown):,} more skipped", DIM)]
     verdict = eval_verdict(summary)

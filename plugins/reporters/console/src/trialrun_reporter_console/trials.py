@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from trialrun_core import RunContext, TrialEvent
+from trialrun_core import Location, RunContext, TrialEvent
 from trialrun_reporter_console.lines import BAD, BOLD, DIM, GOOD, WARN, Line, row, rows
 from trialrun_reporting.findings import findings, fingerprint, trial_name
 from trialrun_reporting.tally import Outcome
@@ -56,7 +56,8 @@ class TrialLog:
         word, colour = _WORDS[kind]
         facts = [] if kind == "skipped" else [duration(result.duration_ms)]
         if result.grade and kind != "error" and item.run.threshold is not None:
-            facts.append(score_text(result.grade.score, None))
+            needed = item.run.threshold if kind == "failed" and not note else None
+            facts.append(score_text(result.grade.score, needed))
         if result.attempt > 1:
             facts.append(f"attempt {result.attempt}")
         if note:
@@ -71,7 +72,7 @@ class TrialLog:
         shown = found if verbose else found[:_FINDINGS_PER_TRIAL]
         for one in shown:
             where = f"  {place(one.location)}" if one.location else ""
-            yield row(one.kind, (one.title, BOLD), (where, "cyan"))
+            yield row("grader" if one.is_grader else "cause", (one.title, BOLD), (where, "cyan"))
             for label, text in one.rows:
                 yield from rows(label, text, width, None if verbose else _LINES_PER_TEXT)
         if len(found) > len(shown):
@@ -82,7 +83,8 @@ class TrialLog:
     def _evidence(self, event: TrialEvent) -> Iterator[tuple[str, str]]:
         result, run_dir = event.result, self._ctx.run_dir
         if result.trajectory:
-            yield "trajectory", short_path(run_dir / "results.jsonl")
+            record = event.record_location or Location(file=str(run_dir / "results.jsonl"))
+            yield "trajectory", place(record)
             if result.trajectory.diff_path:
                 patch = Path(run_dir, result.trajectory.diff_path)
                 with suppress(OSError):

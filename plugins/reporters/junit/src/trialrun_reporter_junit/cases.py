@@ -88,7 +88,8 @@ def _grader_properties(grade: Grade, *, labels: bool) -> Pairs:
 
 
 def _failure(item: TrialItem, result: TrialResult) -> str:
-    reasons = [result.failure] if result.failure else []
+    said = [one.evidence for one in result.grade.details] if result.grade else []
+    reasons = [result.failure] if result.failure and result.failure not in said else []
     lines = list(reasons)
     if grade := result.grade:
         lines.append(f"Overall: FAIL (score: {number(grade.score)})")

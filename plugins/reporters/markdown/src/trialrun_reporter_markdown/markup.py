@@ -10,10 +10,12 @@ from trialrun_reporting.text import one_line
 _SPECIAL = re.compile(
     r"[\\`*\[\]<>|&~#@$]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]", re.I
 )
+_LIST_NUMBER = re.compile(r"^[0-9]+(?=[.)](?: |$))")
 
 
 def escape(text: str, limit: int = 200) -> str:
-    return _SPECIAL.sub(r"\\\g<0>", one_line(text, limit))
+    escaped = _SPECIAL.sub(r"\\\g<0>", one_line(text, limit))
+    return _LIST_NUMBER.sub(r"\g<0>\\", escaped)
 
 
 def fenced(text: str) -> str:
