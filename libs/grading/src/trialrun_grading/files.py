@@ -1,6 +1,5 @@
 """Reading what an agent left behind, without trusting it."""
 
-import asyncio
 import os
 import posixpath
 import stat
@@ -54,6 +53,8 @@ def _read(path: Path, limit: int) -> str | None:
 
 async def read_text(root: Path, relative: str) -> str:
     """A file as UTF-8, with its line ends and BOM kept. Raises `GraderError`."""
+    import asyncio  # Late, since `lint` loads graders and needs no event loop.
+
     path = inside(root, relative)
     try:
         # A thread costs more than reading a small file does.

@@ -34,6 +34,7 @@ async def _load(ctx: GraderContext, path: str) -> dict[str, Any]:
     if artifacts and (strict or os.path.lexists(Path(artifacts, path))):
         root, place = Path(artifacts), "the artifact folder"
     else:
+        await ctx.glob(path)  # This tells a re-grade that no other file matters.
         root, place = ctx.workspace, "the workspace"
     try:
         text = await read_text(root, path)

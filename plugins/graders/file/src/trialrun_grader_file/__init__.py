@@ -1,13 +1,11 @@
 """Graders of the files in the workspace."""
 
-import asyncio
-import heapq
-import posixpath
 from collections.abc import Sequence
 
 from pydantic import Field
 
 from trialrun_core import Grader, GraderContext, GraderError, GraderInfo, GraderResult, Registry
+from trialrun_grader_file.nearest import nearest_files
 from trialrun_grading.files import path_warnings, read_text
 from trialrun_grading.needle import Needle, Negatable
 from trialrun_grading.values import Filled, FilledPattern
@@ -38,29 +36,6 @@ class MatchesConfig(PathConfig):
         return Needle(self.pattern)
 
 
-async def _other_files(ctx: GraderContext, glob: str) -> str:
-    """What the workspace has in place of `glob`: the same name first, then the same suffix."""
-    try:
-        paths = [path for path in await ctx.glob("**/*") if not path.startswith(".git/")]
-    except GraderError:  # A hint is never worth an error.
-        return "no such file"
-    if not paths:
-        return "the workspace has no files"
-    folder = glob.removeprefix("./").rstrip("/") + "/"
-    if within := [path for path in paths if path.startswith(folder)]:
-        return f"{folder} is a folder, and only files match: {listing(within, 3)}"
-    name = posixpath.basename(glob).lower()
-    suffix = posixpath.splitext(name)[1]
-
-    def distance(path: str) -> tuple[bool, bool, int, int]:
-        base = path.rpartition("/")[2].lower()
-        shared = len(posixpath.commonprefix([path, folder]))
-        return base != name, not base.endswith(suffix), -shared, path.count("/")
-
-    nearest = listing(heapq.nsmallest(5, paths, key=distance))
-    return f"no such file; nearest of {count(len(paths), 'file')}: {nearest}"
-
-
 class Exists:
     """Looks for a regular file that matches the glob. Folders and links never match."""
 
@@ -81,7 +56,7 @@ class Exists:
         negate, paths = config.negated(self.name), await ctx.glob(config.path)
         wanted = f"{'no' if negate else 'a'} file matching {config.path}"
         if not paths:
-            found = "" if negate else await _other_files(ctx, config.path)
+            found = "" if negate else nearest_files(ctx.workspace, config.path)
             return verdict(negate, f"No file matches {config.path}.", wanted=wanted, found=found)
         evidence = f"{config.path} matches {count(len(paths), 'file')}: {listing(paths, 3)}."
         if list(paths) == [config.path]:
@@ -106,13 +81,15 @@ class Content:
         )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
+        import asyncio  # Late, since `lint` loads graders and needs no event loop.
+
         config: ContainsConfig | MatchesConfig = ctx.config
         needle, negate = config.needle, config.negated(self.name)
         wanted = needle.wanted(config.path, negate)
         paths = await ctx.glob(config.path)
         if not paths:
             evidence = f"No file matches {config.path}, so {needle} is not there."
-            found = "" if negate else await _other_files(ctx, config.path)
+            found = "" if negate else nearest_files(ctx.workspace, config.path)
             return verdict(negate, evidence, wanted=wanted, found=found)
 
         unreadable: list[str] = []

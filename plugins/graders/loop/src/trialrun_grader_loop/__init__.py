@@ -18,7 +18,7 @@ from trialrun_grading.wording import count, head, listing, verdict
 
 __all__ = ["register_graders"]
 
-_MATCH = "What makes calls the same: the name, also the arguments, or also the result."
+_MATCH = "What must be equal: the tool, tool and arguments, or tool and result."
 _SAME = {"name": "tool", "name-args": "call", "observation": "call result"}
 
 

@@ -1,7 +1,5 @@
 """The grader that hands the trial to a program in any language."""
 
-import asyncio
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -79,6 +77,9 @@ async def _input_document(ctx: GraderContext) -> dict[str, Any]:
 
 
 async def _run(ctx: GraderContext, command: str | list[str]) -> CommandResult:
+    import asyncio  # Late, since `lint` loads graders and runs nothing.
+    import tempfile
+
     artifacts, assets = ctx.trajectory.artifact_dir, ctx.assets_dir
     strict = artifacts and ctx.trajectory.artifact_dir_strict
     document = await _input_document(ctx)
@@ -101,12 +102,13 @@ def _parse_result(stdout: str) -> GraderResult:
     if missing := [key for key in _REQUIRED_KEYS if key not in document]:
         raise ValueError(f"it lacks {listing(missing)}")
     try:
-        # Other keys, such as `required`, are the spec's to set.
         keys = _REQUIRED_KEYS + _OPTIONAL_KEYS
-        return GraderResult.model_validate({key: document[key] for key in keys if key in document})
+        result = GraderResult.model_validate({k: document[k] for k in keys if k in document})
     except ValidationError as error:
         problem = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    # The spec names a grader, so that the name is the same whether or not the program answers.
+    return result.model_copy(update={"name": ""})
 
 
 class Program:
