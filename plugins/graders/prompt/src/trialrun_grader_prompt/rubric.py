@@ -40,13 +40,10 @@ class Rubric:
         """Reasoning comes before each score, since a model writes the fields in order."""
         text = {"type": "string"}
         score = _integer([criterion.scoring for criterion in self.criteria])
-        scores = {
-            "type": "array",
-            "items": _object(criterion=text, reasoning=text, score=score),
-            "maxItems": len(self.criteria),
-        }
-        if self.source != "default":
-            scores["minItems"] = len(self.criteria)
+        # With no rubric of the user's, a judge often scores the points of its instructions.
+        least, most = (0, 30) if self.source == "default" else [len(self.criteria)] * 2
+        item = _object(criterion=text, reasoning=text, score=score)
+        scores = {"type": "array", "items": item, "minItems": least, "maxItems": most}
         return _object(
             rubric_scores=scores, overall_reasoning=text, overall_score=_integer([overall])
         )
