@@ -4,18 +4,23 @@ import base64
 import json
 import struct
 import zlib
+from pathlib import Path
+from typing import get_args
 
 import psutil
 import pytest
 
-from support.agents import KEY, PROFILES, skill_md
+from support.agents import KEY, PROFILES, executor_named, skill_md
 from support.mcp_server import McpHttpServer, stdio_server
 from support.model_server import Fail, Hang, Reply, Tokens
-
-pytestmark = [pytest.mark.real, pytest.mark.parametrize("bench", PROFILES, indirect=True)]
+from trialrun_core import Feature
 
 MARKER = "planted-in-home-7f3a"
 SKILL_BODY = "Always greet with the word zephyr."
+
+
+def every_agent(test):
+    return pytest.mark.real(pytest.mark.parametrize("bench", PROFILES, indirect=True)(test))
 
 
 def served(bench, cue):
@@ -49,6 +54,7 @@ def plant_marker(bench):
         bench.write(name, text, under=bench.home)
 
 
+@every_agent
 def test_a_whole_session(bench):
     agent = bench.profile
     plant_marker(bench)
@@ -158,6 +164,7 @@ def test_a_whole_session(bench):
     assert not [path for path in stored if KEY.encode() in path.read_bytes()]
 
 
+@every_agent
 def test_a_rate_limit_is_retried(bench):
     """The limit lasts for the whole first attempt, however often the agent itself retries."""
     attempts = bench.root / "attempts"
@@ -174,6 +181,7 @@ def test_a_rate_limit_is_retried(bench):
     assert run.trial["trajectory"]["output"] == "Got through."
 
 
+@every_agent
 def test_a_refused_request_is_final(bench):
     attempts = bench.root / "attempts"
     shell = bench.profile.shell(f"printf x >> {attempts}")
@@ -186,6 +194,7 @@ def test_a_refused_request_is_final(bench):
     assert "Traceback" not in run.printed
 
 
+@every_agent
 def test_a_timeout_keeps_the_evidence_and_ends_the_agent(bench):
     shell = bench.profile.shell("echo early > early.txt")
     bench.model.script("Stall", Reply(shell), Hang())
@@ -204,6 +213,7 @@ def test_a_timeout_keeps_the_evidence_and_ends_the_agent(bench):
     assert "Traceback" not in run.printed
 
 
+@every_agent
 def test_stop_when_a_skill_is_loaded(bench):
     bench.write("skills/greeting/SKILL.md", skill_md("greeting", "How to greet.", SKILL_BODY))
     bench.model.script(
@@ -224,6 +234,7 @@ def test_stop_when_a_skill_is_loaded(bench):
         assert run.trial["trajectory"]["metrics"]["tokenUsage"]["totalTokens"] == 110
 
 
+@every_agent
 def test_a_server_that_fails_to_start_is_a_setup_error(bench):
     bench.model.script("Use it", Reply("There is no such tool."))
     server = {"type": "stdio", "command": "sh", "args": ["-c", "echo no database >&2; exit 1"]}
@@ -247,6 +258,7 @@ def png():
     return b"\x89PNG\r\n\x1a\n" + header + rows + chunk(b"IEND", b"")
 
 
+@every_agent
 def test_attachments_and_an_http_server(bench):
     bench.write("notes.txt", "The password is swordfish.")
     bench.write("chart.png", png())
@@ -272,6 +284,7 @@ def test_attachments_and_an_http_server(bench):
     assert [call["arguments"] for call in web.calls] == [{"key": "size"}]
 
 
+@every_agent
 def test_reasoning_effort(bench):
     bench.model.script("Think", Reply("Thought."))
     defaults = {"reasoning_effort": "low", "model": bench.profile.reasoning_model}
@@ -283,6 +296,7 @@ def test_reasoning_effort(bench):
     assert 'effort": "low"' in bench.model.requests_for("Think")[0].text
 
 
+@every_agent
 def test_simulation(bench):
     agent = bench.profile
     bench.model.script(
@@ -328,3 +342,14 @@ def test_simulation(bench):
     if relayed:
         assert "made up" in seen[3]
         assert [call["arguments"] for call in web.calls] == [{"key": "real"}]
+
+
+def test_the_manual_lists_what_each_executor_supports():
+    page = (Path(__file__).parents[3] / "docs/agents.md").read_text()
+    table = page[page.index("| Feature |") :].partition("\n\n")[0].splitlines()
+    (_, *names), _, *rows = ([cell.strip(" `") for cell in row.split("|")[1:-1]] for row in table)
+    assert [row[0] for row in rows] == list(get_args(Feature))
+    assert set(names) == {name.replace("_", "-") for name in PROFILES} | {"command", "mock"}
+    for column, name in enumerate(names, 1):
+        listed = {row[0] for row in rows if row[column] == "yes"}
+        assert listed == set(executor_named(name).supports), name

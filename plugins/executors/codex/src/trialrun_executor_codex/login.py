@@ -64,7 +64,7 @@ def user_login() -> Login:
     config = {key: own[key] for key in _ENDPOINT_KEYS if key in own}
     name = config.get("model_provider", "openai")
     endpoint = config.get("model_providers", {}).get(name, {})
-    variables = (endpoint.get("env_key"), *endpoint.get("env_http_headers", {}).values())
+    variables = (endpoint.get("env_key", ""), *endpoint.get("env_http_headers", {}).values())
     env = {variable: os.environ[variable] for variable in variables if variable in os.environ}
     if name != "openai" and not endpoint.get("requires_openai_auth"):
         return Login(f'your Codex provider "{name}"', config, env)

@@ -72,7 +72,7 @@ class _Session:
                 self._take(method, params)
         finally:
             for thread in self._threads.values():
-                thread.end_turn()
+                thread.end_round()
 
     def _take(self, method: str, params: Document) -> None:
         thread_id = params.get("threadId", "")

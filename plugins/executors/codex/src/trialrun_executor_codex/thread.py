@@ -38,7 +38,7 @@ class Thread:
         self._skills = skills
         self._round_ids = round_ids
         self._round: str | None = None
-        self._replied = False
+        self._replied = self._owed_reply = False
         self._seen: set[str] = set()
         self._open: dict[str, ToolCall] = {}
         self._early_output: dict[str, str] = {}
@@ -60,6 +60,8 @@ class Thread:
                 self._request()
                 self._replied = True
                 self._usage(params.get("usage"))
+            case "thread/tokenUsage/updated" if self._owed_reply:  # The last before a request.
+                self._request()
             case "item/started" if params["item"]["type"] != "webSearch":  # It has no query yet.
                 self._call(tools.item_call(params["item"]))
             case "item/completed":
@@ -73,16 +75,18 @@ class Thread:
         for call_id, output in list(self._early_output.items()):
             self._result(call_id, True, output)
         self._awaited.clear()
-        self._end_round()
+        self._owed_reply = False
+        self.end_round()
 
     def _request(self) -> None:
         """Begin a round trip, unless the open one still waits for its reply."""
+        self._owed_reply = False
         if self._round is None or self._replied:
-            self._end_round()
+            self.end_round()
             self._round, self._replied = str(next(self._round_ids)), False
             self.emit(TurnStart(turn_id=self._round))
 
-    def _end_round(self) -> None:
+    def end_round(self) -> None:
         if self._round is not None:
             self.emit(TurnEnd(turn_id=self._round))
             self._round = None
@@ -121,8 +125,7 @@ class Thread:
                 self._result(call_id, tools.raw_success(call, output), output)
         if call_id in self._awaited:
             self._awaited.remove(call_id)
-            if not self._awaited:
-                self._request()
+            self._owed_reply = not self._awaited
 
     def _item(self, item: Document) -> None:
         if item["type"] == "agentMessage" and item["text"]:
