@@ -56,9 +56,7 @@ sequence: [{kind: read}, {kind: edit}, {kind: shell}]""",
     "max-repeat": "max: 3\nmax_cycle_period: 2",
     "loop-outcome": "max_acceptable_retries: 2",
     "run-command": "command: python3 tests/test_calc.py\nstdout_not_matches: (?i)warning",
-    "program": """\
-program: sh
-args: [-c, 'grep -q "All tests pass" "$EVALUATE_GRADER_INPUT"']""",
+    "program": "program: python3\nargs: [brevity.py]",
     "custom-metrics": """\
 assertions:
   - {metric: coverage, min: 0.8}

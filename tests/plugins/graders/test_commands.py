@@ -14,7 +14,7 @@ def run(tmp_path):
     (tmp_path / "pkg").mkdir()
     (tmp_path / "pkg/inner.txt").write_text("x")
     return lambda command, **config: grade(
-        "run-command", {"command": command, **config}, workspace=tmp_path
+        "run-command", config={"command": command, **config}, workspace=tmp_path
     )
 
 
@@ -22,7 +22,7 @@ def run(tmp_path):
 def python(tmp_path):
     def program(code, config=(), **trial):
         config = {"program": sys.executable, "args": ["-c", code], **dict(config)}
-        return grade("program", config, workspace=tmp_path, **trial)
+        return grade("program", config=config, workspace=tmp_path, **trial)
 
     return program
 
@@ -159,6 +159,6 @@ json.dump(given, open("seen.json", "w"))
 
 def test_program_with_a_shell(tmp_path):
     config = {"program": "true &&", "args": ["exit", "3"]}
-    assert grade("program", config, workspace=tmp_path).errored
-    result = grade("program", config | {"shell": True}, workspace=tmp_path)
+    assert grade("program", config=config, workspace=tmp_path).errored
+    result = grade("program", config=config | {"shell": True}, workspace=tmp_path)
     assert (result.errored, result.metadata["exit_code"]) == (False, 3)

@@ -9,7 +9,9 @@ METRICS = {"cover": 0.8, "tests": 12, "ok": True, "tag": "Release-2", "ratio": 2
 
 
 def check(workspace, *assertions, **config):
-    return grade("custom-metrics", {"assertions": list(assertions), **config}, workspace=workspace)
+    return grade(
+        "custom-metrics", config={"assertions": list(assertions), **config}, workspace=workspace
+    )
 
 
 @pytest.fixture

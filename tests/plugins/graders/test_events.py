@@ -21,13 +21,13 @@ def test_exact_names(config, passed):
     skills = event("skill_activation", name="deploy") + event("skill_activation", name="review")
     notices = event("system", eventType="deploy") + event("system", eventType="review")
     for grader, events in ("skill-invocation", skills), ("system-event", notices):
-        result = grade(grader, config, events=events)
+        result = grade(grader, config=config, events=events)
         assert (result.passed, result.label) == (passed, None)
 
 
 def test_a_missing_skill_shows_those_that_ran():
     events = event("skill_activation", name="review") * 2
-    result = grade("skill-invocation", {"required": ["deploy"]}, events=events)
+    result = grade("skill-invocation", config={"required": ["deploy"]}, events=events)
     assert result.evidence == "Required skills that were not activated: deploy."
     assert (result.wanted, result.found) == ("deploy activated", "activated: review ×2")
 
@@ -56,12 +56,12 @@ BUSY = turn(
     ],
 )
 def test_budget(grader, config, score):
-    result = grade(grader, config, events=BUSY)
+    result = grade(grader, config=config, events=BUSY)
     assert (result.passed, result.score, result.errored) == (score == 1, score, False)
 
 
 def test_a_budget_says_where_it_went():
-    result = grade("tool-call-count", {"max": 2}, events=BUSY)
+    result = grade("tool-call-count", config={"max": 2}, events=BUSY)
     assert (result.wanted, result.found) == ("at most 2 tool calls", "3 tool calls: bash ×2, edit")
 
 
@@ -69,7 +69,7 @@ def test_a_budget_says_where_it_went():
 def test_wall_time(limit, score):
     start, end = turn()
     start["timestamp"], end["timestamp"] = "2026-01-01T00:00:00.000Z", "2026-01-01T00:01:30.000Z"
-    assert grade("wall-time", {"max": limit}, events=[start, end]).score == score
+    assert grade("wall-time", config={"max": limit}, events=[start, end]).score == score
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_wall_time(limit, score):
     ],
 )
 def test_a_message_that_leads_into_a_call_is_no_step(events, steps):
-    assert grade("step-count", {"max": 0}, events=events).metadata["value"] == steps
+    assert grade("step-count", config={"max": 0}, events=events).metadata["value"] == steps
 
 
 def tools(names):
@@ -116,13 +116,13 @@ def tools(names):
     ],
 )
 def test_occurrences(events, config, occurrences):
-    result = grade("max-repeat", {"max": 2, **config}, events=events)
+    result = grade("max-repeat", config={"max": 2, **config}, events=events)
     assert (result.metadata["maxOccurrences"], result.passed) == (occurrences, occurrences <= 2)
 
 
 def test_a_repeat_shows_the_calls():
     events = bash("make", "E1") + bash("make", "E2") + bash("make", "E3")
-    result = grade("loop-outcome", {"max_acceptable_retries": 1}, events=events)
+    result = grade("loop-outcome", config={"max_acceptable_retries": 1}, events=events)
     assert result.found == '3 times in a row: bash {"command":"make"}'
 
 
@@ -133,5 +133,5 @@ def test_a_repeat_shows_the_calls():
 @pytest.mark.parametrize("should_loop", [False, True])
 def test_loop_outcome(retries, end_reason, looped, should_loop):
     config = {"max_acceptable_retries": retries, "should_loop": should_loop}
-    result = grade("loop-outcome", config, events=tools("aaa"), end_reason=end_reason)
+    result = grade("loop-outcome", config=config, events=tools("aaa"), end_reason=end_reason)
     assert result.passed is (looped == should_loop)

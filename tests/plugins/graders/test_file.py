@@ -46,7 +46,7 @@ def workspace(tmp_path):
     ],
 )
 def test_verdict(workspace, grader, config, passed):
-    result = grade(grader, config, workspace=workspace)
+    result = grade(grader, config=config, workspace=workspace)
     assert (result.passed, result.errored) == (passed, False)
 
 
@@ -59,13 +59,17 @@ def test_verdict(workspace, grader, config, passed):
     ],
 )
 def test_a_missing_file_names_the_nearest(workspace, path, found):
-    assert grade("file-exists", {"path": path}, workspace=workspace).found.startswith(found)
+    assert grade("file-exists", config={"path": path}, workspace=workspace).found.startswith(found)
 
 
 def test_content_failures_point_at_the_line(workspace):
-    hit = grade("file-not-matches", {"path": "**/*.py", "pattern": r"\d{4}"}, workspace=workspace)
+    hit = grade(
+        "file-not-matches", config={"path": "**/*.py", "pattern": r"\d{4}"}, workspace=workspace
+    )
     assert hit.found == "src/app.py:2: port = 8080"
-    miss = grade("file-contains", {"path": "src/*", "value": "# TODO: x"}, workspace=workspace)
+    miss = grade(
+        "file-contains", config={"path": "src/*", "value": "# TODO: x"}, workspace=workspace
+    )
     assert miss.found == "src/util.py: # TODO"
 
 
@@ -76,20 +80,27 @@ def test_links_and_fifos_are_not_read(workspace, tmp_path):
     (workspace / "linked").symlink_to(tmp_path / "outside")
     os.mkfifo(workspace / "pipe.txt")
     for path in "**/*", "answer.txt", "linked/answer.txt", "pipe.txt", "../outside/answer.txt":
-        result = grade("file-contains", {"path": path, "value": "gold"}, workspace=workspace)
+        result = grade("file-contains", config={"path": path, "value": "gold"}, workspace=workspace)
         assert (result.passed, result.errored) == (False, False)
-    assert "is a link" in grade("file-exists", {"path": "answer.txt"}, workspace=workspace).found
+    assert (
+        "is a link"
+        in grade("file-exists", config={"path": "answer.txt"}, workspace=workspace).found
+    )
 
 
 def test_a_huge_file_is_an_error_unless_another_file_settles_it(workspace):
     with open(workspace / "big.txt", "wb") as file:
         file.truncate(65 << 20)
-    result = grade("file-not-contains", {"path": "*.txt", "value": "secret"}, workspace=workspace)
+    result = grade(
+        "file-not-contains", config={"path": "*.txt", "value": "secret"}, workspace=workspace
+    )
     assert result.errored and "big.txt: it is over 64 MiB" in result.evidence
-    assert grade("file-contains", {"path": "*.txt", "value": "first"}, workspace=workspace).passed
+    assert grade(
+        "file-contains", config={"path": "*.txt", "value": "first"}, workspace=workspace
+    ).passed
 
 
 def test_a_large_file_is_read_to_its_end(workspace):
     (workspace / "log").write_text("line\n" * 200_000 + "the end")
-    result = grade("file-not-contains", {"path": "log", "value": "end"}, workspace=workspace)
+    result = grade("file-not-contains", config={"path": "log", "value": "end"}, workspace=workspace)
     assert result.found == "log:200001: the end"

@@ -21,6 +21,7 @@ EXAMPLES = {
     for block in re.findall(r"```yaml\n(- type:.*?)```", PAGE, re.DOTALL)
     for entry in yaml.safe_load(block)
 }
+[PROGRAM] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 JUDGES = "prompt", "panel"
 
 
@@ -31,7 +32,7 @@ def timed(events, seconds):
 
 
 def workspace(root, files):
-    for name, text in files.items():
+    for name, text in (files | {"brevity.py": PROGRAM}).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     return root
@@ -60,7 +61,7 @@ def good_trial(root):
 
 
 def bad_trial(root):
-    output = "Sorry, I give up and skip the test. FIXME"
+    output = "Sorry, I give up and skip the test. FIXME " * 6
     events = event("error", message="boom") + event("system", eventType="compaction")
     events += event("token_usage", inputTokens=60_000, outputTokens=1)
     for _ in range(6):
@@ -93,7 +94,10 @@ def test_an_example_tells_a_good_trial_from_a_bad_one(name, tmp_path):
         good["diff"] = ""
     if name == "exit-success":
         bad |= {"output": "", "events": []}
-    passed, failed = grade(name, EXAMPLES[name], **good), grade(name, EXAMPLES[name], **bad)
+    passed, failed = (
+        grade(name, config=EXAMPLES[name], **good),
+        grade(name, config=EXAMPLES[name], **bad),
+    )
     assert passed.passed and passed.evidence, passed
     assert not failed.passed and not failed.errored, failed
     assert failed.evidence and failed.wanted and failed.found
@@ -106,7 +110,6 @@ def test_a_judge_example_is_valid(name):
 
 
 def test_the_program_example(tmp_path):
-    [code] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    config = {"program": sys.executable, "args": ["-c", code]}
-    result = grade("program", config, output="word " * 100, workspace=tmp_path)
+    config = {"program": sys.executable, "args": ["-c", PROGRAM]}
+    result = grade("program", config=config, output="word " * 100, workspace=tmp_path)
     assert (result.passed, result.score, result.evidence) == (False, 0.5, "100 words")

@@ -30,7 +30,7 @@ DIFF = (
     ],
 )
 def test_output(grader, config, passed):
-    result = grade(grader, config, output=OUTPUT)
+    result = grade(grader, config=config, output=OUTPUT)
     assert (result.passed, result.score) == (passed, float(passed))
     assert result.label == ("correct" if passed else "incorrect")
 
@@ -41,20 +41,22 @@ def test_a_miss_shows_the_nearest_text_of_a_long_output():
         ("output-contains", {"substring": "deployed to westus"}),
         ("output-matches", {"pattern": r"Deployed to \w+"}),
     ]:
-        result = grade(grader, config, output=output)
+        result = grade(grader, config=config, output=output)
         assert result.found.startswith("It was deployed to eastus.")
         assert len(result.found) < 300
 
 
 def test_an_unwanted_hit_is_shown_in_its_line():
-    result = grade("output-not-matches", {"pattern": "sorry"}, output="é\n" * 999 + "I am sorry.")
+    result = grade(
+        "output-not-matches", config={"pattern": "sorry"}, output="é\n" * 999 + "I am sorry."
+    )
     assert result.evidence == "The output matches /sorry/."
     assert (result.wanted, result.found) == ("no match for /sorry/ in the output", "I am sorry.")
 
 
 def test_empty_output_passes_only_the_negative_forms():
-    assert grade("output-not-contains", {"substring": "a"}).passed
-    assert grade("output-contains", {"substring": "a"}).found == "(empty)"
+    assert grade("output-not-contains", config={"substring": "a"}).passed
+    assert grade("output-contains", config={"substring": "a"}).found == "(empty)"
 
 
 CHAT = (
@@ -80,16 +82,16 @@ CHAT = (
     ],
 )
 def test_transcript(grader, config, passed):
-    assert grade(grader, config, events=CHAT).passed is passed
+    assert grade(grader, config=config, events=CHAT).passed is passed
 
 
 def test_transcript_names_the_closest_message():
-    result = grade("transcript-contains", {"substring": "let me see"}, events=CHAT)
+    result = grade("transcript-contains", config={"substring": "let me see"}, events=CHAT)
     assert result.found == "message 1: Let me look."
 
 
 def test_a_negative_transcript_check_needs_a_message():
-    result = grade("transcript-not-contains", {"substring": "x"}, events=bash("ls"))
+    result = grade("transcript-not-contains", config={"substring": "x"}, events=bash("ls"))
     assert (result.passed, result.errored, result.found) == (False, False, "no assistant messages")
 
 
@@ -107,22 +109,22 @@ def test_a_negative_transcript_check_needs_a_message():
     ],
 )
 def test_diff(grader, config, passed):
-    assert grade(grader, config, diff=DIFF).passed is passed
+    assert grade(grader, config=config, diff=DIFF).passed is passed
 
 
 def test_diff_failures_name_the_files():
     assert grade("diff-empty", diff=DIFF).found == "2 files changed: a.py, b.py"
     assert grade("diff-empty", diff=" \n").passed
-    assert grade("diff-contains", {"value": "x"}, diff="").found == "nothing changed"
-    result = grade("diff-not-contains", {"value": "TODO"}, diff=DIFF)
+    assert grade("diff-contains", config={"value": "x"}, diff="").found == "nothing changed"
+    result = grade("diff-not-contains", config={"value": "TODO"}, diff=DIFF)
     assert result.found == "b.py: +print(1)  # TODO"
 
 
 def test_a_regex_on_a_huge_diff_is_an_error_and_a_value_is_not():
     diff = "+é\n" * (3 << 20)
-    result = grade("diff-not-contains", {"pattern": "x"}, diff=diff)
+    result = grade("diff-not-contains", config={"pattern": "x"}, diff=diff)
     assert result.errored and "10 MiB" in result.evidence
-    assert grade("diff-not-contains", {"value": "x"}, diff=diff).passed
+    assert grade("diff-not-contains", config={"value": "x"}, diff=diff).passed
 
 
 @pytest.mark.parametrize(
@@ -170,7 +172,7 @@ ECHO = (
 )
 def test_tool_output_must_be_repeated_later(tool, pattern, passed):
     config = {"tools": [tool], "pattern": pattern}
-    result = grade("assistant-contains-tool-output", config, events=ECHO)
+    result = grade("assistant-contains-tool-output", config=config, events=ECHO)
     assert (result.passed, result.errored) == (passed, False)
 
 
@@ -178,4 +180,4 @@ def test_a_nameless_result_belongs_to_its_call():
     events = event("tool_call", toolName="bash", toolCallId="1")
     events += event("tool_result", toolCallId="1", result="id=42") + say("It is 42.")
     config = {"tools": ["bash"], "pattern": r"id=(\d+)"}
-    assert grade("assistant-contains-tool-output", config, events=events).passed
+    assert grade("assistant-contains-tool-output", config=config, events=events).passed

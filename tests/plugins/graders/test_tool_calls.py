@@ -16,7 +16,7 @@ WORK = (
 
 
 def check(events, **config):
-    return grade("tool-calls", config, events=events)
+    return grade("tool-calls", config=config, events=events)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_one_config_of_kinds_grades_every_agent(work, tmp_path):
         ],
         "disallowed": [{"kind": "edit", "path": r"a\.py"}, {"kind": "fetch"}],
     }
-    result = grade("tool-calls", config, events=work(tmp_path), workspace=tmp_path)
+    result = grade("tool-calls", config=config, events=work(tmp_path), workspace=tmp_path)
     assert result.passed, result.evidence
 
 
