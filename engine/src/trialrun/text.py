@@ -1,6 +1,7 @@
 """Making any text safe to store, and short enough to show."""
 
 import json
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -53,3 +54,8 @@ def cut_middle(text: str, limit: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def printable(text: str) -> str:
+    """Without the control codes that a terminal would act on."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", storable(text))

@@ -64,6 +64,11 @@ class Plugins:
                 self.given.append(loaded)
         return found
 
+    def add(self, kind: Kind, item: Any) -> None:
+        """Use an item that is already made, in place of any other of its name."""
+        check_item(kind, item)
+        self._named[kind, item.name] = item, Loaded(kind, item.name, (item,), type(item).__module__)
+
     def get(self, kind: Kind, name: str) -> Any:
         """The item of that name. An installed one is imported now."""
         if (kind, name) not in self._named:

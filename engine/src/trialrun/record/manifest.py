@@ -11,6 +11,8 @@ RESULTS = "results.jsonl"
 SUPERSEDED = "superseded.jsonl"
 FACTS = "facts.json"
 PATCH = "workspace.patch"
+EXECUTOR_ARTIFACTS = "executor-artifacts"
+SOURCES = "sources"
 CHECKPOINT = "trajectory.json"
 
 
@@ -34,6 +36,8 @@ class Invocation(Model):
     cwd: str = ""
     options: JsonMap = EMPTY
     """What `resume` plans the run from again."""
+    secrets: Map[str] = EMPTY
+    """A check of each value that was redacted from the options."""
 
 
 class Manifest(Model):

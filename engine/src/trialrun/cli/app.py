@@ -1,0 +1,122 @@
+"""The root command, which finds the others by name."""
+
+import contextlib
+import importlib
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from trialrun.version import VERSION
+
+# Each is a module of this package, with a function `command` or a Typer `app`.
+BUILT_IN = {
+    "init": "Write a starter eval.",
+    "eval": "Run evals, and give a verdict.",
+    "resume": "Finish a run that was interrupted, or redo its errors.",
+    "lint": "Check specs and skills without running them.",
+    "grade": "Grade saved trajectories again, without the agent.",
+    "oracle": "Check that graders pass the golden answer, and fail without it.",
+    "experiment": "Run variants of evals side by side, and merge shards.",
+    "show": "Show a run's report in the terminal.",
+    "view": "Open a run's report in a browser, or export it as a site.",
+    "simulate": "Make scripted tool results from recorded runs.",
+    "export": "Convert evals to another tool's format.",
+    "schema": "Print the JSON Schema of specs, for editors.",
+    "doctor": "Say which agents and judges are ready.",
+    "plugins": "List the installed plugins, or start a new one.",
+}
+
+
+def as_command(name: str, source: Any) -> Any:
+    """From a function with Typer annotations, or a Typer app."""
+    app = source
+    if not isinstance(source, typer.Typer):
+        app = typer.Typer(add_completion=False)
+        app.command(name)(source)
+    app.rich_markup_mode = None  # Rich would take longer to import than the rest of `--help`.
+    app._add_completion = False
+    command = typer.main.get_command(app)
+    command.name = name
+    return command
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(self._summaries())
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(self._summaries().items()))
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name in BUILT_IN:
+            module = importlib.import_module(f"trialrun.cli.{cmd_name}")
+            return as_command(cmd_name, getattr(module, "app", None) or module.command)
+        from trialrun.plugins import first_party_names, new_plugins
+        from trialrun_core.loader import kinds
+
+        plugins = new_plugins()
+        if cmd_name in plugins.names(kinds.COMMAND) + first_party_names(kinds.COMMAND):
+            return as_command(cmd_name, plugins.get(kinds.COMMAND, cmd_name).build())
+        # Typer suggests a near miss from among these.
+        self.commands = {name: TyperCommand(name) for name in self._summaries()}
+        return None
+
+    def _summaries(self) -> dict[str, str]:
+        from importlib.metadata import entry_points
+
+        summaries = dict(BUILT_IN)
+        for point in sorted(entry_points(group="trialrun.commands"), key=lambda one: one.name):
+            summaries.setdefault(
+                point.name, f"{point.dist.metadata['Summary']}." if point.dist else ""
+            )
+        return summaries
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(VERSION)
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", "-V", is_eager=True, callback=_print_version, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Evaluate AI agents by what they did.
+
+    \b
+    Example:
+      trialrun init && trialrun eval -e evals/hello
+    """
+
+
+def run() -> None:
+    for stream in (sys.stdout, sys.stderr):  # A terminal may not have all of an agent's letters.
+        with contextlib.suppress(AttributeError):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="trialrun")
+    except Exception as error:
+        from trialrun.cli.errors import explain
+
+        if not explain(error) or os.environ.get("TRIALRUN_DEBUG"):
+            raise
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Running an agent: its events, limits and metrics."""

@@ -1,0 +1,1 @@
+"""Running a trial's graders."""

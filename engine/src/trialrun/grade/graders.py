@@ -1,0 +1,131 @@
+"""Running the graders of one trial, in order."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic_core import PydanticSerializationError
+
+from trialrun.calling import call_plugin, cancel_and_wait
+from trialrun.grade.context import GradingContext
+from trialrun.grade.evidence import Evidences, identity, narrow
+from trialrun.plugins import Configured
+from trialrun.text import shorten, storable
+from trialrun.trial.state import TrialState
+from trialrun_core import Evidence, GraderResult, GraderSpec, PhaseDetail, TrialrunError
+from trialrun_core.loader import describe_exception
+
+_NAME_LENGTH = 60
+_ASSUMED_READS: frozenset[Evidence] = frozenset({"output", "events"})
+# A grader with no limit of its own must not hang a run for ever.
+_DEFAULT_SECONDS = 3600.0
+
+
+class Grading:
+    def __init__(self, trial: TrialState, evidence: Evidences) -> None:
+        self._trial, self._evidence = trial, evidence
+        self._scope = trial.scope(
+            "grading", lambda: evidence.workspace or trial.folder.scratch("empty")
+        )
+        limit = trial.work.item.run.grading_timeout_ms
+        self._seconds = limit / 1000 if limit else _DEFAULT_SECONDS
+        self._deadline = time.monotonic() + self._seconds
+        self.needs_agent = False
+
+    async def run(self, graders: Sequence[Configured]) -> list[GraderResult]:
+        work, results = self._trial.work, []
+        entries = work.item.stimulus.graders
+        for index, (entry, grader) in enumerate(zip(entries, graders, strict=True)):
+            name = entry.name or shorten(grader.info.default_name or entry.type, _NAME_LENGTH)
+            detail = PhaseDetail(grader_index=index, grader_name=name, grader_total=len(entries))
+            self._trial.watcher.phase("running-graders", detail)
+            result = await self._grade(entry, grader)
+            stamp: dict[str, Any] = {
+                "name": entry.name or result.name or name,
+                "grader_type": entry.type,
+                "configured_name": entry.name,
+                "required": entry.required or None,
+                "location": work.grader_locations[index] if work.grader_locations else None,
+            }
+            if result.errored:
+                stamp |= {"status": "error", "passed": False}
+            results.append(result.model_copy(update=stamp))
+        return results
+
+    async def _grade(self, entry: GraderSpec, grader: Configured) -> GraderResult:
+        evidence, info = self._evidence, grader.info
+        reads = _ASSUMED_READS if info.reads is None else info.reads
+        trajectory = evidence.trajectory
+        if entry.turn is not None or entry.scope is not None:
+            trajectory = narrow(trajectory, entry)
+            reads |= {"events"} if reads - {"diff"} else set()
+            if not trajectory.events and not info.asserts_absence and reads != {"diff"}:
+                where = "its scope" if entry.turn is None else f"turn {entry.turn}"
+                return _error(f"there are no events in {where}, so there is nothing to grade")
+
+        # A judge is shown redacted evidence in any case.
+        unrestored = frozenset() if "judge" in reads else evidence.unrestored
+        ctx = GradingContext(
+            self._trial, grader.config, self._scope, evidence, trajectory, entry.turn
+        )
+        result = None if reads & unrestored else await self._call(grader.item.grade, ctx)
+        reads |= ctx.read
+        if result is None or reads & unrestored:
+            what = " and ".join(sorted(reads & unrestored))
+            return self._stored(entry, f"secrets in the {what} were redacted, and are not set here")
+        if ctx.altered and (result.passed or result.errored):
+            return self._stored(entry, ctx.altered)
+        if result.passed and (cut := reads & evidence.cut) and not info.proves_presence:
+            what = " and ".join(sorted(cut))
+            return _error(f"part of the {what} was cut for its size, so a pass cannot be trusted")
+        return result
+
+    async def _call(self, method: Any, ctx: GradingContext) -> GraderResult:
+        remaining = self._deadline - time.monotonic()
+        if remaining <= 0:
+            return self._timed_out()
+        task = asyncio.create_task(call_plugin(method, ctx))
+        try:
+            done, _ = await asyncio.wait([task], timeout=remaining)
+        finally:
+            if not task.done():
+                self._trial.abandoned = True
+                await cancel_and_wait(task)
+        if not done:
+            self._deadline = 0
+            return self._timed_out()
+        error = asyncio.CancelledError() if task.cancelled() else task.exception()
+        if error:
+            return _error(
+                str(error) if isinstance(error, TrialrunError) else describe_exception(error)
+            )
+        return _checked(task.result())
+
+    def _timed_out(self) -> GraderResult:
+        message = f"grading ran for over {self._seconds:g}s; raise scoring.timeout"
+        return _error(message).model_copy(update={"label": "timeout"})
+
+    def _stored(self, entry: GraderSpec, why: str) -> GraderResult:
+        redacted = self._trial.services.redactor.model(entry)
+        stored = self._evidence.stored
+        result = stored.get(identity(entry)) or stored.get(identity(redacted))
+        if result and not result.errored:
+            metadata = {**(result.metadata or {}), "kept": f"not graded again: {why}"}
+            return GraderResult(**{**dict(result), "metadata": metadata})
+        self.needs_agent = True
+        return _error(f"cannot grade this record: {why}; run the trial again")
+
+
+def _checked(result: object) -> GraderResult:
+    if not isinstance(result, GraderResult):
+        return _error(f"grade returned {type(result).__name__}; return a GraderResult")
+    try:
+        result.to_json()
+    except (PydanticSerializationError, ValueError) as error:
+        return _error(f"its result cannot be stored as JSON: {error}")
+    return result
+
+
+def _error(message: str) -> GraderResult:
+    return GraderResult(passed=False, status="error", evidence=storable(message))

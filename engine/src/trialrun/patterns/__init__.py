@@ -1,0 +1,1 @@
+"""Matching JavaScript regexes under a time limit."""

@@ -1,0 +1,89 @@
+"""A plan: every trial that a run will make."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trialrun.plan.options import EvalOptions
+from trialrun.plugins import Configurer
+from trialrun.project import Project
+from trialrun.project.tags import TagFilter
+from trialrun.redaction import Redactor
+from trialrun.reporting.selection import ChosenReporter
+from trialrun.spec.loading import LoadedSpec
+from trialrun.trial.work import Replay, WorkItem
+from trialrun_core import Diagnostic, PlannedEval, TrialItem, TrialrunError
+
+DEFAULT_WORKERS = 5
+
+
+class PlanError(TrialrunError):
+    """Problems that stop the whole run before any trial."""
+
+    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+        super().__init__("\n".join(map(str, diagnostics)))
+        self.diagnostics = tuple(diagnostics)
+
+
+@dataclass(frozen=True, slots=True)
+class StimulusPlan:
+    work: WorkItem
+    """Its first trial."""
+    skip_reason: str | None = None
+    judge_calls: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class EvalPlan:
+    """One eval × variant × model."""
+
+    planned: PlannedEval
+    loaded: LoadedSpec
+    stimuli: Sequence[StimulusPlan] = ()
+    inputs: Sequence[Path] = ()
+    """The files and folders that its results depend on."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Slot:
+    """One trial. It holds little, since a plan may have very many."""
+
+    id: str
+    eval: EvalPlan
+    stimulus: StimulusPlan
+    index: int = 0
+    workspace: Path | None = None
+
+    def item(self) -> TrialItem:
+        return self.stimulus.work.item.model_copy(update={"id": self.id, "trial_index": self.index})
+
+
+@dataclass
+class Plan:
+    options: EvalOptions
+    project: Project
+    configurer: Configurer
+    redactor: Redactor
+    output_root: Path
+    evals: list[EvalPlan] = field(default_factory=list)
+    slots: list[Slot] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    reporters: list[ChosenReporter] = field(default_factory=list)
+    tags: TagFilter = field(default_factory=TagFilter)
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    inputs: list[Path] = field(default_factory=list)
+    """Those of the run as a whole: the project file and local plugins."""
+
+    # What sets other commands' runs apart from `eval`'s.
+    kind: str = "eval"
+    invocation: Mapping[str, Any] | None = None
+    """What `resume` plans from, if not `options`."""
+    by_variant: bool = False
+    """Each variant has its own folder and results file, and there is no summary line."""
+    record_fields: Callable[[Slot], Mapping[str, Any]] = lambda _slot: {}
+    replay_of: Callable[[Slot], Replay | None] = lambda _slot: None
+
+    @property
+    def workers(self) -> int:
+        return 1 if self.options.in_place else self.options.workers or DEFAULT_WORKERS

@@ -1,0 +1,208 @@
+"""Building a plan, one eval at a time."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from trialrun.plan.inputs import inputs_of
+from trialrun.plan.model import EvalPlan, Plan, PlanError, Slot, StimulusPlan
+from trialrun.plan.options import EvalOptions
+from trialrun.plan.selection import Selection, select
+from trialrun.plan.stimuli import StimulusPlanner
+from trialrun.plan.workspaces import assign_workspaces, check_in_place
+from trialrun.plugins import Configurer, new_plugins
+from trialrun.plugins.loading import load_listed
+from trialrun.project import Project, find_project
+from trialrun.record.names import RESERVED_EVAL_NAMES, sanitise
+from trialrun.redaction import Redactor
+from trialrun.reporting.selection import choose_reporters
+from trialrun.spec.checks import check_executor, check_spec, executor_of
+from trialrun.spec.loading import LoadedSpec, load_spec
+from trialrun.spec.params import parse_flags
+from trialrun_core import EvalScope, PlannedEval, Stimulus, TrialrunError
+from trialrun_core.loader import kinds
+from trialrun_core.spec import ExecutorSpec
+
+DEFAULT_EXECUTOR = "copilot-sdk"
+
+
+def plan_eval(options: EvalOptions, cwd: Path) -> Plan:
+    """Raises `TrialrunError` for what stops the whole run. Other problems fail their own eval."""
+    selection = select(options, cwd)
+    plan = new_plan(options, selection.project, selection.plugin_base, cwd)
+    plan.tags, plan.metadata = selection.tags, selection.metadata
+    specs = _load_specs(plan, selection, cwd)
+    if any(loaded.fatal for loaded in specs):
+        for loaded in specs:  # So that one attempt shows all that is wrong.
+            check_spec(loaded, plan.configurer)
+        raise PlanError(
+            [one for loaded in specs for one in loaded.diagnostics if one.severity == "error"]
+        )
+    for loaded in specs:
+        if options.eval_spec or any(
+            _selected(plan, loaded.resolve(one)) for one in loaded.spec.stimuli
+        ):
+            add_eval(plan, loaded)
+    if not any(one.stimuli or one.planned.failure for one in plan.evals):
+        raise TrialrunError(
+            "no stimulus matches the filter; check --tag, --stimulus or the suite's filter"
+        )
+    plan.reporters = choose_reporters(
+        plan.configurer.plugins, plan.project, options, selection.plugin_base
+    )
+    return finish_plan(plan)
+
+
+def new_plan(options: EvalOptions, project: Project, plugin_base: Path, cwd: Path) -> Plan:
+    plugins = new_plugins()
+    flags = {kinds.EXECUTOR: options.executor_plugin, kinds.GRADER: options.grader_plugin}
+    load_listed(plugins, project, {**flags, kinds.PROVIDER: ()}, plugin_base)
+    redactor = Redactor(project.config.secrets.names, project.config.secrets.allow)
+    redactor.learn_variables(parse_flags(options.param))
+    redactor.learn(project.config.environments)
+    root = options.output_dir or project.results_dir_for("results", cwd)
+    return Plan(options, project, Configurer(plugins), redactor, root)
+
+
+def _load_specs(plan: Plan, selection: Selection, cwd: Path) -> list[LoadedSpec]:
+    params, projects, specs = parse_flags(plan.options.param), dict[Path, Project](), []
+    for path in selection.paths:
+        if path.parent not in projects:
+            projects[path.parent] = find_project(path.parent)
+        # Each spec takes params and environments from its own project, if it has one.
+        own = (
+            [projects[path.parent], selection.project]
+            if plan.options.eval_spec
+            else [selection.project]
+        )
+        project = next((one for one in own if one.file), None) or find_project(cwd)
+        specs.append(load_spec(path, project, params))
+    return specs
+
+
+def _selected(plan: Plan, stimulus: Stimulus) -> bool:
+    name, globs = stimulus.name, plan.options.stimulus
+    named = not globs or any(name == glob or fnmatchcase(name, glob) for glob in globs)
+    return named and plan.tags.keeps(stimulus.tags)
+
+
+def add_eval(
+    plan: Plan, loaded: LoadedSpec, variant: str = "main", *, runs_agent: bool = True
+) -> None:
+    """Add one `EvalPlan` for each model. `runs_agent` is false where evidence is replayed."""
+    options, spec, configurer = plan.options, loaded.spec, plan.configurer
+    checked = check_spec(loaded, configurer, threshold_given=options.threshold is not None)
+    chosen = [one for one in checked if _selected(plan, one.stimulus)]
+    if sanitise(spec.name).lower() in RESERVED_EVAL_NAMES:
+        loaded.site.at("name").error(
+            "reserved-eval-name", "a result file has this name", "rename it"
+        )
+    executor = _executor(plan, loaded, warn=runs_agent)
+    agent = None
+    if runs_agent and chosen:
+        agent = check_executor(
+            executor, loaded.site.at("defaults", "executor"), configurer, will_run=True
+        )
+    planner = StimulusPlanner(plan, loaded, executor, variant)
+    _learn_secrets(plan, loaded, executor)
+
+    models: Sequence[str | None] = options.model or (spec.defaults.model,)
+    by_model = {
+        model: [planner.plan(one, model, agent and agent.item) for one in chosen]
+        for model in models
+    }
+    _check_run(plan, loaded, by_model[models[0]])
+    # An eval that is filtered out whole is not judged.
+    diagnostics = loaded.diagnostics if chosen or not checked else []
+    errors = [one for one in diagnostics if one.severity == "error"]
+    for model, stimuli in by_model.items():
+        scope = EvalScope(
+            eval_name=spec.name, eval_file_path=str(loaded.path), variant=variant, model=model
+        )
+        if model == models[0]:
+            shown = errors if options.skip_validate else diagnostics
+            plan.diagnostics += [one.model_copy(update={"scope": scope}) for one in shown]
+        stimuli = [] if errors else stimuli
+        running = [one.work.item.stimulus.name for one in stimuli if not one.skip_reason]
+        skipped = [one.work.item.stimulus.name for one in stimuli if one.skip_reason]
+        planned = PlannedEval(
+            **dict(scope),
+            planned_stimulus_count=len(running),
+            input_stimulus_count=loaded.stimulus_count,
+            planned_stimulus_names=tuple(running),
+            skipped_stimulus_count=len(skipped),
+            skipped_stimulus_names=tuple(skipped),
+            runs=options.runs or spec.defaults.runs or 1,
+            threshold=planner.threshold,
+            failure="\n".join(map(str, errors)) or None,
+            eval_description=spec.description,
+            judge_model=options.judge_model or spec.defaults.judge_model,
+            environment=spec.environment,
+            executor_name=executor.name,
+        )
+        plan.evals.append(
+            EvalPlan(plan.redactor.model(planned), loaded, stimuli, inputs_of(loaded, stimuli))
+        )
+
+
+def _executor(plan: Plan, loaded: LoadedSpec, *, warn: bool) -> ExecutorSpec:
+    own, given = executor_of(loaded.spec), plan.options.executor
+    if given and not (own and own.name == given):
+        return ExecutorSpec(name=given)
+    if own is None and warn and not any(one.severity == "error" for one in loaded.site.found):
+        message = f"no executor is named, so it is {DEFAULT_EXECUTOR}"
+        loaded.site.at("defaults").warn("executor-default", message, 'set "defaults.executor"')
+    return own or ExecutorSpec(name=DEFAULT_EXECUTOR)
+
+
+def _learn_secrets(plan: Plan, loaded: LoadedSpec, executor: ExecutorSpec) -> None:
+    for name, values in loaded.params.items():
+        for value in values:
+            plan.redactor.learn_variables({name: value})
+    spec = loaded.spec
+    for owner in loaded.levels:
+        settings: list[Any] = [entry.config for entry in owner.graders]
+        plan.redactor.learn([*settings, owner.environment and owner.environment.to_dict()])
+    plan.redactor.learn([executor.config, spec.defaults.to_dict()])
+
+
+def _check_run(plan: Plan, loaded: LoadedSpec, stimuli: Sequence[StimulusPlan]) -> None:
+    """What lint cannot know, since it depends on the flags or this machine."""
+    running = [one for one in stimuli if not one.skip_reason]
+    for one in running if plan.options.in_place else ():
+        check_in_place(one.work, loaded.site_of(one.work.item.stimulus))
+    if judged := next((one.work for one in running if one.judge_calls), None):
+        from trialrun import judging
+
+        run = judged.item.run
+        settings = judging.JudgeSettings(
+            model=run.judge_model,
+            reasoning_effort=run.judge_reasoning_effort,
+            provider=judged.judge_provider,
+        )
+        if problem := judging.check(settings, plan.configurer.plugins):
+            loaded.site.at("defaults", "judge_provider").error("judge-unavailable", problem)
+    if stimuli and not running:
+        loaded.site.warn(
+            "executor-skip-all", f"every stimulus is skipped: {stimuli[0].skip_reason}"
+        )
+
+
+def finish_plan(plan: Plan) -> Plan:
+    """List the trials, in the order of their ids."""
+    for one in plan.evals:
+        for stimulus in one.stimuli:
+            item = stimulus.work.item
+            parts = item.eval_file_path, item.variant, item.model or "_", item.stimulus.name
+            stem, width = "::".join(parts), len(str(item.total_trials - 1))
+            indexes = range(item.total_trials)
+            plan.slots += [Slot(f"{stem}::trial-{n:0{width}}", one, stimulus, n) for n in indexes]
+    plan.slots.sort(key=lambda slot: slot.id)
+    plan.slots = assign_workspaces(plan)
+    plugins = plan.configurer.plugins
+    plan.diagnostics[:0] = [*plan.project.warnings, *plugins.notices]
+    # A reporter has no say in the results, so it may change between a run and its resume.
+    local = [one.path for one in plugins.given if one.kind is not kinds.REPORTER]
+    plan.inputs += filter(None, [plan.project.file, *local])
+    return plan

@@ -1,0 +1,194 @@
+"""Planning one eval: what flags, spec and defaults come to for each stimulus."""
+
+import os
+import typing
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from trialrun.plan.model import Plan, StimulusPlan
+from trialrun.project.discovery import is_spec_name
+from trialrun.project.skills import SKILL_FILE, discover_skills
+from trialrun.spec.checks import CheckedStimulus
+from trialrun.spec.golden import golden_paths
+from trialrun.spec.loading import LoadedSpec
+from trialrun.spec.params import sidecar_of
+from trialrun.spec.site import Site
+from trialrun.trial.work import WorkItem
+from trialrun_core import (
+    DEFAULT_FEATURES,
+    Environment,
+    Feature,
+    ReasoningEffort,
+    Stimulus,
+    TrialItem,
+)
+from trialrun_core.results import RunSettings
+from trialrun_core.spec import Constraints, ExecutorSpec, Scoring
+
+_DEFAULT_TIMEOUT_MS = 120_000
+_SOFT_LIMIT_MARGIN_MS = 30_000
+
+
+class StimulusPlanner:
+    def __init__(
+        self, plan: Plan, loaded: LoadedSpec, executor: ExecutorSpec, variant: str
+    ) -> None:
+        self._plan, self._loaded, self._executor, self._variant = plan, loaded, executor, variant
+        self._options, self._defaults = plan.options, loaded.spec.defaults
+        self._folder = loaded.path.parent
+        self.effort = self._options.reasoning_effort or self._defaults.reasoning_effort
+        if self.effort is None and (given := os.environ.get("EVAL_REASONING_EFFORT")):
+            if given in typing.get_args(ReasoningEffort):
+                self.effort = typing.cast(ReasoningEffort, given)
+            else:
+                message = f'EVAL_REASONING_EFFORT is "{given}"; use low, medium, high or xhigh'
+                loaded.site.error("invalid-reasoning-effort", message)
+
+    @property
+    def threshold(self) -> float | None:
+        given = self._options.threshold
+        return (self._loaded.spec.scoring or Scoring()).threshold if given is None else given
+
+    def plan(self, checked: CheckedStimulus, model: str | None, agent: Any) -> StimulusPlan:
+        """`agent` is the executor's plugin, or None if it will not be run."""
+        stimulus, options, loaded = checked.stimulus, self._options, self._loaded
+        site, allowed = loaded.site_of(stimulus), stimulus.supported_executors
+        skip_reason = None
+        if agent and allowed and self._executor.name not in allowed:
+            skip_reason = f"it runs only on {', '.join(allowed)}, not on {self._executor.name}"
+        skills = () if skip_reason else self._skills(stimulus, site)
+        if agent and not skip_reason:
+            self._check_support(stimulus, skills, agent, site)
+        runs = 1 if skip_reason else options.runs or stimulus.runs or self._defaults.runs or 1
+        item = TrialItem(
+            id="",
+            eval_name=loaded.spec.name,
+            eval_file_path=str(loaded.path),
+            variant=self._variant,
+            model=model,
+            stimulus=stimulus,
+            trial_index=0,
+            total_trials=runs,
+            retry_eligible=options.max_retries != 0 and not options.in_place,
+            run=self._settings(stimulus.constraints or Constraints()),
+            location=site.location,
+        )
+        work = WorkItem(
+            item=item,
+            executor=self._executor,
+            spec_dir=self._folder,
+            grader_locations=tuple(loaded.site_of(entry).location for entry in stimulus.graders),
+            judge_provider=self._defaults.judge_provider,
+            skills=skills,
+            never_staged=self._never_staged,
+            not_in_skills=self._answers.union(*map(self._specs_in, skills))
+            if skills
+            else frozenset(),
+            in_place=options.in_place,
+            inline_diffs=options.output == "jsonl" or self._plan.by_variant,
+        )
+        judge_calls = (
+            0 if options.skip_grade else sum(one.info.judge_calls for one in checked.graders)
+        )
+        return StimulusPlan(work, skip_reason, judge_calls)
+
+    def _settings(self, limits: Constraints) -> RunSettings:
+        options, defaults = self._options, self._defaults
+        scoring = self._loaded.spec.scoring or Scoring()
+        hard = options.timeout or limits.max_duration or defaults.timeout
+        soft = limits.max_agent_duration
+        fallback = soft.ms + _SOFT_LIMIT_MARGIN_MS if soft else _DEFAULT_TIMEOUT_MS
+        return RunSettings(
+            executor=self._executor.name,
+            timeout_ms=hard.ms if hard else fallback,
+            max_agent_duration_ms=soft.ms if soft else None,
+            reasoning_effort=self.effort,
+            judge_model=options.judge_model or defaults.judge_model,
+            judge_reasoning_effort=options.judge_reasoning_effort
+            or defaults.judge_reasoning_effort,
+            threshold=self.threshold,
+            weights=scoring.weights,
+            grading_timeout_ms=scoring.timeout.ms if scoring.timeout else None,
+            skip_grade=options.skip_grade,
+            ignore_limits=options.ignore_limits,
+        )
+
+    def _skills(self, stimulus: Stimulus, site: Site) -> tuple[Path, ...]:
+        names = stimulus.environment.skills if stimulus.environment else None
+        if names is None:
+            return self._skills_from_flag
+        skills = tuple(dict.fromkeys(Path(os.path.normpath(self._folder / name)) for name in names))
+        site = site.at("environment", "skills")
+        for skill in skills:
+            if not (skill / SKILL_FILE).is_file():
+                site.error("environment-resolution-failed", f"there is no {skill / SKILL_FILE}")
+            elif any(other != skill and other.name == skill.name for other in skills):
+                site.error("environment-resolution-failed", f'two skills are named "{skill.name}"')
+        return skills
+
+    @cached_property
+    def _skills_from_flag(self) -> tuple[Path, ...]:
+        folder = self._options.skill_dir
+        found = discover_skills(folder, self._plan.project.config.paths.skills) if folder else []
+        if folder and not found:
+            self._loaded.site.warn(
+                "skill-discovery-failed", f"--skill-dir {folder} holds no {SKILL_FILE}"
+            )
+        return tuple({skill.name: skill for skill in reversed(found)}.values())[::-1]
+
+    @cached_property
+    def _never_staged(self) -> frozenset[str]:
+        options = self._options
+        own = [self._plan.output_root, None if options.in_place else options.workspace]
+        return frozenset(
+            form for path in own if path for form in (str(path), os.path.realpath(path))
+        )
+
+    @cached_property
+    def _answers(self) -> frozenset[str]:
+        """What must not reach an agent through a skill's folder."""
+        spec, path = self._loaded.spec, self._loaded.path
+        owners = [one.grading_environment for one in self._loaded.levels]
+        names = [file.src for owner in owners if owner for file in owner.files]
+        names += [name for stimulus in spec.stimuli for name in golden_paths(stimulus)]
+        paths = [path, sidecar_of(path), *(self._folder / name for name in names)]
+        return frozenset(map(os.path.realpath, paths))
+
+    def _specs_in(self, skill: Path) -> Iterator[str]:
+        for folder, _, names in os.walk(skill.resolve()):
+            for name in names:
+                if is_spec_name(name, self._plan.project) or name.endswith(
+                    (".eval.yaml", ".eval.yml")
+                ):
+                    yield from map(str, (Path(folder, name), sidecar_of(Path(folder, name))))
+
+    def _check_support(
+        self, stimulus: Stimulus, skills: Sequence[Path], agent: Any, site: Site
+    ) -> None:
+        environment, simulation = stimulus.environment or Environment(), stimulus.simulation
+        servers, overrides = (
+            environment.mcp_servers,
+            simulation.tool_overrides if simulation else {},
+        )
+        needs: dict[Feature, tuple[object, str]] = {
+            "turns": (len(stimulus.prompts) > 1, "turns"),
+            "attachments": (stimulus.attachments, "attachments"),
+            "env": (environment.env, "environment"),
+            "skills": (skills, "environment"),
+            "reasoning-effort": (self.effort, "name"),
+            "mcp-stdio": (any(one.type == "stdio" for one in servers.values()), "environment"),
+            "mcp-http": (any(one.type != "stdio" for one in servers.values()), "environment"),
+            "simulation": (overrides, "simulation"),
+            "mcp-simulation": (
+                any(t.startswith(f"{s}-") for t in overrides for s in servers),
+                "simulation",
+            ),
+        }
+        supported = getattr(agent, "supports", DEFAULT_FEATURES)
+        for feature, (needed, key) in needs.items():
+            if needed and feature not in supported:
+                code = "invalid-simulation" if key == "simulation" else "executor-unsupported"
+                message = f'executor "{self._executor.name}" does not support {feature}'
+                site.at(key).error(code, message, 'use another, or set "supported_executors"')

@@ -1,0 +1,39 @@
+"""Clears up after a run that was killed outright, so that no agent goes on spending."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+# It costs a sleeping shell, and starts Python only if our end of the pipe closes unannounced.
+_SCRIPT = 'read -r word; [ "$word" = done ] || exec "$0" -m trialrun.process.janitor "$1"'
+
+
+class Janitor:
+    def __init__(self, temp_dir: Path) -> None:
+        self.process = subprocess.Popen(
+            ["/bin/sh", "-c", _SCRIPT, sys.executable, str(temp_dir)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            start_new_session=True,
+        )
+
+    def dismiss(self) -> None:
+        self.process.communicate(b"done\n")
+
+
+def root_owner(temp_dir: Path) -> str:
+    return f"{temp_dir.name}/"
+
+
+def clear_up(temp_dir: Path) -> None:
+    from trialrun.process.posix import Reaper
+    from trialrun.workspace.pool import remove_temp_dir
+
+    Reaper(root_owner(temp_dir), look_back=True).kill_all()
+    remove_temp_dir(temp_dir)
+
+
+if __name__ == "__main__":
+    clear_up(Path(sys.argv[1]))

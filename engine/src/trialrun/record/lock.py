@@ -1,0 +1,24 @@
+"""One writer to a run folder. The lock goes with its process, so a kill leaves none behind."""
+
+import fcntl
+import os
+from pathlib import Path
+
+from trialrun_core import TrialrunError
+
+
+class FolderLock:
+    def __init__(self, folder: Path) -> None:
+        self._descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.release()
+            raise TrialrunError(
+                f"another process is writing {folder}; wait for it, or end it"
+            ) from None
+        except OSError:
+            pass  # Some network file systems have no locks, and a run must still work there.
+
+    def release(self) -> None:
+        os.close(self._descriptor)

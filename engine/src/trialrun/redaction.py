@@ -1,0 +1,197 @@
+"""Replacing secrets in all that we write or send."""
+
+import base64
+import json
+import os
+import re
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from typing import IO, Any, TypeVar
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from trialrun_core.models import FrozenDict, FrozenList, SpecModel
+
+M = TypeVar("M", bound=SpecModel)
+
+_LOOKS_SECRET = re.compile(r"TOKEN|KEY|SECRET|PASSWORD|PASSWD", re.IGNORECASE)
+_PLAIN_HEADERS = ("accept", "content-type", "user-agent")
+_PLAIN_WORDS = ("password", "changeme", "disabled", "required", "optional", "undefined")
+_PLACEHOLDER = re.compile(r"\[REDACTED:([^\]\s]+)\]")
+_FRAGMENT = 8
+# The record is read by these, and none holds text from outside.
+_STRUCTURE = {"type", "status", "kind", "blame", "phase", "end_reason", "severity"}
+_STRUCTURE |= {"item_id", "trial_dir", "diff_path"}
+
+
+def looks_secret(name: str) -> bool:
+    return bool(_LOOKS_SECRET.search(name))
+
+
+def is_trivial(value: str) -> bool:
+    """Whether replacing it would shred ordinary text, such as `true`, `4096` or a path."""
+    mixed = re.search("[0-9]", value) and re.search("[A-Za-z]", value)
+    return (
+        len(value) < (6 if mixed else 8)
+        or len(set(value)) < 4
+        or (value.isdigit() and len(value) < 12)
+        or value.lower() in _PLAIN_WORDS
+        or (value.startswith("/") and os.path.exists(value))
+    )
+
+
+class Redactor:
+    """Starts with the host's secret-looking variables. Teach it more before text is redacted."""
+
+    def __init__(self, names: Collection[str] = (), allow: Collection[str] = ()) -> None:
+        self._names, self._allow = names, allow
+        self._labels: dict[str, str] = {}
+        self._needles: list[bytes] = []
+        self._fragments: list[str] = []
+        self.learn_variables(os.environ)
+
+    def learn_variables(self, variables: Mapping[str, Any]) -> None:
+        for name, value in variables.items():
+            if isinstance(value, str) and (name in self._names or looks_secret(name)):
+                self.add(name, value)
+
+    def learn(self, settings: Any) -> None:
+        """Find the secrets in any part of a spec: variables, headers, and keys that it names."""
+        if isinstance(settings, list | tuple):
+            for item in settings:
+                self.learn(item)
+        for key, value in settings.items() if isinstance(settings, Mapping) else ():
+            if key == "env" and isinstance(value, Mapping):
+                self.learn_variables(value)
+            elif key == "headers" and isinstance(value, Mapping):
+                for name, text in value.items():
+                    if isinstance(text, str) and name.lower() not in _PLAIN_HEADERS:
+                        self.add(name, re.sub(r"(?i)^(bearer|basic|token)\s+", "", text))
+            elif key in ("apiKeyEnv", "bearerTokenEnv") and isinstance(value, str):
+                self.add(value, os.environ.get(value, ""))
+            else:
+                self.learn(value)
+
+    def add(self, name: str, value: str) -> None:
+        value = value.strip()
+        if value in self._labels or name in self._allow or is_trivial(value):
+            return
+        if not value.isascii() and value != value.encode(errors="replace").decode():
+            return  # It is no text, so it cannot turn up in any.
+        label, taken = re.sub(r"[\]\s]", "_", name), set(self._labels.values())
+        labels = dict(self._labels)
+        for form in dict.fromkeys(_forms(value)):
+            if form not in labels and not is_trivial(form):
+                numbered = (f"{label}#{n}" if n > 1 else label for n in range(1, len(taken) + 2))
+                labels[form] = next(one for one in numbered if one not in taken)
+                taken.add(labels[form])
+        # Longest first, in case one holds another. Swapped in whole, since threads read them.
+        self._labels = dict(sorted(labels.items(), key=lambda pair: -len(pair[0])))
+        self._fragments = [form for form in self._labels if len(form) >= 2 * _FRAGMENT]
+        in_json = [json.dumps(form, ensure_ascii=False)[1:-1] for form in self._labels]
+        self._needles = [form.encode() for form in in_json]
+
+    def holds_secret(self, data: bytes) -> bool:
+        return any(secret.encode() in data for secret in self._labels)
+
+    def text(self, text: str) -> str:
+        for secret, label in self._labels.items():
+            if secret in text:
+                text = text.replace(secret, f"[REDACTED:{label}]")
+        return self._without_fragments(text) if "…" in text else text
+
+    def data(self, data: bytes) -> bytes:
+        for secret, label in self._labels.items():
+            data = data.replace(secret.encode(), f"[REDACTED:{label}]".encode())
+        return data
+
+    def copy(self, reader: IO[bytes], writer: IO[bytes]) -> None:
+        overlap = max((len(secret.encode()) for secret in self._labels), default=0)
+        held = b""
+        while chunk := reader.read(1 << 20):
+            held = self.data(held + chunk)
+            safe = max(len(held) - overlap, 0)  # The rest may be the start of a secret.
+            writer.write(held[:safe])
+            held = held[safe:]
+        writer.write(held)
+
+    def model(self, model: M) -> M:
+        """The same object if it holds no secret."""
+        if not self._labels:
+            return model
+        data = model.to_json()
+        suspect = any(needle in data for needle in self._needles) or self._has_fragment(data)
+        return self.value(model) if suspect else model
+
+    def value(self, value: Any) -> Any:
+        """Redact every string in a model or a JSON value. What is unchanged is not copied."""
+        if isinstance(value, str):
+            text = self.text(value)
+            return value if text == value else text
+        if isinstance(value, BaseModel):
+            fields = {name: self.value(old) for name, old in value if name not in _STRUCTURE}
+            changed = {name: new for name, new in fields.items() if new is not getattr(value, name)}
+            return value.model_copy(update=changed) if changed else value
+        new: Any = value
+        if isinstance(value, dict):
+            new = FrozenDict({self.value(key): self.value(item) for key, item in value.items()})
+        elif isinstance(value, list | tuple):
+            new = (tuple if isinstance(value, tuple) else FrozenList)(map(self.value, value))
+        return value if new is value or new == value else new
+
+    def checks(self, *redacted: bytes) -> dict[str, str]:
+        """For each placeholder in the texts, a check of its value: too short to give it away."""
+        return {
+            label: _check(secret)
+            for secret, label in self._labels.items()
+            if any(f"[REDACTED:{label}]".encode() in data for data in redacted)
+        }
+
+    def restorable(self, checks: Mapping[str, str]) -> dict[str, str]:
+        """The values, by label, of those placeholders whose secrets we still have."""
+        return {
+            label: secret
+            for label, check in checks.items()
+            for secret, own in self._labels.items()
+            if own.partition("#")[0] == label.partition("#")[0] and _check(secret) == check
+        }
+
+    def _has_fragment(self, data: bytes) -> bool:
+        ends = (
+            end for secret in self._fragments for end in (secret[:_FRAGMENT], secret[-_FRAGMENT:])
+        )
+        return "…".encode() in data and any(end.encode() in data for end in ends)
+
+    def _without_fragments(self, text: str) -> str:
+        """Shortening a text can cut a secret in two."""
+        for secret in self._fragments:
+            if secret[:_FRAGMENT] in text or secret[-_FRAGMENT:] in text:
+                for size in range(len(secret) - 1, _FRAGMENT - 1, -1):
+                    for cut in ("…", "\n[…"):
+                        text = text.replace(secret[:size] + cut, f"[REDACTED:part]{cut}")
+                    for cut in ("…", "…]\n"):
+                        text = text.replace(cut + secret[-size:], f"{cut}[REDACTED:part]")
+        return text
+
+
+def restore(text: str, values: Mapping[str, str]) -> str:
+    return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
+
+
+def placeholders(text: str) -> set[str]:
+    return set(_PLACEHOLDER.findall(text))
+
+
+def _forms(value: str) -> Iterator[str]:
+    yield value
+    yield json.dumps(value)[1:-1]
+    yield quote(value, safe="")
+    # Whole groups of three bytes encode the same whatever follows them.
+    yield base64.b64encode(value.encode()[: len(value.encode()) // 3 * 3]).decode()
+    # A patch puts a sign before each line of a key file.
+    yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= 20)
+
+
+def _check(secret: str) -> str:
+    return f"{zlib.crc32(secret.encode()) & 0xFFFF:04x}"

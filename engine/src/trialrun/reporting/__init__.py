@@ -1,0 +1,1 @@
+"""Choosing reporters, and telling them what happens."""

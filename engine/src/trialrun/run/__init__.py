@@ -1,0 +1,1 @@
+"""Carrying out a plan: the worker pool, retries, budgets, signals and resuming."""

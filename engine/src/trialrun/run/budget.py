@@ -1,0 +1,48 @@
+"""What a run has spent, and whether it may start anything more."""
+
+from trialrun_core import Spend, Usage
+
+
+class Budget:
+    def __init__(self, max_cost: float | None, max_tokens: int | None) -> None:
+        self._max_cost, self._max_tokens = max_cost, max_tokens
+        self._tokens = 0
+        self._dollars: float | None = None
+        self._unpriced: dict[str, None] = {}
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self._max_cost or self._max_tokens)
+
+    def add(self, tokens: int, dollars: float | None) -> None:
+        """One model call, as it happens. Its agent may yet give a price; see `note_unpriced`."""
+        self._tokens += tokens
+        if dollars is not None:
+            self._dollars = (self._dollars or 0) + dollars
+
+    def add_usage(self, usage: Usage | None) -> None:
+        if usage:
+            self.add(usage.total_tokens, usage.cost_usd)
+            self.note_unpriced(usage)
+
+    def note_unpriced(self, usage: Usage | None) -> None:
+        if usage and usage.cost_usd is None and usage.total_tokens:
+            self._unpriced |= dict.fromkeys(usage.by_model or ["unknown"])
+
+    def reached(self) -> str | None:
+        if self._max_tokens and self._tokens >= self._max_tokens:
+            return (
+                f"it used {self._tokens:,} tokens, and --max-total-tokens is {self._max_tokens:,}"
+            )
+        if self._max_cost and (self._dollars or 0) >= self._max_cost - 1e-12:
+            return f"it spent ${self._dollars:.4g}, and --max-cost is {self._max_cost:g}"
+        if self._max_cost and self._unpriced:
+            return (
+                f"the price of {', '.join(self._unpriced)} is unknown, so --max-cost cannot hold; "
+                "have the agent report costUsd, or resume with --max-cost inf --max-total-tokens N"
+            )
+        return None
+
+    def spend(self) -> Spend:
+        unpriced = tuple(self._unpriced)
+        return Spend(total_tokens=self._tokens, cost_usd=self._dollars, unpriced_models=unpriced)

@@ -1,0 +1,27 @@
+"""What a run came to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from trialrun.record import RunReader, StoredTrial
+from trialrun_core import Artifacts, RunStatus, RunSummary
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    run_id: str
+    run_dir: Path
+    status: RunStatus
+    summary: RunSummary
+    artifacts: Artifacts
+    exit_code: int
+    """What the command line exits with."""
+
+    @property
+    def passed(self) -> bool:
+        return self.summary.passed
+
+    def trials(self) -> Iterator[StoredTrial]:
+        """Each trial in full, read from the run folder one at a time, in finishing order."""
+        return (line.trial() for line in RunReader(self.run_dir).lines() if line.is_trial)

@@ -1,0 +1,73 @@
+"""Starting a new run."""
+
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from trialrun.plan.inputs import hash_inputs
+from trialrun.plan.model import Plan
+from trialrun.plan.workspaces import claim_workspaces
+from trialrun.record.errors import writing
+from trialrun.record.lock import FolderLock
+from trialrun.record.manifest import Invocation
+from trialrun.record.writer import RunFolder, new_run_dir
+from trialrun.run.backends import open_backend
+from trialrun.run.result import RunResult
+from trialrun.run.runner import Earlier, Runner
+from trialrun.run.signals import Interrupt, run_interruptibly
+from trialrun.text import storable
+
+Prepare = Callable[[], tuple[RunFolder, Earlier | None]]
+
+
+def start_run(
+    plan: Plan,
+    cwd: Path,
+    *,
+    owns_process: bool = False,
+    run_dir: Path | None = None,
+    on_start: Callable[[RunFolder], None] | None = None,
+) -> RunResult:
+    """Run in a new folder: `run_dir`, which must be empty, or one named for the time."""
+    claim_workspaces(plan)
+    inputs = hash_inputs(plan)
+
+    def prepare() -> tuple[RunFolder, None]:
+        path = run_dir or new_run_dir(plan.output_root)
+        with writing(path):
+            path.mkdir(parents=True, exist_ok=True)
+            folder = RunFolder(path, plan, FolderLock(path))
+        folder.begin(plan.options.run_id or str(uuid.uuid4()), invocation_of(plan, cwd), inputs)
+        if on_start:
+            on_start(folder)
+        return folder, None
+
+    return carry_out(plan, prepare, owns_process=owns_process)
+
+
+def invocation_of(plan: Plan, cwd: Path) -> Invocation:
+    options = plan.invocation or plan.options.model_dump(mode="json", exclude_defaults=True)
+    safe = plan.redactor.model(
+        Invocation(argv=tuple(map(storable, sys.argv)), cwd=str(cwd), options=options)
+    )
+    return safe.model_copy(update={"secrets": plan.redactor.checks(safe.to_json())})
+
+
+def carry_out(plan: Plan, prepare: Prepare, *, owns_process: bool) -> RunResult:
+    async def main(interrupt: Interrupt) -> RunResult:
+        # The backend comes first, so that one that is unavailable leaves no empty run behind.
+        session, folder = await open_backend(plan, owns_process=owns_process), None
+        try:
+            try:
+                folder, earlier = prepare()
+                folder.open(session.temp_dir)
+            except BaseException:
+                await session.close()
+                raise
+            return await Runner(plan, folder, session, earlier).run(interrupt)
+        finally:
+            if folder:
+                folder.close()
+
+    return run_interruptibly(main)

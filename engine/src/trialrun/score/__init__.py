@@ -1,0 +1,1 @@
+"""From grader results to scores and verdicts."""

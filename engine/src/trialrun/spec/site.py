@@ -1,0 +1,62 @@
+"""A place in a document, at which problems are reported."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from trialrun.spec.document import Document, DocumentError, Key
+from trialrun_core import Diagnostic, Location
+
+# Keys that the loader renames, and how a file may spell them.
+_SPELLINGS = {"defaults": "config", "environment": "agent_environment"}
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    document: Document
+    path: tuple[Key, ...] = ()
+    found: list[Diagnostic] = field(default_factory=list)
+    """Shared with the sites made from this one."""
+
+    def at(self, *keys: Key) -> "Site":
+        return Site(self.document, self.path + keys, self.found)
+
+    @property
+    def location(self) -> Location:
+        return self.document.find(self.path, _SPELLINGS)[1]
+
+    def error(self, code: str, message: str, suggestion: str | None = None) -> None:
+        self.report("error", code, message, suggestion)
+
+    def warn(self, code: str, message: str, suggestion: str | None = None) -> None:
+        self.report("warning", code, message, suggestion)
+
+    def report(
+        self, severity: Literal["error", "warning"], code: str, message: str, suggestion: str | None
+    ) -> None:
+        keys, location = self.document.find(self.path, _SPELLINGS)
+        path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
+        self.found.append(
+            Diagnostic(
+                severity=severity,
+                code=code,
+                message=message,
+                path=path.removeprefix("."),
+                suggestion=suggestion,
+                location=location,
+            )
+        )
+
+
+def as_diagnostic(error: DocumentError) -> Diagnostic:
+    return Diagnostic(
+        severity="error", code=error.code, message=error.message, location=error.location
+    )
+
+
+def distinct(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """In file order. Params and root settings make one mistake show up many times."""
+
+    def place(one: Diagnostic) -> tuple[str, int]:
+        return (one.location.file, one.location.line or 0) if one.location else ("", 0)
+
+    return sorted({str(one): one for one in diagnostics}.values(), key=place)

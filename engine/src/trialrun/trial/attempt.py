@@ -1,0 +1,187 @@
+"""One attempt at a trial: set up, run the agent, take the patch, grade, clean up."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from trialrun.calling import blocking, to_the_end
+from trialrun.execute.agent import run_agent
+from trialrun.execute.context import AgentContext
+from trialrun.grade.evidence import Evidences
+from trialrun.grade.graders import Grading
+from trialrun.plugins import Configured
+from trialrun.record.manifest import EXECUTOR_ARTIFACTS
+from trialrun.score.trial import combine, limit_failure, verdict
+from trialrun.trial.blame import blame_for, message_for, transient_cause
+from trialrun.trial.output import TrialOutput
+from trialrun.trial.patches import Patches
+from trialrun.trial.setup import set_up
+from trialrun.trial.state import TrialState
+from trialrun.trial.work import Outcome
+from trialrun.workspace.artifacts import save_artifacts
+from trialrun.workspace.files import is_folder
+from trialrun_core import Blame, Trajectory, TrialResult
+from trialrun_core.loader import kinds
+from trialrun_core.spec import ArtifactGlobs
+
+_INSTANT = {"output", "events", "metrics", "diff"}
+
+
+class Attempt:
+    def __init__(self, trial: TrialState, folder: Path | None) -> None:
+        self.trial, self.work, self.item = trial, trial.work, trial.work.item
+        self.output = TrialOutput(folder, trial.work, trial.services.redactor)
+        self.graders: list[Configured] = []
+        self.stored: Trajectory | None = None
+        self._stage: Blame = "setup"
+        self._timings: dict[str, float] = {}
+        self._needs_agent = False
+
+    async def run(self) -> Outcome:
+        began, transient = time.monotonic(), None
+        fields: dict[str, Any]
+        try:
+            if not self.item.run.skip_grade:
+                configure, entries = self.trial.services.configurer.get, self.item.stimulus.graders
+                self.graders = [configure(kinds.GRADER, one.type, one.config) for one in entries]
+            fields = await self._grade(await self.gather_evidence())
+        except Exception as error:
+            blame, transient = blame_for(error, self._stage), transient_cause(error)
+            fields = {
+                "status": "error",
+                "passed": False,
+                "blame": blame,
+                "error": message_for(error),
+            }
+        finally:
+            await self._clean_up()
+
+        trial = self.trial
+        result = TrialResult(
+            item_id=self.item.id,
+            attempt=self.work.attempt,
+            duration_ms=round((time.monotonic() - began) * 1000),
+            workspace_path=str(self.work.workspace) if self.work.workspace else None,
+            trial_dir=self.work.trial_dir,
+            timings=self._timings,
+            commands=tuple(trial.commands),
+            judge_usage=trial.judge_usage.usage() if trial.judge_usage.calls else None,
+            facts=trial.facts.by_name,
+            **fields,
+        )
+        result = trial.services.redactor.model(result).model_copy(
+            update={"trajectory": self.stored}
+        )
+        self.output.save_result(result)
+        wait = getattr(transient, "retry_after", None)
+        return Outcome(
+            result=result,
+            retryable=transient is not None,
+            retry_after=wait if isinstance(wait, int | float) else None,
+            rate_limited=bool(getattr(transient, "rate_limited", False)),
+            needs_agent=self._needs_agent,
+        )
+
+    async def gather_evidence(self) -> Evidences:
+        trial, executor = self.trial, self.work.executor
+        trial.watcher.phase("preparing")
+        with self.stage("setup", "setup"):
+            agent = trial.services.configurer.get(kinds.EXECUTOR, executor.name, executor.config)
+            await set_up(trial)
+
+        trial.watcher.phase("running-prompt")
+        patches = Patches(trial, self.output, self.graders)
+        with self.stage("agent", "harness"):
+            end_turn = patches.end_turn if patches.by_turn else None
+            ctx = AgentContext(trial, agent.config, self.output.open_log, end_turn)
+            try:
+                run = await run_agent(trial, agent.item, ctx)
+            finally:
+                ctx.close()
+            evidence = await patches.finish(run.trajectory, ctx.prompts_sent)
+        if not run.produced_nothing or patches.data:
+            self.stored = self.output.stored(evidence.trajectory, patches.data)
+        if run.error:
+            self._stage = "agent"
+            raise run.error if isinstance(run.error, Exception) else RuntimeError(repr(run.error))
+        return evidence
+
+    @contextmanager
+    def stage(self, name: str, blame: Blame) -> Iterator[None]:
+        began, self._stage = time.monotonic(), blame
+        try:
+            yield
+        finally:
+            self._timings[name] = round((time.monotonic() - began) * 1000, 1)
+
+    async def _grade(self, evidence: Evidences) -> dict[str, Any]:
+        trial, item, trajectory = self.trial, self.item, evidence.trajectory
+        assert self.stored
+        if trajectory.artifact_dir:
+            await self._keep(Path(trajectory.artifact_dir), EXECUTOR_ARTIFACTS)
+        agent_facts = dict(trial.facts.by_name)
+        if not all(
+            one.info.reads is not None and one.info.reads <= _INSTANT for one in self.graders
+        ):
+            self.output.save_checkpoint(self.stored, agent_facts)
+
+        results = []
+        if self.graders:
+            with self.stage("grading", "grader"):
+                await self._add_grading_files(evidence)
+                grading = Grading(trial, evidence)
+                results = await grading.run(self.graders)
+                self._needs_agent = grading.needs_agent
+        if item.stimulus.artifacts and evidence.workspace:
+            await self._keep(trial.folder.workspace, "artifacts", item.stimulus.artifacts)
+
+        limit = limit_failure(item, trajectory)
+        fields: dict[str, Any] = {"status": "success"}
+        if results or (limit and not item.run.skip_grade):
+            grade = combine(item, trajectory, results, limit)
+            fields |= {"grade": grade, "passed": verdict(grade, item.run.threshold)}
+            if grade.errored:
+                fields["blame"] = "grader"
+                self.output.save_checkpoint(self.stored, agent_facts)
+        if limit:
+            fields |= {"passed": False, "failure": limit.evidence}
+        return fields
+
+    async def _add_grading_files(self, evidence: Evidences) -> None:
+        stimulus, grading = self.item.stimulus, self.item.stimulus.grading_environment
+        if grading and grading.files and evidence.workspace:
+            sources = [(self.work.spec_dir / file.src, file.dest) for file in grading.files]
+            # Artifacts are taken from the workspace, and must not pick up grading files.
+            folder = await self.trial.folder.for_grading(sources, copy=bool(stimulus.artifacts))
+            evidence.workspace = folder
+            evidence.trajectory = evidence.trajectory.model_copy(update={"work_dir": str(folder)})
+
+    async def _keep(self, source: Path, name: str, globs: ArtifactGlobs | None = None) -> None:
+        """Copy artifacts into the record. A failure only warns."""
+        target, redactor = self.output.folder, self.trial.services.redactor
+        if target is None or not is_folder(source):
+            return
+        try:
+            if left := await blocking(save_artifacts, source, globs, target / name, redactor):
+                self.trial.warn(
+                    f"artifacts over the size limit were not kept: {', '.join(left[:5])}"
+                )
+        except (OSError, ValueError) as error:
+            self.trial.warn(f"could not keep the artifacts: {error}")
+
+    async def _clean_up(self) -> None:
+        trial = self.trial
+
+        async def clean_up() -> None:
+            survivors = [pid for scope in trial.scopes for pid in await scope.close()]
+            if survivors:
+                trial.warn(f"could not end the processes {', '.join(map(str, survivors))}")
+            try:
+                await trial.folder.remove(reusable=not survivors and not trial.abandoned)
+            except OSError as error:
+                trial.warn(f"could not remove the workspace: {error}")
+
+        has_processes = any(scope.used for scope in trial.scopes)
+        await (to_the_end(clean_up()) if has_processes else clean_up())

@@ -1,0 +1,69 @@
+"""Taking and saving a trial's patch, and each turn's if a grader asks for it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from trialrun.grade.evidence import Evidences
+from trialrun.plugins import Configured
+from trialrun.trial.output import TrialOutput
+from trialrun.trial.state import TrialState
+from trialrun.workspace.changes import Patch
+from trialrun.workspace.differ import GitFailed
+from trialrun_core import Evidence, Trajectory
+from trialrun_core.trajectory import Alterations, TurnDiff
+
+
+class Patches:
+    def __init__(
+        self, trial: TrialState, output: TrialOutput, graders: Sequence[Configured]
+    ) -> None:
+        self._trial, self._output = trial, output
+        entries = trial.work.item.stimulus.graders
+        readers = [
+            entry
+            for entry, grader in zip(entries, graders, strict=False)  # None with --skip-grade.
+            if grader.info.reads is None or "diff" in grader.info.reads
+        ]
+        self._wanted = bool(readers)
+        self.by_turn = any(entry.turn is not None for entry in readers)
+        self.data = b""
+        self._turns: dict[int, TurnDiff] = {}
+        self._cut = False
+
+    async def end_turn(self, turn: int) -> None:
+        try:
+            patch = await self._trial.folder.turn_patch(self._trial.services.redactor.holds_secret)
+        except (OSError, GitFailed) as error:
+            self._turns[turn] = TurnDiff(turn=turn, error=f"could not take the diff: {error}")
+            return
+        self._cut |= patch.cut
+        path = self._output.save_patch(patch.data, turn)
+        self._turns[turn] = TurnDiff(
+            turn=turn, diff=patch.data.decode(errors="replace"), diff_path=path
+        )
+
+    async def finish(self, trajectory: Trajectory, prompts_sent: int) -> Evidences:
+        folder, last = self._trial.folder, max(prompts_sent - 1, 0)
+        if self.by_turn and last not in self._turns:
+            await self.end_turn(last)
+        changes: dict[str, Any] = {"turn_diffs": tuple(self._turns.values()) or None}
+        patch, diff, problem = Patch(), None, None
+        try:
+            patch = await folder.patch(self._trial.services.redactor.holds_secret)
+        except (OSError, GitFailed) as error:
+            problem = f"could not take the diff: {error}"
+            changes |= {"diff_error": problem, "workspace_patch_capture_error": problem}
+            self._trial.warn(problem)
+        else:
+            self.data = patch.data
+            diff = patch.data.decode(errors="replace")
+            changes["diff"] = diff if self._wanted else None
+            changes["diff_path"] = self._output.save_patch(patch.data)
+
+        cut: set[Evidence] = set(trajectory.alterations.cut if trajectory.alterations else ())
+        if patch.cut or self._cut:
+            cut.add("diff")
+        if cut or patch.left_out:
+            changes["alterations"] = Alterations(cut=tuple(sorted(cut)), left_out=patch.left_out)
+        trajectory = trajectory.model_copy(update=changes)
+        return Evidences(trajectory, folder.workspace, diff, problem, self._turns, frozenset(cut))

@@ -1,0 +1,68 @@
+"""Preparing a workspace: git, files, skills, commands, and then the diff's baseline."""
+
+import os
+import time
+
+from trialrun.process.sandbox import Sandbox
+from trialrun.process.scope import Scope
+from trialrun.text import cut_middle
+from trialrun.trial.state import TrialState
+from trialrun.trial.work import WorkItem
+from trialrun.workspace import files
+from trialrun.workspace.pool import Staging
+from trialrun_core import Environment, SetupError
+
+_COMMAND_SECONDS = 60.0
+_NOTHING = Environment()
+
+
+def staging_of(work: WorkItem) -> Staging:
+    environment = work.item.stimulus.environment or _NOTHING
+    own = [file for file in environment.files if file.dest_root != "assets"]
+    return Staging(
+        files=tuple((work.spec_dir / file.src, file.dest) for file in own),
+        skills=work.skills,
+        never=work.never_staged,
+        not_in_skills=work.not_in_skills if work.skills else frozenset(),
+    )
+
+
+async def set_up(trial: TrialState) -> None:
+    work, folder = trial.work, trial.folder
+    environment = work.item.stimulus.environment or _NOTHING
+    if work.workspace and not work.in_place and os.path.lexists(work.workspace):
+        # It is an earlier attempt's or run's: see `claim_workspaces`.
+        files.remove(work.workspace)
+    await folder.create(cloned=environment.git is None)
+
+    if environment.git:
+        # The sources are on the host, so git runs outside any sandbox.
+        folders = [folder.workspace, folder.scratch("setup")]
+        scope = Scope(trial.services.processes, "setup", lambda: folders, sandbox=Sandbox())
+        trial.scopes.append(scope)
+        await trial.services.git.check_out(environment.git, work.spec_dir, folder, scope)
+
+    assets = [file for file in environment.files if file.dest_root == "assets"]
+    await folder.stage([(work.spec_dir / file.src, file.dest) for file in assets])
+    if environment.commands:
+        await _run_commands(trial, environment)
+    await folder.take_baseline(touched=bool(environment.commands or environment.git))
+
+
+async def _run_commands(trial: TrialState, environment: Environment) -> None:
+    """They run for every trial: a virtual environment, for one, works only where it was made."""
+    scope = trial.scope("setup")  # It stays open, so a server that they start serves the agent.
+    limit = environment.command_timeout
+    seconds = limit.seconds if limit else _COMMAND_SECONDS
+    for command in environment.commands:
+        began = time.monotonic()
+        done = await scope.run(command, timeout=seconds)
+        trial.log_command("setup", command, done, began)
+        if done.timed_out:
+            raise SetupError(
+                f"setup command `{command}` ran for over {seconds:g}s; raise commandTimeout"
+            )
+        if done.exit_code:
+            said = cut_middle(done.stderr.strip() or done.stdout.strip(), 2000)
+            message = f"setup command `{command}` exited with {done.exit_code}: {said}"
+            raise SetupError(message.removesuffix(": "))

@@ -1,0 +1,82 @@
+"""What a worker is given, and what it gives back. All of it can travel as JSON."""
+
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import ConfigDict
+
+from trialrun_core import (
+    Fact,
+    Grade,
+    Location,
+    Phase,
+    PhaseDetail,
+    ProviderFromEnvironment,
+    ProviderSettings,
+    Trajectory,
+    TrialItem,
+    TrialResult,
+)
+from trialrun_core.models import EMPTY, Map, Model
+from trialrun_core.spec import ExecutorSpec
+
+
+class Replay(Model):
+    """Evidence that stands in for running the agent."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    trajectory: Trajectory
+    """With its turn diffs inline."""
+    patch: bytes | None = None
+    workspace: Path | None = None
+    """Grade in this folder as it is."""
+    rebuild: bool = False
+    """Grade in a workspace made from the environment and the patch."""
+    grade: Grade | None = None
+    """The stored results, which stand where the evidence was altered."""
+    facts: Map[Fact] = EMPTY
+    """The executor's."""
+
+
+class WorkItem(Model):
+    item: TrialItem
+    executor: ExecutorSpec
+    spec_dir: Path
+    grader_locations: tuple[Location | None, ...] = ()
+    judge_provider: ProviderSettings | ProviderFromEnvironment | None = None
+    skills: tuple[Path, ...] = ()
+    never_staged: frozenset[str] = frozenset()
+    not_in_skills: frozenset[str] = frozenset()
+    """Specs, grading files and golden answers."""
+    workspace: Path | None = None
+    """A workspace that is kept."""
+    in_place: bool = False
+    inline_diffs: bool = False
+    attempt: int = 1
+    trial_dir: str | None = None
+    """Its folder, relative to the run folder."""
+    replay: Replay | None = None
+
+
+class Outcome(Model):
+    result: TrialResult
+    """Redacted."""
+    retryable: bool = False
+    retry_after: float | None = None
+    rate_limited: bool = False
+    needs_agent: bool = False
+    """The replayed evidence was not enough to grade."""
+
+
+class Watcher(Protocol):
+    """Hears of a trial while it runs. Called on the event loop."""
+
+    def phase(self, phase: Phase, detail: PhaseDetail | None = None) -> None: ...
+
+    def spent(self, tokens: int, dollars: float | None) -> None:
+        """`dollars` is None for a call with no price, and negative to correct earlier ones."""
+
+    def rate_limited(self, seconds: float | None) -> None: ...
+
+    def warn(self, message: str) -> None: ...

@@ -1,0 +1,102 @@
+"""Following the file that the agent appends events to."""
+
+import asyncio
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from trialrun_core import AssistantMessage, ErrorNotice, ExecutorContext, parse_event
+
+_POLL_SECONDS = 0.05
+_CHUNK = 1 << 18
+_MAX_LINE = 16 << 20
+_MAX_FILE = 64 << 20
+
+
+class EventFile:
+    def __init__(self, ctx: ExecutorContext) -> None:
+        self._ctx, self._path = ctx, ctx.scratch / "events.jsonl"
+        self._descriptor = self._number = self._size = 0
+        self._partial = bytearray()
+        self._skipping = False
+        self.last_message: str | None = None
+        self.rate_limited = False
+        self.retry_after: float | None = None
+
+    def begin_turn(self) -> Path:
+        # Held open from the start, so that a link or FIFO put in its place is never read.
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.unlink(missing_ok=True)
+        self._descriptor = os.open(self._path, os.O_RDONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        self._number, self.last_message, self.rate_limited = 0, None, False
+        return self._path
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(0 if self._read() else _POLL_SECONDS)
+
+    async def finish(self) -> None:
+        try:
+            while self._read():
+                await asyncio.sleep(0)
+            self._take(bytes(self._partial))
+            self._partial.clear()
+            if os.fstat(self._descriptor).st_nlink == 0:
+                self._lose("the events file was removed or replaced; only append to it")
+        finally:
+            os.close(self._descriptor)
+
+    def _read(self) -> bool:
+        chunk = os.read(self._descriptor, _CHUNK) if self._size <= _MAX_FILE else b""
+        self._size += len(chunk)
+        if chunk and self._size > _MAX_FILE:
+            self._lose(f"the events after the first {_MAX_FILE >> 20} MiB are left out")
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            self._take(b"" if self._skipping else bytes(self._partial + end))
+            self._partial.clear()
+            self._skipping = False
+        if not self._skipping:
+            self._partial += rest
+        if len(self._partial) > _MAX_LINE:
+            self._lose(f"line {self._number + 1} of the events is over {_MAX_LINE >> 20} MiB")
+            self._partial.clear()
+            self._skipping = True
+        return bool(chunk)
+
+    def _lose(self, message: str) -> None:
+        self._ctx.warn(message)
+        self._ctx.describe(cut="events")
+
+    def _take(self, line: bytes) -> None:
+        self._number += 1
+        if not line.strip():
+            return
+        try:
+            self._emit(json.loads(line.decode("utf-8-sig", errors="replace")))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"][2:]))
+            why = f"{where}: {problem['msg']}" if where else 'it needs a known "type", and "data"'
+            self._ctx.warn(f"line {self._number} of the events is left out: {why}")
+        except (ValueError, RecursionError) as error:
+            self._ctx.warn(f"line {self._number} of the events is left out: {error}")
+
+    def _emit(self, document: Any) -> None:
+        if isinstance(document, dict) and document.get("type") == "fact":
+            data = document.get("data")
+            if not (isinstance(data, dict) and "name" in data and "value" in data):
+                raise ValueError('a fact needs "data" with "name" and "value"')
+            self._ctx.fact(data["name"], data["value"])
+            return
+        event = parse_event(document)
+        if isinstance(event.data, AssistantMessage) and event.agent_id is None:
+            self.last_message = event.data.content
+        elif isinstance(event.data, ErrorNotice) and str(event.data.code) == "429":
+            wait = document["data"].get("retryAfter")
+            self.rate_limited = True
+            self.retry_after = wait if isinstance(wait, int | float) and wait >= 0 else None
+        self._ctx.emit(event)

@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import settings
+
+from trialrun.testing import Project
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=200
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path.resolve() / "project")
