@@ -1,0 +1,70 @@
+"""The charts that several pages share."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from trialrun_core.report import Run
+from trialrun_report_standard.nodes import grid, node
+from trialrun_report_standard.rates import Estimate, Repeated, Tally, known, repeated
+from trialrun_report_standard.trials import Names, Node, Trial, experiment_route, group
+
+_RATE = {"label": "Pass rate", "format": "percent", "max": 1}
+_MOST_BARS = 20
+
+
+def _bounds(estimate: Estimate | None) -> Node:
+    return {"low": estimate.low, "high": estimate.high} if estimate else {}
+
+
+def experiment_charts(names: Names, runs: Sequence[Run], trials: Sequence[Trial]) -> Node | None:
+    by_run, bars, points = group(trials, lambda trial: trial.run.id), [], []
+    priced = any(trial.cost is not None for trial in trials)
+    for run in runs:
+        rate = Tally(by_run[run.id]).rate
+        spent = known(trial.cost if priced else trial.duration for trial in by_run[run.id])
+        shared = {"label": names.short(run), "route": experiment_route(run), **_bounds(rate)}
+        bars.append({"value": rate and rate.value, **shared})
+        points.append({"x": fmean(spent) if spent else None, "y": rate and rate.value, **shared})
+    if not any(bar["value"] is not None for bar in bars):
+        return None
+    about = "With 95% intervals."
+    if len(bars) > _MOST_BARS:
+        bars = sorted(bars, key=lambda bar: bar["value"] or 0)[:_MOST_BARS]
+        about += f" The {_MOST_BARS} lowest."
+    cost = {"label": "Mean agent cost of a trial (USD)", "format": "usd"}
+    time = {"label": "Mean duration of a trial", "format": "duration"}
+    return grid(
+        node("bars", title="Pass rate", description=about, axis=_RATE, items=bars)
+        if len(runs) > 1
+        else None,
+        node(
+            "scatter",
+            title=f"{'Cost' if priced else 'Time'} against pass rate",
+            description="Up and to the left is better." + " No cost is known." * (not priced),
+            x=cost if priced else time,
+            y=_RATE,
+            series=[{"name": "Experiments", "points": points}],
+        ),
+        reliability(repeated(trials)) if len(runs) == 1 else None,
+    )
+
+
+def reliability(curve: Sequence[Repeated]) -> Node | None:
+    if len(curve) < 2:
+        return None
+
+    def series(name: str, estimates: list[Estimate]) -> Node:
+        points = [{"x": k, "y": one.value, **_bounds(one)} for k, one in enumerate(estimates, 1)]
+        return {"name": name, "points": points}
+
+    return node(
+        "line",
+        title="Reliability over repeated trials",
+        description="Unbiased estimates, with 95% intervals.",
+        x={"label": "Trials (k)", "min": 1},
+        y=_RATE | {"label": "Chance"},
+        series=[
+            series("pass@k: one of k passes", [one.any_passes for one in curve]),
+            series("pass^k: all k pass", [one.all_pass for one in curve]),
+        ],
+    )

@@ -1,0 +1,100 @@
+"""Short ways to write body nodes, and the same tables as text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from trialrun_core.report import format_value
+from trialrun_report_standard.trials import TONES, Node, Trial, trial_route
+
+_SIGNS = {"good": "✓", "bad": "✕", "warning": "!", "info": "i", "muted": "–"}
+
+
+def node(type: str, **fields: Any) -> Node:
+    return {"type": type} | {key: value for key, value in fields.items() if value is not None}
+
+
+def section(title: str, *children: Node | None, **more: Any) -> Node | None:
+    """None if there is nothing to put in it."""
+    kept = present(*children)
+    return node("section", title=title, children=kept, **more) if kept else None
+
+
+def grid(*children: Node | None) -> Node | None:
+    return node("grid", children=kept) if (kept := present(*children)) else None
+
+
+def present(*children: Node | None) -> list[Node]:
+    return [child for child in children if child]
+
+
+def note(text: str) -> Node:
+    return node("text", text=text, tone="muted")
+
+
+def link(text: str, route: str | None) -> Node:
+    return node("link", text=text, route=route)
+
+
+def table(columns: Sequence[str | Node], rows: Sequence[Sequence[Any]], **more: Any) -> Node:
+    """Each row has a cell for each column, in order. A column named "" is left out."""
+    described = [{"key": one} if isinstance(one, str) else one for one in columns]
+    keys = [column["key"] for column in described]
+    return node(
+        "table",
+        columns=[column for column in described if column["key"]],
+        rows=[{key: cell for key, cell in zip(keys, row, strict=True) if key} for row in rows],
+        **more,
+    )
+
+
+def column(key: str, format: str | None = None, *, filter: bool = False) -> Node:
+    return {"key": key, "format": format, "filter": filter}
+
+
+def marks(trials: Sequence[Trial], limit: int | None = None) -> list[Node]:
+    """A link to each trial; or, past the limit, to the worst."""
+    if limit is not None and len(trials) > limit:
+        trials = sorted(trials, key=lambda trial: trial.rank)[:limit]
+    return [
+        {
+            "tone": TONES[trial.result],
+            "text": f"{trial.name} of {trial.run.experiment}: {trial.result}",
+            "route": trial_route(trial.slot),
+        }
+        for trial in trials
+    ]
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    text = " ".join(text[: limit * 4].split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _cell_text(cell: Any, format: Any) -> str:
+    if not isinstance(cell, dict):
+        return one_line(format_value(cell, format or "number"), 90)
+    signs = "".join(_SIGNS[mark["tone"]] for mark in cell.get("marks", ()))
+    text = cell.get("text") or ("" if signs else _cell_text(cell.get("value"), format))
+    return f"{signs} {one_line(text, 90)}".strip()
+
+
+def table_text(table: Node, limit: int | None = None, without: Sequence[str] = ()) -> str:
+    columns = [one for one in table["columns"] if one["key"] not in without]
+    lines = [[one_line(one.get("label", one["key"]), 40) for one in columns]]
+    lines += [
+        [_cell_text(row.get(one["key"]), one.get("format")) for one in columns]
+        for row in table["rows"][:limit]
+    ]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    text = ["  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    if rest := len(table["rows"]) - len(lines) + 1:
+        text.append(f"  and {rest:,} more")
+    return "\n".join(text)
+
+
+def paragraphs(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,179 @@
+"""A row of figures for each slot, which every summary page is built from."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from trialrun_core.report import (
+    FactRequirement,
+    ReportInput,
+    Run,
+    Sample,
+    Slot,
+    assertions,
+    outcome,
+    overhead,
+    run_provenance,
+    timing,
+    usage,
+    verdict,
+)
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+Node = dict[str, Any]
+
+VERDICTS = (verdict,)
+REASONS = (*VERDICTS, outcome, assertions)
+EVERYTHING = (*REASONS, usage, overhead, timing, run_provenance)
+
+TONES = {
+    "failed": "bad",
+    "errored": "warning",
+    "invalid": "warning",
+    "not recorded": "muted",
+    "ungraded": "info",
+    "skipped": "muted",
+    "passed": "good",
+}
+"""Every result that a slot can have, worst first."""
+_RANK = {result: rank for rank, result in enumerate(TONES)}
+
+
+def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def trial_route(slot: Slot) -> str | None:
+    return f"/trials/{slot.attempt_id}" if slot.state == "included" else None
+
+
+def experiment_route(run: Run) -> str:
+    return f"/experiments/{run.id}"
+
+
+class Names:
+    """The selected runs, each named by what sets it apart from the others."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.runs = [
+            run
+            for run in sample.runs
+            if not run.slots or any(slot.state != "excluded" for slot in run.slots)
+        ]
+        self.specs = group(self.runs, lambda run: run.spec)
+        self._spec_keys = {spec: number for number, spec in enumerate(self.specs, 1)}
+        self.slots = [slot for run in self.runs for slot in run.slots]
+        self._varies = [
+            key
+            for key in ("variant", "model", "folder")
+            if len({getattr(run, key) for run in self.runs}) > 1
+        ]
+
+    def column(self, run: Run) -> str:
+        return " · ".join(getattr(run, key) or "default model" for key in self._varies)
+
+    def short(self, run: Run) -> str:
+        return self.full(run) if len(self.specs) > 1 else self.column(run) or run.spec
+
+    def full(self, run: Run) -> str:
+        return " · ".join(filter(None, (run.spec, self.column(run))))
+
+    def spec_route(self, spec: str) -> str:
+        return f"/specs/{self._spec_keys[spec]}" if len(self.specs) > 1 else "/"
+
+
+class Reason(NamedTuple):
+    name: str
+    """A grader, a limit, or for an error whose it was."""
+    text: str
+
+
+@dataclass(slots=True)
+class Trial:
+    slot: Slot
+    run: Run
+    result: str
+    reasons: Sequence[Reason] = ()
+    score: float | None = None
+    duration: float | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    """The agent's own, without judges and retries."""
+
+    @property
+    def rank(self) -> int:
+        return _RANK[self.result]
+
+    @property
+    def name(self) -> str:
+        return f"{self.slot.stimulus} · trial {self.slot.trial_index + 1}"
+
+    @property
+    def why(self) -> str | None:
+        return "; ".join(f"{one.name}: {one.text}" for one in self.reasons) or None
+
+
+def errored(grader: Node) -> bool:
+    return grader.get("status") == "error" or any(map(errored, grader.get("details", ())))
+
+
+def _reasons(result: str, ending: Node, grade: Node) -> list[Reason]:
+    graders = grade.get("details", ())
+    if result == "errored":
+        broken = [f"{one['name']}: {one['evidence']}" for one in graders if errored(one)]
+        blame = ending.get("blame") or ("grader" if errored(grade) else "unknown")
+        text = ending.get("error") or "; ".join(broken) or grade.get("evidence")
+        return [Reason(blame, text or "no message was recorded")]
+    if result == "skipped":
+        return [Reason("skipped", ending.get("skipReason", "no reason was recorded"))]
+    if result != "failed":
+        return []
+    found = [Reason(one["name"], one["evidence"]) for one in graders if not one["passed"]]
+    if "failure" in ending:
+        found.insert(0, Reason(ending.get("endReason", "limit"), ending["failure"]))
+    if not found and "threshold" in grade:
+        found = [Reason("threshold", f"scored {grade['score']:.3g}, below {grade['threshold']:g}")]
+    return found or [Reason("unknown", "no reason was recorded")]
+
+
+def load_trial(input: ReportInput, slot: Slot, facts: Sequence[FactRequirement]) -> Trial:
+    run = input.report.sample.run(slot.run_id)
+    if slot.state != "included":
+        reasons = [Reason("record", issue) for issue in slot.issues]
+        return Trial(slot, run, slot.state.replace("-", " "), reasons)
+
+    def value(fact: FactRequirement) -> Any:
+        return input.read_attempt(slot, fact).value if fact in facts else None
+
+    result, grade, used = value(verdict) or "ungraded", value(assertions) or {}, value(usage) or {}
+    return Trial(
+        slot,
+        run,
+        result,
+        _reasons(result, value(outcome), grade) if outcome in facts else (),
+        None if result == "errored" else grade.get("score"),
+        (value(timing) or {}).get("durationMs"),
+        used.get("totalTokens"),
+        used.get("costUsd"),
+    )
+
+
+def load(input: ReportInput, runs: Sequence[Run], facts: Sequence[FactRequirement]) -> list[Trial]:
+    slots = (slot for run in runs for slot in run.slots if slot.state != "excluded")
+    return [load_trial(input, slot, facts) for slot in slots]
+
+
+def provenance(input: ReportInput, runs: Sequence[Run]) -> dict[str, Node]:
+    """By run id. A run without slots has nothing to read: it could not start."""
+    return {
+        run.id: input.read_run(run.id, run_provenance).value
+        if run.slots
+        else {"passed": False if run.issues else None}
+        for run in runs
+    }
