@@ -83,6 +83,8 @@ def collect_calls(events: Sequence[Event]) -> list[Call]:
             batch = agent, event.turn or 0, data.turn_id or open_turns.get(agent) or step
             result = results.get(index)
             calls.append(Call(data.tool_name, data.kind, data.arguments, result, step, batch))
+        elif kind == "tool_result" and not isinstance(data, ToolResult):
+            raise GraderError(f"event {index} is a tool_result of the wrong shape")
         elif kind == "turn_start":
             steps[agent] = steps.get(agent, -1) + 1
             open_turns[agent] = data.turn_id if isinstance(data, TurnStart) else ""

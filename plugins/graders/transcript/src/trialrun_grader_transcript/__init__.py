@@ -4,6 +4,7 @@ from trialrun_core import (
     AssistantMessage,
     Grader,
     GraderContext,
+    GraderError,
     GraderInfo,
     GraderResult,
     Registry,
@@ -34,8 +35,10 @@ class Transcript:
         config: SubstringConfig | PatternConfig = ctx.config
         needle, negate = config.needle, config.negated(self.name)
         wanted = needle.wanted("any assistant message", negate)
-        events = ctx.trajectory.events
-        messages = [e.data.content for e in events if isinstance(e.data, AssistantMessage)]
+        said = [event.data for event in ctx.trajectory.events if event.type == "assistant_message"]
+        messages = [data.content for data in said if isinstance(data, AssistantMessage)]
+        if negate and len(messages) < len(said):
+            raise GraderError("an assistant_message event has no text, so it may hide a hit")
         if not messages:
             evidence = f"There are no assistant messages to search for {needle}."
             return verdict(False, evidence, wanted=wanted, found="no assistant messages")
