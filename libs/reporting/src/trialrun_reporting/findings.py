@@ -70,11 +70,13 @@ def findings(item: TrialItem, result: TrialResult, limit: int) -> list[Finding]:
     if result.failure and not any(one.evidence == result.failure for one in graders):
         rows = (("why", clean(result.failure)),)
         found.append(Finding("limit reached", rows, item.location))
-    for one in graders:
+    # A limit stands among the graders. It goes first, as the likely cause of the rest.
+    for one in sorted(graders, key=lambda one: one.evidence != result.failure):
         note = " (grader error)" if one.errored else " (required)" if one.required else ""
         said = tuple((label, clean(text)) for label, text in _grader_rows(one) if text is not None)
         title = one_line(grader_name(one)) + note
-        found.append(Finding(title, said, one.location or item.location, is_grader=True))
+        is_grader = one.evidence != result.failure
+        found.append(Finding(title, said, one.location or item.location, is_grader))
     if not found and result.grade and result.passed is False:
         # Every grader passed, but with scores that are too low; or the grading itself broke.
         title = score_text(result.grade.score, item.run.threshold)

@@ -102,6 +102,13 @@ def short_path(path: str | os.PathLike[str]) -> str:
     return one_line(os.fspath(path).removeprefix(os.path.join(os.getcwd(), "")), 4096)
 
 
+def plan_error_text(error: str) -> str:
+    """Its lines start with the spec's path."""
+    here = os.path.join(os.getcwd(), "")
+    lines = cut_middle(error, 10_000).split("\n")
+    return printable("\n".join(line.removeprefix(here) for line in lines))
+
+
 def place(location: Location) -> str:
     return short_path(location.file) + (f":{location.line}" if location.line else "")
 

@@ -53,9 +53,9 @@ def eval_verdict(summary: EvalSummary) -> Verdict:
 def run_verdict(summary: RunSummary, status: RunStatus) -> Verdict:
     if status != "completed" or summary.unrun:
         how = "was cancelled" if status == "cancelled" else "stopped early"
-        why = f" ({one_line(summary.stop_reason, 400)})" if summary.stop_reason else ""
+        why = one_line(summary.stop_reason or f"the run {how}", 400)
         left = f"; {plural(len(summary.unrun), 'trial')} not run" if summary.unrun else ""
-        return Verdict(False, f"the run {how}{why}{left}")
+        return Verdict(False, why + left)
     evals = summary.evals
     if evals and all(one.stimuli_skipped and not one.stimuli_run for one in evals):
         return Verdict(False, "every stimulus was skipped, so nothing was checked")

@@ -140,8 +140,10 @@ class ConsoleReporter:
             self._print([[(f"[{progress.fraction}] {' · '.join(filter(None, facts))}", "")]])
 
     def _totals(self, summary: RunSummary, artifacts: Artifacts) -> Iterator[Line]:
+        skipped = sum(one.stimuli_skipped or 0 for one in summary.evals)
         trials = [
             str(Tally.of_evals(summary.evals)),
+            f"{plural(skipped, 'stimulus', 'stimuli')} skipped" if skipped else "",
             f"{len(summary.unrun):,} not run" if summary.unrun else "",
         ]
         kept = f" ({self._replayed:,} from before the resume)" if self._replayed else ""

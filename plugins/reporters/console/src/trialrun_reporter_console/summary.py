@@ -20,10 +20,9 @@ from trialrun_reporter_console.lines import (
 from trialrun_reporting.tally import Tally, choose_k, k_rates
 from trialrun_reporting.text import (
     blames_text,
-    cut_middle,
     one_line,
+    plan_error_text,
     plural,
-    printable,
     scope_name,
     short_path,
 )
@@ -109,7 +108,7 @@ def _table(summary: EvalSummary, k: int, limit: int | None, width: int) -> Itera
 def _eval(summary: EvalSummary, k: int, limit: int | None, width: int) -> Iterator[Line]:
     yield [(scope_name(summary), BOLD), (f"  {short_path(summary.eval_file_path)}", DIM)]
     if summary.error:
-        text = printable(cut_middle(summary.error, 5000))
+        text = plan_error_text(summary.error)
         yield from rows("plan error", text, width, None if limit is None else 9)
     yield from _table(summary, k, limit, width)
     skipped = summary.skipped_stimuli

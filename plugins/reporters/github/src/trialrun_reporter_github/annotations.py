@@ -58,9 +58,10 @@ class Annotations:
             notes = self._diagnostics[one.severity]
             if one.location and len(notes) <= _SHOWN:
                 message = "; ".join(filter(None, (one.message, one.suggestion)))
+                message = f"{one.path}: {message}" if one.path else message
                 notes[str(one)] = _Note(printable(one.code), message, one.location)
-                if one.scope and one.severity == "error":
-                    self._diagnosed.add(scope_key(one.scope))
+            if one.location and one.scope and one.severity == "error":
+                self._diagnosed.add(scope_key(one.scope))
 
     def add_trial(self, event: TrialEvent) -> None:
         if outcome(event.result) not in ("failed", "error"):

@@ -69,7 +69,7 @@ class JunitReporter:
             f"{plan.eval_file_path}::{plan.variant}::{plan.model or '_'}::{name}": (suite, name)
             for suite in self._suites.values()
             for plan in [suite.plan]
-            for name in plan.planned_stimulus_names
+            for name in (*plan.planned_stimulus_names, *plan.skipped_stimulus_names)
         }
         placed = 0
         for item_id in summary.unrun:

@@ -12,9 +12,9 @@ from trialrun_reporting.findings import findings, fingerprint, rows_text, trial_
 from trialrun_reporting.tally import Tally, outcome
 from trialrun_reporting.text import (
     ScopeKey,
-    cut_middle,
     diagnostic_text,
     place,
+    plan_error_text,
     plural,
     printable,
     scope_key,
@@ -129,7 +129,7 @@ class RunDocument:
         }
         yield " · ".join(f"{name}: {escape(text)}" for name, text in facts.items() if text) + "\n\n"
         if summary.error:
-            yield fenced(printable(cut_middle(summary.error, _TEXT_LIMIT * 5)))
+            yield fenced(plan_error_text(summary.error))
         yield from stimulus_table(summary, notes.stimuli, self._k, max_rows)
         yield from _diagnostics(notes)
         if skipped := summary.skipped_stimuli:
