@@ -46,7 +46,7 @@ class Profile:
         return {"provider": provider}
 
     def env(self, url):
-        """Variables for `trialrun`, which otherwise has only PATH, HOME, TMPDIR, LANG, MODEL_KEY.
+        """Variables for `trialrun`, on top of the few that `Bench.cli` sets.
 
         Keep the agent's own retries few and short here, if it has a switch for that.
         """
@@ -159,6 +159,8 @@ class Bench:
             "TMPDIR": str(self.root / "tmp"),
             "LANG": "C.UTF-8",
             "MODEL_KEY": KEY,
+            "HTTPS_PROXY": self.model.url,  # A dead end, for machines that allow no namespace.
+            "NO_PROXY": "127.0.0.1",
             **self.profile.env(self.model.url),
             **(env or {}),
         }
@@ -180,6 +182,7 @@ class Bench:
         config = profile.config(self.model.url) if config is None else config
         spec = {
             "name": "contract",
+            "scoring": {},
             "defaults": {
                 "executor": {"name": profile.executor, "config": config},
                 "model": profile.model,

@@ -108,8 +108,8 @@ class Request:
         pairs = []
         for item in items:
             if "role" not in item:
-                role = "tool" if item.get("type", "").endswith("output") else "assistant"
-                pairs.append((role, _text(item.get("output"))))
+                kind = item.get("type", "").rpartition("_")[2]
+                pairs.append((_ROLES.get(kind, "system"), _text(item.get("output"))))
             elif item["role"] == "user" and isinstance(item.get("content"), list):
                 for block in item["content"]:
                     pairs.append(
@@ -138,6 +138,8 @@ class ModelServer:
 
     def __init__(self, *, agents=False):
         self.requests = []
+        self.tunnels = []
+        """The hosts that were asked for, and refused, with this server as the HTTPS proxy."""
         self._agents = agents
         self._scripts = {}
         self._lock = threading.Lock()
@@ -203,7 +205,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self._send(404, json.dumps({"error": {"message": f"nothing at {self.path}"}}))
+        status = 426 if "upgrade" in self.headers else 404  # It sends a client back to HTTP.
+        self._send(status, json.dumps({"error": {"message": f"nothing at {self.path}"}}))
+
+    def do_CONNECT(self):
+        self.server.model.tunnels.append(self.path)
+        self._send(403, "{}")
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -373,6 +380,7 @@ def _messages(reply, model):
     return {**head, **ending, "content": [block for block, *_ in blocks], "usage": usage}, events
 
 
+_ROLES = {"output": "tool", "call": "assistant", "reasoning": "assistant", "reference": "assistant"}
 _APIS = {"completions": _completions, "responses": _responses, "messages": _messages}
 _ERROR_TYPES = {
     400: "invalid_request_error",

@@ -103,7 +103,7 @@ def test_the_workspace_is_heard_and_the_folders_above_it_are_not(bench):
     run = bench.eval(
         {
             "prompt": "/inner now please",
-            "environment": {"files": [{"src": "fixture", "dest": "."}]},
+            "agent_environment": {"files": [{"src": "fixture", "dest": "."}]},
         },
         flags=("--workspace", "kept [1]"),
         env={"CLAUDE_CODE_EFFORT_LEVEL": "low"},
@@ -208,7 +208,7 @@ def test_simulating_a_stdio_server_and_refusing_a_tool(bench):
     run = bench.eval(
         {
             "prompt": "Go",
-            "environment": {"mcpServers": {"my.kv": server, "plain": server}},
+            "agent_environment": {"mcpServers": {"my.kv": server, "plain": server}},
             "simulation": {"tool_overrides": overrides},
             "graders": [{"type": "diff-empty"}],
         }
@@ -224,7 +224,7 @@ def test_simulating_a_stdio_server_and_refusing_a_tool(bench):
 @pytest.mark.parametrize("simulation", [{}, {"tool_overrides": {"db-query": "no rows"}}])
 def test_a_failing_server_is_quoted(bench, simulation):
     server = {"type": "stdio", "command": "sh", "args": ["-c", "echo no database >&2; exit 1"]}
-    stimulus = {"prompt": "Go", "environment": {"mcpServers": {"db": server}}}
+    stimulus = {"prompt": "Go", "agent_environment": {"mcpServers": {"db": server}}}
     run = bench.eval(stimulus | {"simulation": simulation})
     assert run.trial["blame"] == "setup" and "no database" in run.trial["error"]
     assert "Traceback" not in run.printed

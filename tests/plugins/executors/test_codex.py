@@ -68,7 +68,7 @@ def test_calls_inside_a_script_are_recorded(bench):
         Reply("Done."),
     )
     environment = {"mcpServers": {"kv": stdio_server()}, "skills": ["skills/greeting"]}
-    run = bench.eval({"prompt": "Script it", "environment": environment}, model="gpt-6-sol")
+    run = bench.eval({"prompt": "Script it", "agent_environment": environment}, model="gpt-6-sol")
     assert run.exit_code == 0, run.printed
     assert results(run) == [
         ("exec", "other", True),
@@ -155,7 +155,7 @@ def test_what_counts_as_using_a_skill(bench):
     )
     bench.model.script("Go", *(Reply(bench.profile.shell(c)) for c in commands), Reply("Done."))
     skills = [f"skills/{name}" for name in names]
-    run = bench.eval({"prompt": "Go with $named", "environment": {"skills": skills}})
+    run = bench.eval({"prompt": "Go with $named", "agent_environment": {"skills": skills}})
     assert run.exit_code == 0, run.printed
     assert [skill["name"] for skill in run.data("skill_activation")] == ["named", "piped", "parted"]
     assert [kind for _, kind, _ in results(run)] == ["shell", "shell", "skill", "shell"]
@@ -171,7 +171,7 @@ def test_the_workspace_is_heard_and_the_folders_above_it_are_not(bench):
         bench.write(f".agents/skills/{word}/SKILL.md", text, under=folder)
     bench.model.script("Hello", Reply("Hi."))
     run = bench.eval(
-        {"prompt": "Hello", "environment": {"files": [{"src": "fixture", "dest": "."}]}},
+        {"prompt": "Hello", "agent_environment": {"files": [{"src": "fixture", "dest": "."}]}},
         flags=("--workspace", "kept"),
     )
     assert run.exit_code == 0, run.printed
@@ -212,27 +212,39 @@ def token(expires):
 def test_a_refreshed_token_goes_back_to_the_user(bench):
     fresh = {"access_token": token(9_000_000_000), "refresh_token": "second"}
 
-    class Refresh(BaseHTTPRequestHandler):
+    routing = ("workspace_backend_origin", "account_routing_override")
+    accounts = {"accounts": [{"id": "me", **dict.fromkeys(routing, "NO_CONSTRAINT")}]}
+
+    class Issuer(BaseHTTPRequestHandler):
         def do_POST(self):
             self.rfile.read(int(self.headers["content-length"]))
+            self.answer(fresh)
+
+        def do_GET(self):
+            self.answer(accounts if self.path.endswith("/accounts/check") else {})
+
+        def answer(self, document):
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(json.dumps(fresh).encode())
+            self.wfile.write(json.dumps(document).encode())
 
     stale = {"id_token": token(1), "access_token": token(1), "refresh_token": "first"}
     auth = {"tokens": stale | {"account_id": "me"}, "last_refresh": "2020-01-01T00:00:00Z"}
     stored = bench.write(".codex/auth.json", json.dumps(auth), under=bench.home)
-    url = bench.model.url
-    config = f"""
-        chatgpt_base_url = "{url}"
-        model_provider = "work"
-        model_providers.work = {{name = "w", base_url = "{url}/v1", requires_openai_auth = true}}
-    """
-    bench.write(".codex/config.toml", config, under=bench.home)
     bench.model.script("Hello", Reply("Hi."))
-    with HTTPServer(("127.0.0.1", 0), Refresh) as issuer:
+    with HTTPServer(("127.0.0.1", 0), Issuer) as issuer:
         threading.Thread(target=issuer.serve_forever, daemon=True).start()
-        env = {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": f"http://127.0.0.1:{issuer.server_port}"}
+        url = f"http://127.0.0.1:{issuer.server_port}"
+        config = f"""
+            chatgpt_base_url = "{url}"
+            model_provider = "work"
+            [model_providers.work]
+            name = "work"
+            base_url = "{bench.model.url}/v1"
+            requires_openai_auth = true
+        """
+        bench.write(".codex/config.toml", config, under=bench.home)
+        env = {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": url}
         run = bench.eval({"prompt": "Hello"}, config={}, env=env)
         issuer.shutdown()
     assert run.exit_code == 0, run.printed

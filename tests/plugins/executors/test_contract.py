@@ -87,7 +87,7 @@ def test_a_whole_session(bench):
     run = bench.eval(
         {
             "turns": ["First task", "Second task"],
-            "environment": {
+            "agent_environment": {
                 "skills": ["skills/greeting", "skills/unused"],
                 "mcpServers": {"kv": server},
                 "env": {"FLAVOUR": "vanilla"},
@@ -136,6 +136,7 @@ def test_a_whole_session(bench):
     assert first.body["model"] == agent.model
     assert any(KEY in value for value in first.headers.values())
     assert "First answer." in bench.model.requests_for("Second task")[0].text
+    assert bench.model.tunnels == [], "the agent called a host that nobody configured"
 
     # Tokens and round trips.
     turns = [served(bench, "First task"), served(bench, "Second task")]
@@ -159,7 +160,9 @@ def test_a_whole_session(bench):
         "b/made.txt",
         "b/second.txt",
     ]
-    assert all(json.loads(line) for line in (folder / "events.jsonl").read_bytes().splitlines())
+    if agent.executor != "api":  # Its trajectory is its native log.
+        log = (folder / "events.jsonl").read_bytes().splitlines()
+        assert "Second answer." in str([json.loads(line) for line in log])
     stored = [path for path in run.folder.rglob("*") if path.is_file()]
     assert not [path for path in stored if KEY.encode() in path.read_bytes()]
 
@@ -171,7 +174,7 @@ def test_a_rate_limit_is_retried(bench):
 
     def second_step(request):
         if attempts.read_text() == "x":
-            return Fail(429, "slow down", retry_after=1)
+            return Fail(429, "Rate limit reached for requests", retry_after=0.05)
         return Reply("Got through.")
 
     bench.model.script("Try", Reply(bench.profile.shell(f"printf x >> {attempts}")), second_step)
@@ -222,7 +225,7 @@ def test_stop_when_a_skill_is_loaded(bench):
     run = bench.eval(
         {
             "prompt": "Greet",
-            "environment": {"skills": ["skills/greeting"]},
+            "agent_environment": {"skills": ["skills/greeting"]},
             "stop_when": {"skill": "greeting"},
             "graders": [{"type": "skill-invocation", "config": {"required": ["greeting"]}}],
         }
@@ -238,7 +241,7 @@ def test_stop_when_a_skill_is_loaded(bench):
 def test_a_server_that_fails_to_start_is_a_setup_error(bench):
     bench.model.script("Use it", Reply("There is no such tool."))
     server = {"type": "stdio", "command": "sh", "args": ["-c", "echo no database >&2; exit 1"]}
-    run = bench.eval({"prompt": "Use it", "environment": {"mcpServers": {"broken": server}}})
+    run = bench.eval({"prompt": "Use it", "agent_environment": {"mcpServers": {"broken": server}}})
     if not bench.profile.reports_failed_mcp_start:
         assert run.trial["status"] == "success"
         return
@@ -269,7 +272,7 @@ def test_attachments_and_an_http_server(bench):
         stimulus = {
             "prompt": "Look",
             "attachments": ["notes.txt", "chart.png"],
-            "environment": {"mcpServers": {"web": server}},
+            "agent_environment": {"mcpServers": {"web": server}},
         }
         if not bench.supports("attachments", "mcp-http"):
             assert_refused(bench, stimulus)
@@ -320,7 +323,7 @@ def test_simulation(bench):
     with McpHttpServer() as web:
         stimulus = {
             "prompt": "Deploy",
-            "environment": {"mcpServers": {"web": {"type": "http", "url": web.url}}},
+            "agent_environment": {"mcpServers": {"web": {"type": "http", "url": web.url}}},
             "simulation": {"max_iterations": 6, "tool_overrides": overrides},
             "graders": [
                 {"type": "file-exists", "config": {"path": "real.txt"}},

@@ -11,6 +11,11 @@ from claude_agent_sdk import ClaudeSDKClient
 from trialrun_core import Duration, ExecutorContext, McpServer, SetupError
 
 
+def is_simulated(ctx: ExecutorContext, name: str) -> bool:
+    overrides = ctx.stimulus.simulation.tool_overrides if ctx.stimulus.simulation else {}
+    return any(tool.startswith(f"{name}-") for tool in overrides)
+
+
 def server_config(ctx: ExecutorContext, name: str) -> dict[str, Any]:
     server = ctx.mcp_servers[name]
     config: dict[str, Any] = {"type": server.type}
@@ -38,14 +43,15 @@ def failed_to_start(ctx: ExecutorContext, name: str, reason: str) -> SetupError:
 
 async def wait_for_servers(ctx: ExecutorContext, client: ClaudeSDKClient) -> None:
     """Left alone, Claude Code would start the task without a server that is slow or broken."""
-    while ctx.mcp_servers:
+    names = [name for name in ctx.mcp_servers if not is_simulated(ctx, name)]
+    while names:
         statuses = {s["name"]: s for s in (await client.get_mcp_status())["mcpServers"]}
-        for name in ctx.mcp_servers:
+        for name in names:
             if name not in statuses:
                 raise failed_to_start(ctx, name, "Claude Code refused its name or its settings")
             if (status := statuses[name]["status"]) not in ("connected", "pending"):
                 raise failed_to_start(ctx, name, statuses[name].get("error") or status)
-        if all(statuses[name]["status"] == "connected" for name in ctx.mcp_servers):
+        if all(statuses[name]["status"] == "connected" for name in names):
             return
         await asyncio.sleep(0.05)
 

@@ -13,7 +13,12 @@ from trialrun_core import AgentError, ExecutorContext, SetupError
 from trialrun_executor_claude.attachments import attachment_blocks
 from trialrun_executor_claude.launch import prepare
 from trialrun_executor_claude.relay import relay
-from trialrun_executor_claude.servers import server_config, server_paths, wait_for_servers
+from trialrun_executor_claude.servers import (
+    is_simulated,
+    server_config,
+    server_paths,
+    wait_for_servers,
+)
 from trialrun_executor_claude.tools import approve, simulation_hook
 from trialrun_executor_claude.translate import Translator
 
@@ -36,11 +41,10 @@ async def run(ctx: ExecutorContext) -> None:
 async def _options(
     ctx: ExecutorContext, stack: AsyncExitStack, stderr: Callable[[str], None]
 ) -> sdk.ClaudeAgentOptions:
-    overrides = ctx.stimulus.simulation.tool_overrides if ctx.stimulus.simulation else {}
     relayed: dict[str, Any] = {}
     direct = {}
     for name in ctx.mcp_servers:
-        if any(tool.startswith(f"{name}-") for tool in overrides):
+        if is_simulated(ctx, name):
             relayed[name] = await stack.enter_async_context(relay(ctx, name))
         else:
             direct[name] = server_config(ctx, name)
@@ -62,7 +66,7 @@ async def _options(
         strict_mcp_config=True,
         permission_mode="default",
         can_use_tool=approve,
-        hooks={"PreToolUse": [simulation_hook(ctx)]} if overrides else None,
+        hooks={"PreToolUse": [simulation_hook(ctx)]} if ctx.stimulus.simulation else None,
         include_partial_messages=True,
         forward_subagent_text=True,
         wait_for_background_agents=True,

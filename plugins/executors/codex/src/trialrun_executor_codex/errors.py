@@ -1,6 +1,8 @@
 """Tell a failure that is worth retrying from a final one."""
 
+import json
 import re
+from contextlib import suppress
 
 from trialrun_core import AgentError, SetupError, TransientError, TrialrunError
 from trialrun_executor_codex.connection import Document
@@ -27,6 +29,8 @@ def failure(error: Document, login_hint: str) -> TrialrunError:
         status = details.get("httpStatusCode")
     if found := _STATUS.match(message):
         status = int(found[1])
+    with suppress(ValueError, LookupError, TypeError):  # For a 400, it is the response's body.
+        message = str(json.loads(message)["error"]["message"])
     text = f"Codex: {message}"
     if kind == "unauthorized" or status == 401:
         return SetupError(f"{text}; {login_hint}")
