@@ -1,5 +1,6 @@
 """`trialrun eval`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -89,13 +90,18 @@ def command(
       trialrun eval -e evals/ --runs 5 --junit
     """
     from trialrun.cli.ending import announce, leave, show_plan
+    from trialrun.plan.model import NothingChanged
     from trialrun.plan.options import EvalOptions
     from trialrun.plan.planner import plan_eval
     from trialrun.run.start import start_run
 
     cwd = Path.cwd()
     given = {name: value for name, value in context.params.items() if name != "dry_run"}
-    plan = plan_eval(EvalOptions.of(**given), cwd)
+    try:
+        plan = plan_eval(EvalOptions.of(**given), cwd)
+    except NothingChanged as nothing:
+        print(nothing, file=sys.stderr if output else sys.stdout)
+        return
     if dry_run:
         show_plan(plan)
     leave(start_run(plan, cwd, owns_process=True, on_start=announce))

@@ -26,6 +26,10 @@ class PlanError(TrialrunError):
         self.diagnostics = tuple(diagnostics)
 
 
+class NothingChanged(TrialrunError):
+    """`--changed-since` leaves nothing to run, which the command line takes as a success."""
+
+
 @dataclass(frozen=True, slots=True)
 class StimulusPlan:
     work: WorkItem

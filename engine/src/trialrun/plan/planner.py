@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.plan.inputs import inputs_of
-from trialrun.plan.model import EvalPlan, Plan, PlanError, Slot, StimulusPlan
+from trialrun.plan.model import EvalPlan, NothingChanged, Plan, PlanError, Slot, StimulusPlan
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.selection import Selection, select
 from trialrun.plan.stimuli import StimulusPlanner
@@ -19,7 +19,7 @@ from trialrun.redaction import Redactor
 from trialrun.reporting.selection import choose_reporters
 from trialrun.spec.checks import check_executor, check_spec, executor_of
 from trialrun.spec.loading import LoadedSpec, load_spec
-from trialrun.spec.params import parse_flags
+from trialrun.spec.params import parse_flags, sidecar_of
 from trialrun_core import EvalScope, PlannedEval, Stimulus, TrialrunError
 from trialrun_core.loader import kinds
 from trialrun_core.spec import ExecutorSpec
@@ -48,10 +48,37 @@ def plan_eval(options: EvalOptions, cwd: Path) -> Plan:
         raise TrialrunError(
             "no stimulus matches the filter; check --tag, --stimulus or the suite's filter"
         )
+    if options.changed_since:
+        _keep_changed(plan, options.changed_since, selection.plugin_base)
     plan.reporters = choose_reporters(
         plan.configurer.plugins, plan.project, options, selection.plugin_base
     )
     return finish_plan(plan)
+
+
+def _keep_changed(plan: Plan, ref: str, folder: Path) -> None:
+    """An eval that cannot be planned stays, since the change may be what broke it."""
+    from trialrun.plan.changed import Changes
+
+    changes, shared = Changes(ref, folder), _shared_inputs(plan)
+    plan.evals = [
+        one
+        for one in plan.evals
+        if one.planned.failure
+        or changes.touch([*one.inputs, *shared, sidecar_of(one.loaded.path)], plan.output_root)
+    ]
+    paths = {one.planned.eval_file_path for one in plan.evals}
+    plan.diagnostics = [
+        one for one in plan.diagnostics if one.scope and one.scope.eval_file_path in paths
+    ]
+    if not plan.evals:
+        raise NothingChanged(f"No eval's spec, fixtures or skills changed since {ref}.")
+
+
+def _shared_inputs(plan: Plan) -> list[Path]:
+    # A reporter has no say in the results.
+    local = [one.path for one in plan.configurer.plugins.given if one.kind is not kinds.REPORTER]
+    return [path for path in (plan.project.file, *local) if path]
 
 
 def new_plan(options: EvalOptions, project: Project, plugin_base: Path, cwd: Path) -> Plan:
@@ -92,7 +119,9 @@ def add_eval(
 ) -> None:
     """Add one `EvalPlan` for each model. `runs_agent` is false where evidence is replayed."""
     options, spec, configurer = plan.options, loaded.spec, plan.configurer
-    checked = check_spec(loaded, configurer, threshold_given=options.threshold is not None)
+    checked = check_spec(
+        loaded, configurer, will_run=runs_agent, threshold_given=options.threshold is not None
+    )
     chosen = [one for one in checked if _selected(plan, one.stimulus)]
     if sanitise(spec.name).lower() in RESERVED_EVAL_NAMES:
         loaded.site.at("name").error(
@@ -202,7 +231,5 @@ def finish_plan(plan: Plan) -> Plan:
     plan.slots = assign_workspaces(plan)
     plugins = plan.configurer.plugins
     plan.diagnostics[:0] = [*plan.project.warnings, *plugins.notices]
-    # A reporter has no say in the results, so it may change between a run and its resume.
-    local = [one.path for one in plugins.given if one.kind is not kinds.REPORTER]
-    plan.inputs += filter(None, [plan.project.file, *local])
+    plan.inputs += _shared_inputs(plan)
     return plan

@@ -23,16 +23,21 @@ class CheckedStimulus:
 
 
 def check_spec(
-    loaded: LoadedSpec, configurer: Configurer, *, threshold_given: bool = False
+    loaded: LoadedSpec,
+    configurer: Configurer,
+    *,
+    will_run: bool = False,
+    threshold_given: bool = False,
 ) -> list[CheckedStimulus]:
     """Add problems to the spec's diagnostics, and return its stimuli resolved."""
     spec, folder = loaded.spec, loaded.path.parent
     for owner in loaded.levels:
         site = loaded.site_of(owner)
         if owner.environment:
-            file_checks.check_environment(
-                owner.environment, loaded.site_of(owner.environment), folder
-            )
+            here = loaded.site_of(owner.environment)
+            # As in Vally, lint passes a spec whose named environment lacks a file.
+            strict = will_run or here.document is site.document
+            file_checks.check_environment(owner.environment, here, folder, strict=strict)
         if owner.grading_environment:
             here = site.at("grading_environment")
             file_checks.check_grading_sources(owner.grading_environment, here, folder)

@@ -9,9 +9,9 @@ from trialrun_core import Environment, Stimulus
 from trialrun_core.environment import GitWorktree, GradingEnvironment
 
 
-def check_environment(environment: Environment, site: Site, folder: Path) -> None:
+def check_environment(environment: Environment, site: Site, folder: Path, *, strict: bool) -> None:
     for index, file in enumerate(environment.files):
-        _must_exist(folder / file.src, site.at("files", index, "src"))
+        _must_exist(folder / file.src, site.at("files", index, "src"), strict=strict)
     # Only a warning: the repository is often checked out just before a run.
     if isinstance(environment.git, GitWorktree) and not (folder / environment.git.source).is_dir():
         message = f"there is no {os.path.normpath(folder / environment.git.source)}"
@@ -26,10 +26,11 @@ def check_grading_sources(grading: GradingEnvironment, site: Site, folder: Path)
             site.at("files", index, "dest_root").error("eval-load-error", message, "remove it")
 
 
-def _must_exist(path: Path, site: Site) -> None:
+def _must_exist(path: Path, site: Site, *, strict: bool = True) -> None:
     if not os.path.exists(path):
         message = f"there is no {os.path.normpath(path)}"
-        site.error("environment-file-not-found", message, "paths resolve from the spec's folder")
+        report = site.error if strict else site.warn
+        report("environment-file-not-found", message, "paths resolve from the spec's folder")
 
 
 def check_attachments(stimulus: Stimulus, site: Site, folder: Path) -> None:

@@ -1,0 +1,38 @@
+"""`trialrun plugins`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.callback(invoke_without_command=True)
+def list_plugins(
+    context: typer.Context,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the list as JSON.")] = False,
+) -> None:
+    """List the installed plugins, their packages, and any that are broken.
+
+    \b
+    Example:
+      trialrun plugins
+    """
+    if context.invoked_subcommand:
+        return
+    from trialrun.plugins.listing import installed_plugins
+    from trialrun.text import plural, printable
+
+    listed = installed_plugins()
+    if as_json:
+        print(json.dumps([one._asdict() for one in listed], indent=2))
+        return
+    rows = [("KIND", "NAME", "PACKAGE", "")]
+    for one in listed:
+        status = f"BROKEN: {one.problem}" if one.problem else ""
+        rows.append((one.kind, one.name, f"{one.package} {one.version}", status))
+    widths = [max(len(row[column]) for row in rows) for column in range(3)]
+    for row in rows:
+        print(printable("  ".join([*map(str.ljust, row, widths), row[3]]).rstrip()))
+    print(f"\n{plural(len(listed), 'plugin')}, {sum(bool(one.problem) for one in listed)} broken")
