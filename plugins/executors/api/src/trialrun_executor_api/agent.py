@@ -5,6 +5,7 @@ import itertools
 import json
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from dataclasses import asdict
 
 import tenacity
 
@@ -57,10 +58,16 @@ async def run_agent(ctx: ExecutorContext) -> None:
             tools=tools,
         )
         ctx.describe(model=setup.model_id, skills_loaded=[skill.name for skill in ctx.skills])
+        offered = [
+            {"name": t.name, "description": t.description, "parameters": t.parameters}
+            for t in tools
+        ]
+        ctx.log({"type": "setup", "system": setup.system, "tools": offered})
         chat = await stack.enter_async_context(CLIENTS[endpoint.type](setup))
         agent = _Agent(ctx, chat, {tool.name: tool for tool in tools})
         attached, media = await asyncio.to_thread(read_attachments, ctx)
         async for prompt in ctx.prompts():
+            ctx.log({"type": "user", "text": prompt + attached})
             chat.add_user(prompt + attached, media)
             attached, media = "", []
             while await agent.step():
@@ -80,6 +87,8 @@ class _Agent:
         ctx.emit(TurnStart(turn_id=turn))
         await _let_engine_stop_us()
         reply = await self._complete(attempts=_ATTEMPTS if number else 1)
+        calls = [asdict(call) for call in reply.calls]
+        ctx.log({"type": "reply", "text": reply.text, "calls": calls, "cut": reply.cut})
         if reply.reasoning:
             ctx.emit(Reasoning(content=reply.reasoning))
         if reply.text or not reply.calls:
@@ -96,6 +105,7 @@ class _Agent:
             # Only the last call can be the one that was cut short.
             output = await self._call(call, turn, cut=reply.cut and call is reply.calls[-1])
             text = output.text or "(no output)"
+            ctx.log({"type": "result", "id": call.id, "text": text, "error": output.is_error})
             self._chat.add_result(call, ToolOutput(text, output.is_error))
         ctx.emit(TurnEnd(turn_id=turn))
         return bool(reply.calls)

@@ -20,7 +20,7 @@ class _Outcome(NamedTuple):
 
 
 class Panel:
-    """Several models score the trial, and their scores are combined."""
+    """Several models score the trial, and their scores are combined. See [Judges](judges.md)."""
 
     name = "panel"
     Config = PanelConfig

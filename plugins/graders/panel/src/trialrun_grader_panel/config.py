@@ -11,8 +11,8 @@ from trialrun_grader_prompt import JudgeConfig, Name, Scoring, Threshold
 
 
 class Member(PluginConfig):
-    model: Name
-    reasoning_effort: ReasoningEffort | None = None
+    model: Name = Field(description="The judge's model.")
+    reasoning_effort: ReasoningEffort | None = Field(default=None, description="Its effort.")
 
     def __str__(self) -> str:
         return f"{self.model}@{self.reasoning_effort}" if self.reasoning_effort else self.model
@@ -23,9 +23,11 @@ def _expand_name(entry: Any) -> Any:
 
 
 class PanelCriterion(PluginConfig):
-    name: Name
+    name: Name = Field(description="Unique, in any case.")
     description: str | None = Field(default=None, description="What the judges should look for.")
-    weight: float = Field(default=1, ge=0, allow_inf_nan=False)
+    weight: float = Field(
+        default=1, ge=0, allow_inf_nan=False, description="Its share of the score."
+    )
     pass_threshold: Threshold | None = Field(default=None, description="By default, `threshold`.")
     required: bool = Field(default=True, description="Whether its failure fails the grader.")
     scoring: Scoring | None = Field(default=None, description="By default, the panel's.")

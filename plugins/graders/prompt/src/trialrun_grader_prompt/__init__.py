@@ -38,7 +38,7 @@ class PromptConfig(JudgeConfig):
 
 
 class Prompt:
-    """A model scores the trial against the stimulus's rubric."""
+    """A model scores the trial against the stimulus's rubric. See [Judges](judges.md)."""
 
     name = "prompt"
     Config = PromptConfig
@@ -53,7 +53,8 @@ class Prompt:
         rubric = Rubric.of(ctx.stimulus, config.scoring)
         evidence = await gather_evidence(ctx)
         verdict = await ask_judge(ctx, rubric, evidence, config.model, config.reasoning_effort)
-        return verdict.result("prompt")
+        # Left unnamed, it takes the spec's name or the default one.
+        return verdict.result("prompt").model_copy(update={"name": ""})
 
 
 def register_graders(registry: Registry[Grader]) -> None:
