@@ -24,7 +24,7 @@ def format_value(value: Any, format: Format = "number") -> str:
     if format == "usd":
         if 0 < value < 0.0001:
             return "<$0.0001"
-        return f"${value:.4f}".rstrip("0").ljust(5, "0") if value < 0.1 else f"${value:,.2f}"
+        return f"${value:.4f}".removesuffix("00") if value < 0.1 else f"${value:,.2f}"
     if format == "duration":
         return _duration(value)
     if value == int(value) or value >= 1000:

@@ -1,24 +1,50 @@
-"""`trialrun show`."""
+"""`trialrun show`, and the flags that it shares with `view`."""
 
-import json
-import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from trialrun.reports import options
-from trialrun.reports.errors import PlanInvalid
-from trialrun.reports.terminal import execution_data, page_text
+Runs = Annotated[
+    list[str] | None,
+    typer.Option("--run", metavar="ID", help="A run folder, by path, name or run id. Repeatable."),
+]
+Latest = Annotated[bool, typer.Option("--latest", help="The newest run folder. The default.")]
+Every = Annotated[bool, typer.Option("--all", help="Every run folder.")]
+Record = Annotated[
+    Path | None,
+    typer.Option(
+        "--record", metavar="DIR", help="Where the run folders are, if not the project's."
+    ),
+]
+ReportName = Annotated[
+    str | None,
+    typer.Option(
+        "--report",
+        metavar="FILE|NAME",
+        help="A report file or an installed report. Default: the project's, else standard.",
+    ),
+]
+Experiments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--experiment", metavar="ID", help="Only this SPEC, SPEC:VARIANT or SPEC@MODEL. Repeatable."
+    ),
+]
+Stimuli = Annotated[
+    list[str] | None,
+    typer.Option("--eval", metavar="NAME", help="Only this stimulus. Repeatable."),
+]
 
 
 def command(
-    runs: options.Runs = None,
-    latest: options.Latest = False,
-    every: options.Every = False,
-    record: options.Record = None,
-    report: options.ReportName = None,
-    experiments: options.Experiments = None,
-    stimuli: options.Stimuli = None,
+    runs: Runs = None,
+    latest: Latest = False,
+    every: Every = False,
+    record: Record = None,
+    report: ReportName = None,
+    experiments: Experiments = None,
+    stimuli: Stimuli = None,
     page: Annotated[
         str | None,
         typer.Option(metavar="ID", help="The page to print, or a trial's @locator."),
@@ -27,11 +53,19 @@ def command(
 ) -> None:
     """Print a page of a run's report.
 
-    Example: trialrun show --page failures
+    \b
+    Example:
+      trialrun show --page failures
     """
-    with options.exit_codes():
+    import json
+
+    from trialrun.reports.commands import execute_selected, exit_codes
+    from trialrun.reports.errors import PlanInvalid
+    from trialrun.reports.terminal import execution_data, page_text
+
+    with exit_codes():
         try:
-            execution = options.execute_selected(
+            execution = execute_selected(
                 runs, latest, every, record, report, experiments, stimuli, page or 0
             )
         except PlanInvalid as error:
@@ -41,7 +75,6 @@ def command(
     with execution:
         [shown] = execution.pages
         text = json.dumps(execution_data(execution)) if as_json else page_text(execution, shown)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))
+    print(text)
     if shown.failed:
         raise typer.Exit(1)

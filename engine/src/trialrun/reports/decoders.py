@@ -11,7 +11,7 @@ from trialrun.record import Line, StoredTrial
 from trialrun.reports.errors import Damage
 from trialrun.reports.folder import dig
 from trialrun.reports.plans import SpecPlan
-from trialrun_core import Blame, CommandLog, Event, Grade, UnknownEvent, Usage
+from trialrun_core import Blame, CommandLog, Event, Grade, ToolCall, ToolResult, UnknownEvent, Usage
 from trialrun_core.models import Model
 from trialrun_core.report import Read
 from trialrun_core.results import TrialStatus
@@ -196,7 +196,11 @@ def conversation(trial: Trial) -> Read:
 
 
 def diagnostics(trial: Trial) -> Read:
-    found = [event.to_dict() for event in trial.events or () if event.type in _DIAGNOSTIC_EVENTS]
+    found = [
+        event.to_dict()
+        for event in trial.events or ()
+        if event.type in _DIAGNOSTIC_EVENTS and not isinstance(event, UnknownEvent)
+    ]
     found += [
         {"type": "error", "data": {"type": kind, "message": message}}
         for kind, message in (
@@ -213,8 +217,9 @@ def diagnostics(trial: Trial) -> Read:
 
 
 def _shell_calls(events: tuple[Event, ...]) -> Iterator[dict[str, Any]]:
-    results = {one.data.tool_call_id: one.data for one in events if one.type == "tool_result"}
-    for call in (event.data for event in events if event.type == "tool_call"):
+    known = [event.data for event in events]
+    results = {data.tool_call_id: data for data in known if isinstance(data, ToolResult)}
+    for call in (data for data in known if isinstance(data, ToolCall)):
         if call.kind == "shell" or (call.kind is None and call.tool_name.lower() in _SHELL_TOOLS):
             command = dig(call.arguments, "command") or dig(call.arguments, "cmd") or call.arguments
             text = " ".join(map(str, command)) if isinstance(command, list) else str(command)

@@ -85,6 +85,8 @@ class Folder:
         self.damage: str | None = None
         """Why the list of planned trials cannot be read."""
         self.summarised = False
+        self.passed: bool | None = None
+        """The summary's verdict on the whole folder."""
         self._by_item: dict[str, tuple[Experiment, Cell]] = {}
         self._strays: list[str] = []
 
@@ -177,11 +179,12 @@ class Folder:
         except ValidationError as error:
             self.issues.append(f"the summary is damaged: {line.where}: {first_problem(error)}")
             return
-        self.summarised = True
+        self.summarised, self.passed = True, document.get("passed") is True
         for plan in plans:
             specs = self._experiment(plan.key).specs
             known = specs.get(plan.file, plan)
-            specs[plan.file] = known.model_copy(update=plan.model_dump(exclude_unset=True))
+            given = plan.model_dump(exclude_unset=True, by_alias=False)
+            specs[plan.file] = known.model_copy(update=given)
 
     def _find(self, identity: _Identity) -> tuple[Experiment, Cell]:
         if identity.item_id in self._by_item:

@@ -1,5 +1,7 @@
 """The facts that live in files beside `results.jsonl`: patches, specs, custom facts, provenance."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -54,6 +56,18 @@ class Sidecars:
                     found.append((str(about["startedAt"]), str(about["trialId"]), folder))
         return {trial: folder for _, trial, folder in sorted(found)}  # The last retry wins.
 
+    def _as_typed(self, path: str | None) -> str | None:
+        """From where the run was started, so that a shared report does not name a home folder."""
+        manifest = self._folder.manifest
+        return path and path.removeprefix(f"{manifest.invocation.cwd}/") if manifest else path
+
+    def _command_line(self, argv: Sequence[str]) -> list[str]:
+        """Report code never learns where the record is, even from `--output-dir`."""
+        root = re.compile(rf"(^|=){re.escape(str(self._folder.reader.path.parent))}(?=/|$)")
+        words = [self._as_typed(root.sub(r"\1RECORD", word)) or "" for word in argv[1:]]
+        program = Path(argv[0]).name.replace("__main__.py", "trialrun") if argv else None
+        return [program, *words] if program else []
+
     def diff(self, trial: Trial) -> Read:
         inline = trial.get(str, "trajectory", "diff")
         path = trial.get(str, "trajectory", "diffPath")
@@ -83,7 +97,11 @@ class Sidecars:
             self._specs[copy] = text, text.split("\n"), _stimulus_lines(text)
         text, lines, spans = self._specs[copy]
         span = spans.get(trial.stimulus)
-        value: dict[str, Any] = {"file": trial.spec.file or copy, "text": text, "firstLine": 1}
+        value: dict[str, Any] = {
+            "file": self._as_typed(trial.spec.file) or copy,
+            "text": text,
+            "firstLine": 1,
+        }
         value |= {"stimulusLines": span} if span else {}
         if len(text) <= _WHOLE_SPEC_CHARS:
             return read(value)
@@ -115,18 +133,19 @@ class Sidecars:
             **experiment.seen,
             "status": "completed" if specs else "unknown",
             "startedAt": time_in_name(folder.reader.path.name),
-            "specFile": spec.file,
+            "specFile": self._as_typed(spec.file),
             "description": spec.eval_description,
             "executor": spec.executor_name or experiment.seen.get("executor"),
             "judgeModel": spec.judge_model,
             "threshold": spec.threshold,
             "score": spec.overall_score if len(specs) == 1 else None,
             "passed": all(verdicts) if verdicts and None not in verdicts else None,
+            "runPassed": folder.passed,
         }
         if folder.manifest:
             keys = {"run_id", "kind", "status", "started_at", "ended_at", "trialrun_version"}
             found |= folder.manifest.model_dump(include=keys)
-            found["argv"] = folder.manifest.invocation.argv
+            found["argv"] = self._command_line(folder.manifest.invocation.argv)
         return read({key: value for key, value in found.items() if value is not None})
 
 

@@ -17,6 +17,8 @@ _CLOCK_STEPS = [_MINUTE * minutes for minutes in (0.25, 0.5, 1, 2, 5, 10, 15, 30
 class Scale:
     """A numeric axis from zero, unless `min` says otherwise, with round ticks."""
 
+    named = False
+
     def __init__(self, axis: Axis, values: Iterable[float | None]) -> None:
         known = [value for value in values if value is not None]
         low = min([*known, 0 if axis.min is None else axis.min])
@@ -42,6 +44,8 @@ class Scale:
 
 class Categories:
     """An axis of names, in the order in which they first appear."""
+
+    named = True
 
     def __init__(self, values: Iterable[float | str | None]) -> None:
         names = dict.fromkeys(str(value) for value in values if value is not None)

@@ -101,6 +101,10 @@ class Column(Node):
     format: Format | None = None
     filter: bool = False
 
+    @property
+    def heading(self) -> str:
+        return self.key if self.label is None else self.label
+
 
 def _as_cell(value: Any) -> Any:
     is_cell = isinstance(value, dict) and value and value.keys() <= Cell.model_fields.keys()

@@ -123,8 +123,13 @@ def usage_table(own: Node | None, others: Node) -> Node | None:
         for name, used in parts.items()
         if used
     ]
-    columns: list[str | Node] = ["Used by", "Model calls", "Input tokens", "Of them cached"]
-    return table([*columns, "Output tokens", column("Cost", "usd")], rows) if rows else None
+    counts = ("Model calls", "Input tokens", "Of them cached", "Output tokens")
+    columns = [
+        column("Used by"),
+        *(column(name, "number") for name in counts),
+        column("Cost", "usd"),
+    ]
+    return table(columns, rows) if rows else None
 
 
 def commands_table(commands: Sequence[Node]) -> Node | None:

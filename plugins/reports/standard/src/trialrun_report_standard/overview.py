@@ -64,12 +64,14 @@ def _first(table: Node | None, limit: int) -> Node | None:
     return table | {"rows": table["rows"][:limit], "description": about.strip()}
 
 
-def _gate(runs: Sequence[Run], about: dict[str, Node]) -> tuple[str, str] | None:
-    verdicts = [about[run.id].get("passed") for run in runs]
-    if failed := verdicts.count(False):
-        many = f"{failed:,} of {count(len(runs), 'experiment')} failed"
-        return "bad", many if len(runs) > 1 else "The run failed"
-    return ("good", "The run passed") if verdicts and all(verdicts) else None
+def _gate(about: dict[str, Node], trials: Sequence[Trial]) -> tuple[str, str] | None:
+    """The verdict that the run itself gave. With no summary there is none."""
+    if failed := sum(one.get("passed") is False for one in about.values()):
+        many = f"{failed:,} of {count(len(about), 'experiment')} failed"
+        return "bad", many if len(about) > 1 else "The run failed"
+    passed = all(one.get("passed") and one.get("runPassed") for one in about.values())
+    graded = any(trial.result == "passed" for trial in trials)
+    return ("good", "The run passed") if passed and graded else None
 
 
 def explain(
@@ -152,7 +154,7 @@ def render(names: Names, input: ReportInput) -> PageContent:
     started = max((one.get("startedAt", "") for one in about.values()), default=None)
     source = folders[0] if len(folders) == 1 else count(len(folders), "run folder")
     context = f"Last run {summary.when(started)} · {source}"
-    gate, warnings = _gate(runs, about), summary.warnings(names, runs, trials)
+    gate, warnings = _gate(about, trials), summary.warnings(names, runs, trials)
     specs = [link(spec, names.spec_route(spec)) for spec in names.specs]
     body = present(
         grid(node("text", tone=gate[0], text=gate[1]) if gate else None, note(context)),

@@ -1,5 +1,7 @@
 """The summary pages beside the overview."""
 
+import shlex
+
 from trialrun_core.report import PageContent, ReportInput, Run, format_value
 from trialrun_report_standard import charts, overview, summary, tables
 from trialrun_report_standard.nodes import (
@@ -127,7 +129,7 @@ def experiment(names: Names, run: Run, input: ReportInput) -> PageContent:
         ],
     )
     slots = tables.trial_table(names, trials, about)
-    command = " ".join(own.get("argv", ()))
+    command = shlex.join(own.get("argv", ()))
     body = present(
         {key: value for key, value in facts.items() if value},
         summary.warning_box(warnings),

@@ -18,6 +18,7 @@ from trialrun_report_standard.trials import (
     trial_route,
 )
 
+_USUAL_K = 3  # As on the console. An experiment's own page has every k.
 LEGEND = "✓ passed, ✕ failed, ! errored or damaged, i not graded, – skipped or not recorded."
 
 
@@ -100,8 +101,8 @@ def by_reason(trials: Sequence[Trial], result: str, most_marks: int) -> Node | N
     return table(columns, rows, title="Errors, by whose they were", description=about)
 
 
-def percent(estimate: Estimate | None, prefix: str = "") -> Node | None:
-    return estimate and {"value": estimate.value, "note": prefix + estimate.interval}
+def percent(estimate: Estimate | None) -> Node | None:
+    return estimate and {"value": estimate.value, "note": estimate.interval}
 
 
 def _typical(summary: Any, values: Sequence[float | None]) -> Node | None:
@@ -126,11 +127,11 @@ def experiments(
     names: Names, runs: Sequence[Run], trials: Sequence[Trial], about: dict[str, Node]
 ) -> Node:
     by_run, rows = group(trials, lambda trial: trial.run.id), []
+    k = min(max((trial.slot.trial_index + 1 for trial in trials), default=1), _USUAL_K)
     for run in runs:
         own = by_run[run.id]
         tally, curve = Tally(own), repeated(own)
-        # The largest k at which no stimulus drops out.
-        last = next((one for one in reversed(curve) if one.stimuli == curve[0].stimuli), None)
+        at_k = curve[k - 1] if len(curve) >= k else None
         rows.append(
             [
                 {"value": names.short(run), "route": experiment_route(run)},
@@ -138,21 +139,20 @@ def experiments(
                 percent(tally.rate),
                 {"value": tally.passed, "text": tally.fraction},
                 tally.counts["errored"],
-                last and {"value": last.any_passes.value, "note": f"k = {last.k}"},
-                last and {"value": last.all_pass.value, "note": f"k = {last.k}"},
+                percent(at_k and at_k.any_passes),
+                percent(at_k and at_k.all_pass),
                 _typical(median, [trial.duration for trial in own]),
                 _typical(fmean, [trial.cost for trial in own]),
             ]
         )
-    repeats = any(trial.slot.trial_index for trial in trials)
     columns: list[str | Node] = [
         "Experiment",
         "Verdict" * any(row[1] for row in rows),
         column("Pass rate", "percent"),
         column("Passed", "number"),
         "Errors",
-        column("pass@k" * repeats, "percent"),
-        column("pass^k" * repeats, "percent"),
+        column(f"pass@{k}" * (k > 1), "percent"),
+        column(f"pass^{k}" * (k > 1), "percent"),
         column("Median time", "duration"),
         column("Cost a trial", "usd"),
     ]

@@ -26,6 +26,7 @@ from trialrun_report_standard.trials import (
     errored,
     experiment_route,
     load_trial,
+    trial_route,
 )
 
 INPUTS = (
@@ -141,6 +142,12 @@ def _changes(read: Read) -> list[Node]:
     )
 
 
+def _neighbours(names: Names, slot: Slot) -> Iterator[tuple[str, Node]]:
+    for name, step in (("Previous", -1), ("Next", 1)):
+        if other := names.neighbour(slot, step):
+            yield name, link(f"trial {other.trial_index + 1}", trial_route(other))
+
+
 def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
     trial, reads = load_trial(input, slot, INPUTS), {f: input.read_attempt(slot, f) for f in INPUTS}
     about = input.read_run(slot.run_id, facts.run_provenance).value
@@ -177,7 +184,7 @@ def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
     }
     table = evidence.graders_table(graders) if graders else None
     body = present(
-        head | figures | {"Locator": slot.locator},
+        head | figures | {"Locator": slot.locator} | dict(_neighbours(names, slot)),
         section(
             heading.get(trial.result, "Passed, despite"), *boxes, *map(_grader_box, _unmet(graders))
         ),

@@ -69,6 +69,7 @@ class Names:
         self.specs = group(self.runs, lambda run: run.spec)
         self._spec_keys = {spec: number for number, spec in enumerate(self.specs, 1)}
         self.slots = [slot for run in self.runs for slot in run.slots]
+        self._by_place = {(s.run_id, s.stimulus, s.trial_index): s for s in sample.included}
         self._varies = [
             key
             for key in ("variant", "model", "folder")
@@ -83,6 +84,9 @@ class Names:
 
     def full(self, run: Run) -> str:
         return " · ".join(filter(None, (run.spec, self.column(run))))
+
+    def neighbour(self, slot: Slot, step: int) -> Slot | None:
+        return self._by_place.get((slot.run_id, slot.stimulus, slot.trial_index + step))
 
     def spec_route(self, spec: str) -> str:
         return f"/specs/{self._spec_keys[spec]}" if len(self.specs) > 1 else "/"
