@@ -114,6 +114,7 @@ class _Trial:
 
     async def _converse(self, agent: ClientSideConnection) -> None:
         ctx = self._ctx
+        ctx.describe(skills_loaded=[])
         hello = await greet(ctx, agent)
         accepted = hello.agent_capabilities or AgentCapabilities()
         servers = await self._servers.offer(accepted.mcp_capabilities or McpCapabilities())
@@ -175,8 +176,6 @@ class _Trial:
             if not self._prompted:
                 return  # A greeting is no answer.
             self._servers.confirm()
-        elif update["sessionUpdate"] == "usage_update":
-            self._meter.on_cost(update.get("cost"))
         self._translator.on_update(session, update)
 
     async def _read_stderr(self) -> None:

@@ -62,12 +62,10 @@ class _Lane:
     def update_call(self, update: Json) -> Call | None:
         """Return the call if this update finished it."""
         call = self._calls.get(update["toolCallId"])
-        if call is None:
+        if call is None or call.finished:
             self._model_spoke()
             self.flush_text()
             call = self._calls[update["toolCallId"]] = Call(update)
-        elif call.finished:
-            return None
         elif "sessionUpdate" not in update:  # A request for permission restates it loosely.
             call.update({"rawInput": {**(update.get("rawInput") or {}), **call.arguments}})
         else:
@@ -106,6 +104,7 @@ class Translator:
         self._main = _Lane(ctx, None, self._numbers)
         self._children: dict[str, _Lane] = {}
         self._owners: dict[tuple[str, str], _Lane | None] = {}
+        self._dollars: float | None = None
         self.session: str | None = None
         self.commands: set[str] = set()
         self.last_chunk = ""
@@ -130,7 +129,8 @@ class Translator:
         if lane and (done := lane.update_call(update)):
             self._owners[key] = None
             if "subagent_type" in done.arguments and not self._children:
-                self._ctx.warn("the agent did not report what its subagent did; graders miss it")
+                self._ctx.describe(cut="events")
+                self._ctx.warn("the agent did not report what its subagent did")
 
     def on_update(self, session: str, update: Json) -> None:
         lane = self._lane(session, update)
@@ -148,6 +148,11 @@ class Translator:
                 self.commands = {command["name"] for command in update["availableCommands"]}
                 loaded = [skill.name for skill in self._ctx.skills if skill.name in self.commands]
                 self._ctx.describe(skills_loaded=loaded)
+            case "usage_update" if lane is self._main and (cost := update.get("cost")):
+                # It is for the session so far. An agent that knows no price says 0.
+                if cost["currency"] == "USD" and cost["amount"] > 0:
+                    self._dollars = cost["amount"]
+                    self._ctx.describe(cost_usd=self._dollars)
             case "current_mode_update":
                 details = {"mode": update["currentModeId"]}
                 lane.emit(SystemNotice(event_type="mode_changed", details=details))
@@ -166,5 +171,6 @@ class Translator:
         self._main.flush()
         for data in closing:
             self._main.emit(data)
+        self._ctx.describe(cost_usd=self._dollars)  # It covers the tokens just recorded.
         self._main.end_turn()
         self.last_chunk = ""

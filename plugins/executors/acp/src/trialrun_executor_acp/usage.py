@@ -1,8 +1,6 @@
-"""Tokens and cost. ACP's usage is a draft, and agents fill it in differently."""
+"""Tokens. ACP's usage is a draft, and agents fill it in differently."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 from acp.schema import Usage
 
@@ -17,16 +15,11 @@ class Meter:
         self.model = "unknown"
         self._complete = True
         self._totals: Counter[str] = Counter()
-        self._dollars = self._dollars_counted = 0.0
 
     @property
     def partial(self) -> bool:
         """Only Copilot is known to count every model call."""
         return not (self._complete and self.agent == "Copilot")
-
-    def on_cost(self, cost: Mapping[str, Any] | None) -> None:
-        if cost and cost.get("currency") == "USD":
-            self._dollars = float(cost["amount"])  # For the session so far.
 
     def read(self, usage: Usage | None) -> list[TokenUsage]:
         """What one prompt added."""
@@ -37,9 +30,6 @@ class Meter:
         # The draft has totals for the session. OpenCode gives its last model call's alone.
         if self.agent != "OpenCode" and counts >= self._totals:
             counts, self._totals = counts - self._totals, counts
-        # An agent that knows no price says 0.
-        cost = self._dollars - self._dollars_counted if self._dollars else None
-        self._dollars_counted = self._dollars
         return [
             TokenUsage(
                 input_tokens=counts["input"],
@@ -47,7 +37,6 @@ class Meter:
                 cache_read_tokens=counts["read"],
                 cache_write_tokens=counts["write"],
                 model=self.model,
-                cost_usd=cost and max(cost, 0),
             )
         ]
 
