@@ -45,6 +45,8 @@ def execute_selected(
         project.results_dir_for(kind, Path.cwd()) for kind in ("results", "experiment-results")
     ]
     folders = select_runs([record] if record else usual, runs or (), every=every)
+    if page is None and sys.stderr.isatty():
+        print("Building every page of the report…", file=sys.stderr)
     # What a report prints must not end up inside the output of `show --json`.
     with redirect_stdout(sys.stderr):
         if report:

@@ -104,7 +104,8 @@ def check_inputs(input: Input) -> None:
     consumer, issues = input._consumer, []
     for fact in consumer.inputs:
         invalid = input._facts.invalid[fact]
-        owners = owners_of(fact, consumer, input.report.sample) if invalid else ()
+        everywhere = consumer.slots is None or not invalid
+        owners = invalid if everywhere else owners_of(fact, consumer, input.report.sample)
         mark = "@" if fact.owner == "attempt" else "run "
         issues += [
             f"{fact.name} of {mark}{one}: {invalid[one]}" for one in owners if one in invalid

@@ -184,7 +184,8 @@ def exchange(trial: Trial) -> Read:
 
 
 def _unknown_kinds(trial: Trial) -> str | None:
-    kinds = sorted({event.type for event in trial.events or () if isinstance(event, UnknownEvent)})
+    pairs = zip(trial.events or (), trial.raw("trajectory", "events") or (), strict=True)
+    kinds = sorted({raw["type"] for event, raw in pairs if isinstance(event, UnknownEvent)})
     return f"events of an unknown kind or shape: {', '.join(kinds[:5])}" if kinds else None
 
 

@@ -41,6 +41,10 @@ class Scale:
     def at(self, value: float | str) -> float:
         return round((float(value) - self._low) / self._span * 100, 2)
 
+    def extent(self, start: float, length: float) -> tuple[float, float]:
+        """Never too thin to see."""
+        return self.at(start), max(round(length / self._span * 100, 2), 0.4)
+
 
 class Categories:
     """An axis of names, in the order in which they first appear."""

@@ -1,5 +1,6 @@
 """Syntax colours for code and diffs."""
 
+import html
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import Any
@@ -70,6 +71,6 @@ def _coloured(text: str, name: str) -> list[Markup]:
             if number:
                 lines.append([])
             if piece:
-                safe = escape(piece)
-                lines[-1].append(f'<span class="{css}">{safe}</span>' if css else str(safe))
+                safe = html.escape(piece)
+                lines[-1].append(f'<span class="{css}">{safe}</span>' if css else safe)
     return [Markup("".join(line)) for line in lines[:-1]]

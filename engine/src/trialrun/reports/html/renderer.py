@@ -31,6 +31,11 @@ RUNTIME = {
     "icon.svg": "image/svg+xml",
 }
 _SIGNS = {"good": "✓", "bad": "✕", "warning": "!", "info": "i", "muted": "–"}
+_BADGES = {
+    tone: Markup(f'<span class="sign {tone}" aria-hidden="true">{sign}</span>')
+    for tone, sign in _SIGNS.items()
+}
+"""A state always has a sign, so that colour is never the only clue."""
 _TEMPLATES = {
     **dict.fromkeys(("bars", "line", "scatter", "waterfall"), "charts.html"),
     **dict.fromkeys(("conversation", "diff", "code"), "evidence.html"),
@@ -57,7 +62,7 @@ def _environment() -> "Environment":
     )
     environment.filters |= {"formatted": format_value, "shorten": shorten}
     environment.globals |= {"charts": charts, "evidence": evidence, "highlight": highlight}
-    environment.globals["SIGNS"] = _SIGNS
+    environment.globals |= {"SIGNS": _SIGNS, "BADGES": _BADGES}
     return environment
 
 
@@ -130,6 +135,10 @@ class Drawing:
         if (page := self.execution.routes.get(route or "")) is None:
             return None
         return self.root + self._renderer.page_path(page) or "./"
+
+    def linked(self, route: str | None, text: str) -> str:
+        href = route and self.href(route)
+        return Markup('<a href="%s">%s</a>') % (href, text) if href else text
 
     def download_href(self, path: str | None) -> str | None:
         return f"{self.root}{path}" if path in self.execution.paths else None
