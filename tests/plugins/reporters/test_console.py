@@ -59,7 +59,24 @@ def test_errors_limits_and_failed_checks_are_shown(staged, play):
 def test_identical_failures_are_explained_once(staged, play):
     staged.add({"a": [failing("same"), failing("same"), failing("other"), failing("same")]})
     out = play()
-    assert (out.count("why │ same"), out.count("why │ other"), out.count("same as #1")) == (1, 1, 2)
+    assert (out.count("why │ same"), out.count("why │ other"), out.count("like #1")) == (1, 1, 2)
+
+
+def test_timings_and_workspaces_do_not_make_a_failure_new(staged, play):
+    def trial(folder, seconds):
+        found = f"{folder}/t.py failed in {seconds}s"
+        return {**failing(found=found), "trajectory": {"work_dir": folder}}
+
+    staged.add({"a": [trial("/w/x", "0.01"), trial("/w/y", "12.5")]})
+    out = play()
+    assert out.count("found │") == 1 and "like #1" in out
+
+
+def test_a_test_runners_assertion_survives_its_rules_and_long_lines(staged, play):
+    lines = ["=" * 70, "word " * 200, *["frame"] * 9, "AssertionError: 3 != 4", *["-" * 70] * 4]
+    staged.add({"a": [failing(found="\n".join(lines))]})
+    out = play()
+    assert "│ AssertionError: 3 != 4" in out and "[…]" not in out and "-" * 13 not in out
 
 
 def test_errors_stand_beside_the_rate(staged, play):
@@ -106,18 +123,20 @@ def test_spend_plan_failures_and_skips_are_in_the_summary(staged, play):
 @pytest.mark.parametrize(("evals", "stimuli", "runs"), [(1, 1, 3000), (1, 3000, 1), (500, 3, 2)])
 def test_a_large_run_fits_a_few_screens_of_80_columns(staged, play, evals, stimuli, runs):
     def trial(number):
-        return [passing(), failing(f"reason {number} " * 60), errored("timeout")][number % 3]
+        return [passing(), failing(f"reason {chr(0x3B1 + number % 23)} " * 60), errored("timeout")][
+            number % 3
+        ]
 
     for index in range(evals):
         trials = {f"stimulus-{s}": [trial(s + r) for r in range(runs)] for s in range(stimuli)}
         staged.add(trials, name=f"e{index}")
     *lines, verdict = play().splitlines()
-    assert len(lines) < 450 and max(map(len, lines)) <= 80
+    assert len(lines) < 600 and max(map(len, lines)) <= 80
     assert verdict.startswith("FAILED")
 
 
 def test_verbose_explains_every_failure(staged, play):
-    staged.add({"a": [failing(f"reason {n}") for n in range(60)]})
+    staged.add({"a": [failing("x" * (n + 1)) for n in range(60)]})
     assert play().count("why │") == 3
     assert play(verbose=True).count("why │") == 60
 

@@ -1,5 +1,6 @@
 """Why a trial failed, as labelled rows that each reporter lays out in its own way."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from trialrun_reporting.text import cut_middle, one_line, plural, printable, sco
 
 Row = tuple[str, str]
 _DETAILS_SHOWN = 5
+_VARYING = re.compile(r"[0-9a-f]{8,}|[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,14 @@ def failed(result: GraderResult) -> bool:
 
 
 def fingerprint(result: TrialResult) -> int:
-    """Equal for trials that failed in the same way. It keeps none of their text."""
+    """Equal for trials whose failures differ only in numbers, ids and the workspace's path."""
     graders = result.grade.details if result.grade else ()
-    causes = [(one.name, one.evidence, one.found) for one in graders if failed(one)]
-    return hash((result.blame, result.error, result.failure, *causes))
+    causes = [one for one in graders if failed(one)]
+    said = [result.error, result.failure, *(t for one in causes for t in (one.evidence, one.found))]
+    text = "\0".join(filter(None, said))
+    if result.trajectory and result.trajectory.work_dir:
+        text = text.replace(result.trajectory.work_dir, "")
+    return hash((result.blame, _VARYING.sub("0", text), *(one.name for one in causes)))
 
 
 def _grader_rows(result: GraderResult) -> Iterator[tuple[str, str | None]]:

@@ -1,5 +1,6 @@
 """Styled lines. Text and style are kept apart, so no text is ever read as markup."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from unicodedata import combining, east_asian_width
@@ -10,6 +11,8 @@ Line = list[Span]
 
 GOOD, BAD, WARN, DIM, BOLD = "green", "red", "yellow", "dim", "bold"
 _LABEL_WIDTH = 12
+_ROWS_PER_LINE = 3
+_RULE = re.compile(r"([-=_*~#─━])\1{12,}")
 
 
 def width_of(text: str) -> int:
@@ -42,8 +45,15 @@ def row(label: str, *spans: Span) -> Line:
 
 
 def rows(label: str, text: str, width: int, limit: int | None = None) -> Iterator[Line]:
-    """Wrapped text beside a label. Past `limit` lines, the middle is left out."""
-    parts = [(part, "") for part in wrap(text, width - _LABEL_WIDTH - 3)]
+    """Wrapped text beside a label. Past `limit` lines, long lines and then the middle are cut."""
+    width -= _LABEL_WIDTH + 3
+    # Test runners draw rules across the screen, which would crowd out what they say.
+    lines = [wrap(line, width) for line in _RULE.sub(r"\1" * 12, text).split("\n")]
+    if limit and len(lines) > 1 and sum(map(len, lines)) > limit:
+        for line in lines:
+            if len(line) > _ROWS_PER_LINE:
+                line[_ROWS_PER_LINE - 1 :] = [line[_ROWS_PER_LINE - 1][: width - 1] + "…"]
+    parts = [(part, "") for line in lines for part in line]
     if limit and len(parts) > limit + 1:
         parts[limit // 3 : limit // 3 - limit] = [("[…]", DIM)]
     for index, part in enumerate(parts):

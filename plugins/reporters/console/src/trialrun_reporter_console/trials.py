@@ -20,7 +20,7 @@ _WORDS: dict[Outcome, tuple[str, str]] = {
 _SMALL_RUN = 50
 _FAILURES_PER_STIMULUS = 3
 _FINDINGS_PER_TRIAL = 5
-_LINES_PER_TEXT = 9
+_LINES_PER_TEXT = 21
 
 
 class TrialLog:
@@ -39,7 +39,7 @@ class TrialLog:
             seen = self._seen.setdefault((scope_key(event.item), event.item.stimulus.name), {})
             key = fingerprint(event.result)
             if key in seen:
-                note = f"same as #{seen[key] + 1}"
+                note = f"like #{seen[key] + 1}"
             elif self._ctx.verbose or (
                 len(seen) < _FAILURES_PER_STIMULUS
                 and self._explained < self._ctx.config.max_failures
@@ -68,7 +68,7 @@ class TrialLog:
 
     def _explanation(self, event: TrialEvent, width: int) -> Iterator[Line]:
         verbose = self._ctx.verbose
-        found = findings(event.item, event.result, 20_000 if verbose else 2000)
+        found = findings(event.item, event.result, 20_000 if verbose else 4000)
         shown = found if verbose else found[:_FINDINGS_PER_TRIAL]
         for one in shown:
             where = f"  {place(one.location)}" if one.location else ""
