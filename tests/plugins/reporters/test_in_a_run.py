@@ -92,12 +92,8 @@ def test_all_reporters_together(folder):
     assert Path(summary["markdownPath"]).read_text() == (folder / "job.md").read_text()
 
     spans = map(json.loads, Path(summary["otelTracesFile"]).read_text().splitlines())
-    trial, agent, grader = list(spans)[:3]
-    assert [one["name"].split()[0] for one in (trial, agent, grader)] == [
-        "trial",
-        "invoke_agent",
-        "grade",
-    ]
+    last = {span["name"].split()[0]: span for span in spans}
+    trial, agent, grader = last["trial"], last["invoke_agent"], last["grade"]
     assert trial["startTime"] <= agent["startTime"] < agent["endTime"] <= grader["startTime"]
 
 

@@ -12,7 +12,7 @@ Line = list[Span]
 GOOD, BAD, WARN, DIM, BOLD = "green", "red", "yellow", "dim", "bold"
 _LABEL_WIDTH = 12
 _ROWS_PER_LINE = 3
-_RULE = re.compile(r"([-=_*~#─━])\1{12,}")
+_RULE = re.compile(r"([-=_*~#─━])\1{24,}")
 
 
 def width_of(text: str) -> int:
@@ -47,8 +47,10 @@ def row(label: str, *spans: Span) -> Line:
 def rows(label: str, text: str, width: int, limit: int | None = None) -> Iterator[Line]:
     """Wrapped text beside a label. Past `limit` lines, long lines and then the middle are cut."""
     width -= _LABEL_WIDTH + 3
-    # Test runners draw rules across the screen, which would crowd out what they say.
-    lines = [wrap(line, width) for line in _RULE.sub(r"\1" * 12, text).split("\n")]
+    if limit and "\n" in text:
+        # Test runners draw rules across the screen, which would crowd out what they say.
+        text = _RULE.sub(r"\1" * 12, text)
+    lines = [wrap(line, width) for line in text.split("\n")]
     if limit and len(lines) > 1 and sum(map(len, lines)) > limit:
         for line in lines:
             if len(line) > _ROWS_PER_LINE:
