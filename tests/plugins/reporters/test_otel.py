@@ -123,6 +123,11 @@ def test_spans_nest_and_have_the_events_times(staged, play, events):
     assert len({span["traceId"] for span in spans}) == 1
 
 
+def test_a_trial_with_no_start_of_its_own_begins_with_its_setup(staged, play):
+    staged.add({"fix": [{**trial(), "started_at": None, "timings": {"setup": 1000}}]})
+    assert outline(play())[0] == (0, 13, "trial fix", None)
+
+
 def test_attributes_follow_the_conventions(staged, play):
     staged.add({"fix": [trial(*FULL)]})
     spans = {span["name"]: span for span in play(config={"capture_content": True})}

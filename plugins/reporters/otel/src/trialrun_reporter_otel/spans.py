@@ -57,6 +57,14 @@ def _output_messages(said: Iterable[AssistantMessage | Reasoning | ToolCall]) ->
     return json.dumps([message], ensure_ascii=False)
 
 
+def _trial_start(result: TrialResult) -> int | None:
+    """A record may lack its own start, and still say when its agent began."""
+    if result.started_at or result.trajectory is None:
+        return nanoseconds(result.started_at)
+    agent = nanoseconds(result.trajectory.metadata.started_at)
+    return agent and agent - int(result.timings.get("setup", 0) * _MS)
+
+
 class Tracing:
     """It has a provider of its own, and leaves the global one to the host program."""
 
@@ -73,7 +81,7 @@ class Tracing:
     def trace(self, item: TrialItem, result: TrialResult) -> Sequence[ReadableSpan]:
         self._finished.clear()
         length = int(result.duration_ms * _MS)
-        start = nanoseconds(result.started_at) or time_ns() - length
+        start = _trial_start(result) or time_ns() - length
         usage = result.trajectory.metrics.token_usage if result.trajectory else None
         attributes: Attributes = {
             "trialrun.run.id": self._run_id,
