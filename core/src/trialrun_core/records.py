@@ -34,6 +34,7 @@ def trial_record(run_id: str, item: TrialItem, result: TrialResult, **extra: Any
         "totalTrials": item.total_trials if repeated else None,
         "status": result.status,
         "passed": result.passed,
+        "startedAt": result.started_at,
         "durationMs": result.duration_ms,
         "attempts": result.attempt,
         "error": result.error,

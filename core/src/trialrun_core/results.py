@@ -38,6 +38,8 @@ class GraderResult(Model):
     configured_name: str | None = None
     required: bool | None = None
     location: Location | None = None
+    started_at: str | None = None
+    duration_ms: float | None = None
 
     @property
     def errored(self) -> bool:
@@ -103,6 +105,7 @@ class TrialResult(Model):
     """`success` means that it ran, pass or fail."""
     passed: bool | None = None
     """The verdict, with threshold and limits applied. None if skipped or not graded."""
+    started_at: str | None = None
     duration_ms: int | float = 0
     attempt: int = 1
     """Counts from 1, through retries and resumes."""

@@ -55,6 +55,9 @@ class Redactor:
         for name, value in variables.items():
             if isinstance(value, str) and (name in self._names or looks_secret(name)):
                 self.add(name, value)
+            elif isinstance(value, str) and name.upper().endswith("_HEADERS"):
+                # `Name: value` lines, or OpenTelemetry's `name=value,name=value`.
+                self.learn({"headers": dict(re.findall(r"([\w-]+)[:=] *([^\n,]+)", value))})
 
     def learn(self, settings: Any) -> None:
         """Find the secrets in any part of a spec: variables, headers, and keys that it names."""

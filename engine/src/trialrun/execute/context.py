@@ -142,6 +142,8 @@ class AgentContext(BaseContext):
             self.cut.add(cut)
 
     async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:
+        if pending := [search for search in self.stopper.searches if not search.done()]:
+            await asyncio.wait(pending)  # A tool is about to run, and stop_when may rule it out.
         simulation, searcher = self.stimulus.simulation, self._trial.services.searcher
         return await simulated_output(simulation, tool, arguments, searcher) if simulation else None
 

@@ -11,7 +11,7 @@ from trialrun.calling import call_plugin, cancel_and_wait
 from trialrun.grade.context import GradingContext
 from trialrun.grade.evidence import Evidences, identity, narrow
 from trialrun.plugins import Configured
-from trialrun.text import shorten, storable
+from trialrun.text import shorten, storable, timestamp
 from trialrun.trial.state import TrialState
 from trialrun_core import Evidence, GraderResult, GraderSpec, PhaseDetail, TrialrunError
 from trialrun_core.loader import describe_exception
@@ -38,8 +38,10 @@ class Grading:
         entries = work.item.stimulus.graders
         for index, (entry, grader) in enumerate(zip(entries, graders, strict=True)):
             name = entry.name or shorten(grader.info.default_name or entry.type, _NAME_LENGTH)
-            detail = PhaseDetail(grader_index=index, grader_name=name, grader_total=len(entries))
+            shown = self._trial.services.redactor.text(name)
+            detail = PhaseDetail(grader_index=index, grader_name=shown, grader_total=len(entries))
             self._trial.watcher.phase("running-graders", detail)
+            started_at, began = timestamp(), time.monotonic()
             result = await self._grade(entry, grader)
             stamp: dict[str, Any] = {
                 "name": entry.name or result.name or name,
@@ -47,6 +49,8 @@ class Grading:
                 "configured_name": entry.name,
                 "required": entry.required or None,
                 "location": work.grader_locations[index] if work.grader_locations else None,
+                "started_at": started_at,
+                "duration_ms": round((time.monotonic() - began) * 1000, 1),
             }
             if result.errored:
                 stamp |= {"status": "error", "passed": False}

@@ -18,14 +18,6 @@ from trialrun_core import Diagnostic, PlannedEval, TrialItem, TrialrunError
 DEFAULT_WORKERS = 5
 
 
-class PlanError(TrialrunError):
-    """Problems that stop the whole run before any trial."""
-
-    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
-        super().__init__("\n".join(map(str, diagnostics)))
-        self.diagnostics = tuple(diagnostics)
-
-
 class NothingChanged(TrialrunError):
     """`--changed-since` leaves nothing to run, which the command line takes as a success."""
 

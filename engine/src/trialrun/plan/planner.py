@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.plan.inputs import inputs_of
-from trialrun.plan.model import EvalPlan, NothingChanged, Plan, PlanError, Slot, StimulusPlan
+from trialrun.plan.model import EvalPlan, NothingChanged, Plan, Slot, StimulusPlan
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.selection import Selection, select
 from trialrun.plan.stimuli import StimulusPlanner
@@ -20,6 +20,7 @@ from trialrun.reporting.selection import choose_reporters
 from trialrun.spec.checks import check_executor, check_spec, executor_of
 from trialrun.spec.loading import LoadedSpec, load_spec
 from trialrun.spec.params import parse_flags, sidecar_of
+from trialrun.spec.site import InvalidInput
 from trialrun_core import EvalScope, PlannedEval, Stimulus, TrialrunError
 from trialrun_core.loader import kinds
 from trialrun_core.spec import ExecutorSpec
@@ -36,7 +37,7 @@ def plan_eval(options: EvalOptions, cwd: Path) -> Plan:
     if any(loaded.fatal for loaded in specs):
         for loaded in specs:  # So that one attempt shows all that is wrong.
             check_spec(loaded, plan.configurer)
-        raise PlanError(
+        raise InvalidInput(
             [one for loaded in specs for one in loaded.diagnostics if one.severity == "error"]
         )
     for loaded in specs:
@@ -179,7 +180,7 @@ def _executor(plan: Plan, loaded: LoadedSpec, *, warn: bool) -> ExecutorSpec:
     own, given = executor_of(loaded.spec), plan.options.executor
     if given and not (own and own.name == given):
         return ExecutorSpec(name=given)
-    if own is None and warn and not any(one.severity == "error" for one in loaded.site.found):
+    if own is None and warn and not loaded.site.has_errors():
         message = f"no executor is named, so it is {DEFAULT_EXECUTOR}"
         loaded.site.at("defaults").warn("executor-default", message, 'set "defaults.executor"')
     return own or ExecutorSpec(name=DEFAULT_EXECUTOR)

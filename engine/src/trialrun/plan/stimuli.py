@@ -14,6 +14,7 @@ from trialrun.spec.checks import CheckedStimulus
 from trialrun.spec.golden import golden_paths
 from trialrun.spec.loading import LoadedSpec
 from trialrun.spec.params import sidecar_of
+from trialrun.spec.simulation_checks import is_mcp_tool
 from trialrun.spec.site import Site
 from trialrun.trial.work import WorkItem
 from trialrun_core import (
@@ -182,7 +183,7 @@ class StimulusPlanner:
             "mcp-http": (any(one.type != "stdio" for one in servers.values()), "environment"),
             "simulation": (overrides, "simulation"),
             "mcp-simulation": (
-                any(t.startswith(f"{s}-") for t in overrides for s in servers),
+                any(is_mcp_tool(tool, stimulus) for tool in overrides),
                 "simulation",
             ),
         }

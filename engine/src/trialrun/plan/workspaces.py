@@ -4,9 +4,9 @@ import dataclasses
 import os
 from pathlib import Path
 
-from trialrun.plan.model import Plan, PlanError, Slot
+from trialrun.plan.model import Plan, Slot
 from trialrun.record.names import Names
-from trialrun.spec.site import Site
+from trialrun.spec.site import InvalidInput, Site
 from trialrun.trial.work import WorkItem
 from trialrun_core import Diagnostic, Environment, TrialrunError
 
@@ -50,7 +50,7 @@ def assign_workspaces(plan: Plan) -> list[Slot]:
         if owners.setdefault(path, slot).stimulus is not slot.stimulus:
             message = f'two evals or models would share {root / path} for "{item.stimulus.name}"'
             hint = "run them apart, or drop --workspace"
-            raise PlanError(
+            raise InvalidInput(
                 [
                     Diagnostic(
                         severity="error",

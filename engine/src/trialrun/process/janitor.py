@@ -29,9 +29,13 @@ def root_owner(temp_dir: Path) -> str:
 
 def clear_up(temp_dir: Path) -> None:
     from trialrun.process.posix import Reaper
-    from trialrun.workspace.pool import remove_temp_dir
+    from trialrun.workspace.pool import is_temp_dir, remove_temp_dir
 
-    Reaper(root_owner(temp_dir), look_back=True).kill_all()
+    if not is_temp_dir(temp_dir):
+        return
+    reaper = Reaper(root_owner(temp_dir), look_back=True)
+    reaper.folders[str(temp_dir)] = reaper.root
+    reaper.kill_all()
     remove_temp_dir(temp_dir)
 
 

@@ -47,7 +47,8 @@ class Reaper:
         self._adopt, self._pid, self._session = adopt, os.getpid(), os.getsid(0)
         # By (pid, session), so that a reused pid or a new session gets a new look.
         self._tracked: dict[tuple[int, int], _Tracked] = {}
-        self._foreign = set() if look_back else _running()
+        self._look_back = look_back
+        self._foreign = {(self._pid, self._session)} if look_back else _running()
         self._sessions: dict[int, str] = {}
         if adopt:
             adopt_orphans()
@@ -141,8 +142,10 @@ class Reaper:
                     return mark
         if parent in (1, self._pid) and session in self._sessions:
             return self._sessions[session]
-        if parent == self._pid and session != self._session and self._adopt:
-            with contextlib.suppress(psutil.Error, OSError):
+        with contextlib.suppress(psutil.Error, OSError):
+            adopted = self._adopt and parent == self._pid and session != self._session
+            # After a kill its parent could be anyone. A person's shell has a terminal.
+            if adopted or (self._look_back and process.terminal() is None):
                 cwd = f"{process.cwd()}/"
                 return next((o for f, o in self.folders.items() if cwd.startswith(f"{f}/")), None)
         return None

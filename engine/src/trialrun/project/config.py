@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
-from trialrun.spec.document import Document
+from trialrun.spec.document import Document, DocumentError
 from trialrun.spec.params import Value, read_values
-from trialrun.spec.site import Site, distinct
+from trialrun.spec.site import InvalidInput, Site, as_diagnostic, distinct
 from trialrun.spec.validation import validate
-from trialrun_core import Diagnostic, TrialrunError
+from trialrun_core import Diagnostic
 from trialrun_core.environment import Word
 from trialrun_core.models import EMPTY, JsonMap, Map, SpecModel
 
@@ -117,7 +117,7 @@ class Project:
 
 
 def find_project(start: Path) -> Project:
-    """The nearest project file at or above a folder. Raises `TrialrunError` if it is bad."""
+    """The nearest project file at or above a folder. Raises `InvalidInput` if it is bad."""
     start = start.absolute()
     for folder in [start, *start.parents][: _PARENTS_SEARCHED + 1]:
         for name in FILE_NAMES:
@@ -127,13 +127,16 @@ def find_project(start: Path) -> Project:
 
 
 def _read(path: Path) -> Project:
-    site = Site(Document.read(path))
-    raw = site.document.data()
+    try:
+        site = Site(Document.read(path))
+        raw = site.document.data()
+    except DocumentError as error:
+        raise InvalidInput([as_diagnostic(error).model_copy(update={"code": _CODE})]) from None
     if raw is None or isinstance(raw, dict):
         raw = {key: value for key, value in (raw or {}).items() if value is not None}
     config = validate(ProjectConfig, raw, site, _CODE)
     params = read_values(config.params, site.at("params"), _CODE) if config else {}
     errors = [one for one in distinct(site.found) if one.severity == "error"]
     if errors or config is None:
-        raise TrialrunError("\n".join(map(str, errors)))
+        raise InvalidInput(errors)
     return Project(path.parent, config, site, params)

@@ -26,6 +26,7 @@ class StoredTrial(Model):
     status: TrialStatus
     passed: bool | None = None
     """Vally does not store it; see `verdict`."""
+    started_at: str | None = None
     duration_ms: int | float = 0
     attempts: int = 1
     error: str | None = None

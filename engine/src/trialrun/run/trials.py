@@ -14,7 +14,7 @@ from trialrun.reporting.hub import Hub
 from trialrun.run.backends import Session
 from trialrun.run.budget import Budget
 from trialrun.run.throttle import LONGEST_WAIT_SECONDS, Throttle
-from trialrun.text import shorten
+from trialrun.text import shorten, timestamp
 from trialrun.trial.work import Outcome, Replay
 from trialrun_core import Grade, Phase, PhaseDetail, TrialItem, TrialResult
 
@@ -60,6 +60,7 @@ class TrialRun:
     async def result(self) -> TrialResult:
         """Call it with a place in the throttle, which it gives back."""
         shared, options, began = self._shared, self._shared.plan.options, time.monotonic()
+        started_at = timestamp()
         retries = DEFAULT_RETRIES if options.max_retries is None else options.max_retries
         saved, wasted, failures = self._checkpoint(), UsageTally(), 0
         replay = saved or shared.plan.replay_of(self._slot)
@@ -90,11 +91,10 @@ class TrialRun:
             await asyncio.sleep(wait)
             await shared.throttle.enter()
 
-        if result.attempt == 1:
-            return result
         spent = wasted.usage() if wasted.calls else None
         duration_ms = round((time.monotonic() - began) * 1000)
-        return result.model_copy(update={"retry_usage": spent, "duration_ms": duration_ms})
+        whole = {"retry_usage": spent, "started_at": started_at, "duration_ms": duration_ms}
+        return result.model_copy(update=whole)
 
     async def _attempt(self, replay: Replay | None) -> Outcome:
         shared, slot = self._shared, self._slot

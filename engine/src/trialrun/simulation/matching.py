@@ -5,10 +5,9 @@ from typing import Any
 from pydantic_core import to_json
 
 from trialrun.patterns.search import Searcher
+from trialrun.spec.simulation_checks import SHELL_TOOLS
 from trialrun_core import SimulatedOutput, Simulation
 from trialrun_core.simulation import SimulatedCase, SimulatedCases
-
-SHELL_TOOLS = ("bash", "shell", "powershell")
 
 
 async def simulated_output(

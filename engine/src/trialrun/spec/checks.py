@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from trialrun.plugins import Configured, Configurer
 from trialrun.spec import file_checks
 from trialrun.spec.loading import LoadedSpec
+from trialrun.spec.simulation_checks import check_simulation
 from trialrun.spec.site import Site
 from trialrun_core import EvalSpec, GraderSpec, PluginError, Stimulus
 from trialrun_core.loader import PluginNotFound, kinds
@@ -78,6 +79,7 @@ def _check_stimulus(
 ) -> CheckedStimulus:
     site, folder = loaded.site_of(stimulus), loaded.path.parent
     file_checks.check_attachments(stimulus, site, folder)
+    check_simulation(stimulus, site)
     if stimulus.grading_environment:
         file_checks.check_grading_files(stimulus, site, folder)
 

@@ -16,6 +16,7 @@ MAX_DEPTH = 100
 MAX_VALUES = 2_000_000
 MAX_EXPANDED_CHARACTERS = 128 << 20
 
+_TOO_DEEP = f"nesting is over the limit of {MAX_DEPTH} levels"
 _CORE = "tag:yaml.org,2002:"
 _SURROGATE_PAIR = re.compile(rb"\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 _typer = CCoreLoader("")
@@ -202,7 +203,7 @@ class Document:
         parent.characters += node.characters
         parent.depth = max(parent.depth, node.depth + 1)
         if parent.depth > MAX_DEPTH:
-            problem = f"nesting is over the limit of {MAX_DEPTH} levels"
+            problem = _TOO_DEEP
         elif parent.values > MAX_VALUES or parent.characters > MAX_EXPANDED_CHARACTERS:
             problem = (
                 f"with aliases expanded, the file is over the limit of {MAX_VALUES:,} values "
@@ -236,7 +237,9 @@ class Document:
         if error.context and error.context_mark:
             message += f" {error.context} that starts on line {error.context_mark.line + 1}"
         text = b"".join(self.source.splitlines()[line - 1 : line])
-        if b"\t" in text[:column]:
+        if "nesting depth" in message:  # libyaml looks ahead, and may get there first.
+            message = _TOO_DEEP
+        elif b"\t" in text[:column]:
             message += "; indent with spaces, not tabs"
         elif "escape" in message:
             message += "; use single quotes around text with backslashes"

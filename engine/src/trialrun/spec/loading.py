@@ -153,6 +153,7 @@ class _Reader:
             self._loaded.remember(grader, where)
             parts["graders"] += (grader,)
 
+        before = len(site.found)
         stimulus = validate(Stimulus, raw, site, code_under())
         if stimulus is None:
             # Its graders and files are still worth checking.
@@ -165,7 +166,7 @@ class _Reader:
             if stimulus.prompt:
                 site.at("prompt").warn("prompt-with-turns", 'is ignored, since there are "turns"')
             parts["prompt"] = "\n\n".join(stimulus.turns)
-        elif not stimulus.prompt.strip():
+        elif not stimulus.prompt.strip() and not site.has_errors(before):
             site.at("prompt").error(LOAD_ERROR, 'is required, unless there are "turns"')
         stimulus = stimulus.model_copy(update={**parts, "name": stimulus.name + suffix})
         self._loaded.remember(stimulus, site)

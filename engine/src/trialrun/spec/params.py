@@ -34,7 +34,8 @@ class Combination:
         """A placeholder that is a whole unquoted scalar may be a number or a boolean."""
         source = node.text or ""
         text = fill(source, self.values)
-        if node.plain and not node.tag and len(text) < 100 and _PLACEHOLDER.fullmatch(source):
+        whole = node.plain and not node.tag and _PLACEHOLDER.fullmatch(source)
+        if whole and len(text) < 100 and "\n" not in text:
             value = typed(text)
             return text if value is None else value
         return text
@@ -93,6 +94,8 @@ def combinations(
     ]
     used = {name for name, _, _ in uses}
     own, name_suffix = _read_sidecar(site, used)
+    if site.has_errors(before):
+        return []
     defined: dict[str, Value] = {**project, **own, **flags}
     for name, default, node in uses:
         if name not in defined and default is None:
@@ -107,7 +110,7 @@ def combinations(
                     location=document.location(node),
                 )
             )
-    if any(one.severity == "error" for one in site.found[before:]):
+    if site.has_errors(before):
         return []
     return _expand(
         {name: value for name, value in defined.items() if name in used}, name_suffix, site

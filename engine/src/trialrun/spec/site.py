@@ -1,10 +1,11 @@
 """A place in a document, at which problems are reported."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from trialrun.spec.document import Document, DocumentError, Key
-from trialrun_core import Diagnostic, Location
+from trialrun_core import Diagnostic, Location, TrialrunError
 
 # Keys that the loader renames, and how a file may spell them.
 _SPELLINGS = {"defaults": "config", "environment": "agent_environment"}
@@ -23,6 +24,9 @@ class Site:
     @property
     def location(self) -> Location:
         return self.document.find(self.path, _SPELLINGS)[1]
+
+    def has_errors(self, since: int = 0) -> bool:
+        return any(one.severity == "error" for one in self.found[since:])
 
     def error(self, code: str, message: str, suggestion: str | None = None) -> None:
         self.report("error", code, message, suggestion)
@@ -45,6 +49,14 @@ class Site:
                 location=location,
             )
         )
+
+
+class InvalidInput(TrialrunError):
+    """Problems in a spec or project file that stop a command before it does anything."""
+
+    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+        super().__init__("\n".join(map(str, diagnostics)))
+        self.diagnostics = tuple(diagnostics)
 
 
 def as_diagnostic(error: DocumentError) -> Diagnostic:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.execute.metrics import last_answer, metrics_of
-from trialrun.plan.model import PlanError
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import add_eval, new_plan
 from trialrun.project import Project
 from trialrun.run.signals import Interrupt, run_interruptibly
 from trialrun.spec.loading import load_data
+from trialrun.spec.site import InvalidInput
 from trialrun.trial.work import Replay
 from trialrun.trial.worker import Worker
 from trialrun_core import EventData, GraderResult, Trajectory, TrialResult, parse_event
@@ -105,7 +105,7 @@ def _run(
     raw = {"name": "test", "defaults": dict(defaults), "stimuli": [stimulus]}
     add_eval(plan, load_data(raw, folder / "eval.yaml", project), runs_agent=evidence is None)
     if errors := [one for one in plan.diagnostics if one.severity == "error"]:
-        raise PlanError([one.model_copy(update={"location": None}) for one in errors])
+        raise InvalidInput([one.model_copy(update={"location": None}) for one in errors])
 
     work = plan.evals[0].stimuli[0].work
     if evidence is not None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trialrun.calling import blocking
 from trialrun.workspace import files
+from trialrun.workspace.git import forget_worktrees
 from trialrun.workspace.scan import Snapshot, scan, signature
 from trialrun_core import SetupError
 
@@ -83,13 +84,14 @@ class Pool:
         return self._folder / str(next(self._numbers))
 
 
-def remove_temp_dir(temp_dir: Path) -> None:
-    # A run folder names it, and a run folder can come from anyone.
-    if temp_dir.name.startswith(TEMP_PREFIX) and (temp_dir / ".trialrun").is_file():
-        from trialrun.workspace.git import forget_worktrees
+def is_temp_dir(path: Path) -> bool:
+    """A run folder names its temp folder, and a run folder can come from anyone."""
+    return path.name.startswith(TEMP_PREFIX) and (path / ".trialrun").is_file()
 
-        forget_worktrees(temp_dir)
-        files.remove(temp_dir)
+
+def remove_temp_dir(temp_dir: Path) -> None:
+    forget_worktrees(temp_dir)
+    files.remove(temp_dir)
 
 
 def _remove_all(paths: Sequence[Path]) -> None:

@@ -1,0 +1,26 @@
+"""A `trialrun` process that a test can signal."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+
+@contextmanager
+def started(project, *arguments, env=None, **options):
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", "trialrun", *map(str, arguments)],
+        cwd=project.path,
+        env={**os.environ, **(env or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **options,
+    )
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+        process.stdout.close()
