@@ -74,6 +74,8 @@ class JudgeRequest:
 class EvidenceUsage:
     """How much the judge read through its tools."""
 
+    shown_whole: bool = True
+    """All evidence was in the prompt, so there was nothing left to read."""
     tool_calls: int = 0
     chars: int = 0
     budget_exhausted: bool = False

@@ -137,6 +137,14 @@ def test_long_documents_get_equal_room(server):
     assert 1000 < text.count("§") == text.count("¶") <= 1500
 
 
+def test_a_small_model_gets_small_pages_and_none_is_asked_blind(server):
+    server.script("", Reply(Call("view", {"name": "log"})), submit(score=1))
+    ask(block(server, maxPromptTokens=2000), evidence={"log": LONG})
+    assert 2000 < len(server.requests[1].tool_results[0]) < 3300
+    with pytest.raises(GraderError, match="leaves no room for evidence"):
+        ask(block(server, maxPromptTokens=100), evidence={"log": LONG})
+
+
 def test_reading_has_a_budget_and_an_endless_reader_is_an_error(server):
     look = Reply(*[Call("search", {"name": "log", "text": "nothing"})] * 41)
     server.script("", look, submit(score=3))

@@ -107,4 +107,4 @@ def test_the_default_provider_must_have_what_it_requires(tmp_path):
     )
     plugins = new_plugins()
     plugins.load(kinds.PROVIDER, "./own.py", tmp_path)
-    assert "lacks a login (log in)" in check(JudgeSettings(), plugins)
+    assert "the default judge: log in" in check(JudgeSettings(), plugins)

@@ -1,6 +1,7 @@
 """`prompt` and `panel`, in real runs against a scripted judge."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ import trialrun_grader_prompt
 from support.judges import block, documents, grade_answer, question, submit
 from support.model_server import Fail, ModelServer, Reply, Tokens
 from trialrun.plugins import validate_config
+from trialrun.testing import grade
 from trialrun_core import TrialrunError
 
 PROMPT, PANEL = trialrun_grader_prompt.Prompt(), trialrun_grader_panel.Panel()
@@ -140,6 +142,38 @@ def test_json_schema_format(judge, server):
     server.script("", Reply(json.dumps(grade_answer(5))))
     assert judge("prompt", {"answer_format": "json_schema"}).passed
     assert server.requests[0].body["response_format"]["type"] == "json_schema"
+
+
+def test_a_verdict_on_unread_evidence_says_so(judge, server):
+    answer(server, 5)
+    assert "did not open the rest" in judge("prompt", {}, command="seq 30000").evidence
+
+
+def test_secrets_reach_the_judge_in_no_evidence(judge, server):
+    answer(server, 5)
+    config = {"evidence": ["trajectory", "diff", "repo"]}
+    environment = {"env": {"DB_TOKEN": 'tok-"quoted"-12345'}}
+    judge("prompt", config, command='echo "$DB_TOKEN" | tee note', environment=environment)
+    assert "quoted" not in server.requests[0].text
+    assert sum("[REDACTED:DB_TOKEN" in text for text in documents(server.requests[0]).values()) == 4
+
+
+def test_the_grader_in_the_docs(server):
+    page = Path(__file__).parents[3] / "docs" / "judges.md"
+    plugin = {}
+    exec(page.read_text().partition("```python")[2].partition("```")[0], plugin)
+    server.script("", submit(polite=True))
+    result = grade(plugin["Polite"](), output="Hi!", defaults={"judge_provider": block(server)})
+    assert result.passed
+    assert documents(server.requests[0]) == {"reply.txt": "Hi!"}
+
+
+def test_a_missing_key_stops_the_run_before_any_trial(project, server):
+    defaults = {"executor": "mock", "judge_provider": block(server, apiKeyEnv="NO_SUCH_KEY")}
+    stimulus = {"name": "s", "prompt": "p", "graders": [{"type": "prompt"}]}
+    project.write("eval.yaml", {"name": "e", "defaults": defaults, "stimuli": [stimulus]})
+    run = project.evaluate("eval.yaml")
+    assert (run.exit_code, list(run.trials())) == (1, [])
 
 
 def test_a_turn_shows_only_that_turn(judge, server):

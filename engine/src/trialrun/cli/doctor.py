@@ -1,5 +1,6 @@
 """`trialrun doctor`."""
 
+import os
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -22,14 +23,18 @@ class _Finding:
 def command(
     names: Annotated[
         list[str] | None,
-        typer.Argument(help="Check only these, and exit 1 unless each is ready."),
+        typer.Argument(
+            metavar="[NAME]...", help="Check only these, and exit 1 unless each is ready."
+        ),
     ] = None,
 ) -> None:
     """Say which agents and judge providers are ready, and what each lacks.
 
     It makes no network call, so it finds a key but cannot tell whether it is valid.
 
-    Example: trialrun doctor claude openai
+    \b
+    Example:
+      trialrun doctor claude openai
     """
     plugins = new_plugins()
     known = {kind: sorted({*plugins.names(kind), *first_party_names(kind)}) for kind in _TITLES}
@@ -46,7 +51,7 @@ def command(
         all_ready &= all(finding.state == "ready" for finding in found.values())
         if found:
             sections.append(_section(title, found, max(map(len, names or every))))
-    typer.echo("\n\n".join(sections))
+    typer.echo("\n\n".join(sections), color=False if os.environ.get("NO_COLOR") else None)
     if names and not all_ready:
         raise typer.Exit(1)
 

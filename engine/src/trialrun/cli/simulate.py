@@ -10,6 +10,7 @@ from typing import IO, Annotated, Any
 import typer
 from pydantic import ValidationError
 
+from trialrun.atif import from_atif, is_atif
 from trialrun.record import RunReader, read_lines
 from trialrun.record.reader import first_problem
 from trialrun.record.stored import is_trial, parse_trial
@@ -24,7 +25,12 @@ Warn = Callable[[str], None]
 
 @app.callback()
 def simulate() -> None:
-    """Script the results of an agent's tools."""
+    """Script the results of an agent's tools.
+
+    \b
+    Example:
+      trialrun simulate record trialrun-results/RUN
+    """
 
 
 @app.command()
@@ -37,16 +43,21 @@ def record(
         ),
     ],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write to this file, not stdout.")
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write to this file, not stdout."),
     ] = None,
     mcp_server: Annotated[
         list[str] | None,
-        typer.Option(help="An MCP server that the input does not list. Can be repeated."),
+        typer.Option(
+            metavar="NAME", help="An MCP server that the input does not list. Can be repeated."
+        ),
     ] = None,
 ) -> None:
-    """Write a simulation block that replays the tool calls of earlier trials.
+    """Write a simulation that replays earlier tool calls.
 
-    Example: trialrun simulate record trialrun-results/RUN -o simulation.yaml
+    \b
+    Example:
+      trialrun simulate record trialrun-results/RUN -o simulation.yaml
     """
     warned: set[str] = set()
 
@@ -116,8 +127,12 @@ def _trajectory(where: str, document: Any) -> Trajectory | None:
     if not isinstance(document, dict):
         raise TrialrunError(f"{where}: not a JSON object")
     try:
+        if is_atif(document):
+            return from_atif(document)
         if "events" in document:
             document = {"status": "success", "trajectory": document}
         return parse_trial(document).trajectory if is_trial(document) else None
     except ValidationError as error:
         raise TrialrunError(f"{where}: {first_problem(error)}") from None
+    except TrialrunError as error:
+        raise TrialrunError(f"{where}: {error}") from None

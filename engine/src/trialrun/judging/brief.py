@@ -12,6 +12,7 @@ from trialrun_core.judge import ChatSetup, JudgeRequest, JudgeTool, ToolSpec
 _SHOWN_WITH_TOOLS = 60_000
 _READ_WITH_TOOLS = 400_000
 _SHOWN_WITHOUT_TOOLS = 100_000
+_LEAST_SHOWN = 1000
 _CHARS_PER_TOKEN = 3
 """On the low side, as suits code and JSON."""
 
@@ -23,6 +24,7 @@ class Brief:
     question: str
     how_to_answer: str
     tools: Mapping[str, JudgeTool]
+    shown_whole: bool
     read_limit: int
     """The characters that tools may return in all."""
 
@@ -48,6 +50,8 @@ def write_brief(request: JudgeRequest, setup: ChatSetup, redact: Callable[[str],
         shown = _SHOWN_WITH_TOOLS if room is None else min(_SHOWN_WITH_TOOLS, room // 2)
         read_limit = _READ_WITH_TOOLS if room is None else room - shown
         documents = Documents(texts, shown)
+        if shown < _LEAST_SHOWN and not documents.fit:
+            raise GraderError(f"maxPromptTokens ({tokens}) leaves no room for evidence; raise it")
         offered = [*documents.tools(), *request.tools]
         tools = {tool.name: tool for tool in offered}
         if len(tools) < len(offered) or request.answer_tool in tools:
@@ -68,6 +72,7 @@ def write_brief(request: JudgeRequest, setup: ChatSetup, redact: Callable[[str],
         question=_join(prompt, documents.section(), how),
         how_to_answer=how,
         tools=tools,
+        shown_whole=documents.fit,
         read_limit=read_limit,
     )
 

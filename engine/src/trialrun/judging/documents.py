@@ -9,15 +9,15 @@ from typing import Any
 
 from trialrun_core.judge import JudgeTool
 
-PAGE = 16_000
-_MATCHES = 30
+_PAGE = 16_000
 _AROUND = 150
+_PER_MATCH = 500
 
 
 class Documents:
     def __init__(self, texts: Mapping[str, str], room: int) -> None:
         """`room` is how many characters of them the prompt may hold."""
-        self._texts = texts
+        self._texts, self._page = texts, min(_PAGE, room)
         self._share = _share([len(text) for text in texts.values()], room)
         # No text can hold its own digest, so none can close the tag and pose as instructions.
         digest = hashlib.sha256("\0".join(texts.values()).encode()).hexdigest()
@@ -62,7 +62,7 @@ class Documents:
         offset = {"type": "integer", "minimum": 0, "description": "The first character. Default 0."}
         view = JudgeTool(
             name="view",
-            description=f"Read up to {PAGE} characters of a document of the evidence.",
+            description=f"Read up to {self._page} characters of a document of the evidence.",
             parameters={
                 "type": "object",
                 "properties": {"name": name, "offset": offset},
@@ -95,7 +95,7 @@ class Documents:
         name = arguments["name"]
         size = len(self._texts[name])
         start = min(int(arguments.get("offset", 0)), size)
-        end = min(start + PAGE, size)
+        end = min(start + self._page, size)
         more = f"{size - end} characters follow, from offset {end}" if end < size else "The end"
         return f"{self._fenced(name, start, end)}\n[{more}.]"
 
@@ -104,12 +104,13 @@ class Documents:
         text = self._texts[name]
         wanted = re.compile(re.escape(arguments["text"]), re.IGNORECASE)
         start = min(int(arguments.get("offset", 0)), len(text))
-        found = list(islice(wanted.finditer(text, start), _MATCHES + 1))
+        most = max(self._page // _PER_MATCH, 1)
+        found = list(islice(wanted.finditer(text, start), most + 1))
         parts = [
             self._fenced(name, max(match.start() - _AROUND, 0), match.end() + _AROUND)
-            for match in found[:_MATCHES]
+            for match in found[:most]
         ]
-        if len(found) > _MATCHES:
+        if len(found) > most:
             parts.append(f"[There are more matches, from offset {found[-1].start()}.]")
         return "\n".join(parts) or "[No match.]"
 

@@ -58,7 +58,10 @@ class Session:
     @property
     def evidence_usage(self) -> EvidenceUsage:
         return EvidenceUsage(
-            tool_calls=self._calls, chars=self._chars, budget_exhausted=self._refused > 0
+            shown_whole=self._brief.shown_whole,
+            tool_calls=self._calls,
+            chars=self._chars,
+            budget_exhausted=self._refused > 0,
         )
 
     @property

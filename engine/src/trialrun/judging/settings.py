@@ -18,7 +18,10 @@ from trialrun_core.loader import PluginNotFound, Plugins, describe_exception, ki
 DEFAULT_MODEL = "gpt-5.6-terra"
 _SOURCE = "VALLY_JUDGE_PROVIDER_SOURCE"
 _EFFORT = "EVAL_JUDGE_REASONING_EFFORT"
-_OR_A_BLOCK = "or name an endpoint in defaults.judge_provider (see docs/judges.md)"
+_NO_JUDGE = (
+    "name an endpoint in defaults.judge_provider (see docs/judges.md), "
+    "or set up Copilot, the default judge"
+)
 _VARIABLES = {
     "baseUrl": "COPILOT_PROVIDER_BASE_URL",
     "type": "COPILOT_PROVIDER_TYPE",
@@ -62,12 +65,12 @@ def check(settings: JudgeSettings, plugins: Plugins) -> str | None:
             endpoint.credential()
             return None
         needs = provider.requirements() if hasattr(provider, "requirements") else ()
-        lacks = "; ".join(f"{need.what} ({need.detail})" for need in needs if not need.met)
+        lacks = "; ".join(need.detail or f"it lacks {need.what}" for need in needs if not need.met)
     except TrialrunError as error:
         return f"cannot judge: {error}"
     except Exception as error:
         return f"cannot judge: the provider failed to check itself: {describe_exception(error)}"
-    return f'cannot judge: provider "copilot" lacks {lacks}; {_OR_A_BLOCK}' if lacks else None
+    return f"cannot judge: {_NO_JUDGE}: {lacks}" if lacks else None
 
 
 def find_provider(settings: JudgeSettings, plugins: Plugins) -> Provider:
@@ -76,7 +79,7 @@ def find_provider(settings: JudgeSettings, plugins: Plugins) -> Provider:
         provider: Provider = plugins.get(kinds.PROVIDER, name)
     except PluginNotFound as error:
         if name == "copilot" and settings.provider is None:
-            raise PluginNotFound(f"{error} ({_OR_A_BLOCK})", installable=True) from None
+            raise PluginNotFound(f"{_NO_JUDGE}: {error}", installable=True) from None
         raise
     return provider
 

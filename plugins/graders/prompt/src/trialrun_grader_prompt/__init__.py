@@ -14,6 +14,7 @@ from trialrun_grader_prompt.config import JudgeConfig, Name, Scoring, Threshold
 from trialrun_grader_prompt.evidence import gather_evidence
 from trialrun_grader_prompt.rubric import Criterion, Rubric
 from trialrun_grader_prompt.verdict import Verdict, ask_judge, label_for
+from trialrun_grading.wording import brief
 
 __all__ = [
     "Criterion",
@@ -44,9 +45,7 @@ class Prompt:
     Config = PromptConfig
 
     def describe(self, config: PromptConfig) -> GraderInfo:
-        text = " ".join((config.prompt or "").split())
-        digest = text if len(text) <= 20 else text[:19] + "…"
-        return config.info(f'prompt "{digest}"' if text else "prompt")
+        return config.info(f'prompt "{brief(config.prompt)}"' if config.prompt else "prompt")
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         config: PromptConfig = ctx.config

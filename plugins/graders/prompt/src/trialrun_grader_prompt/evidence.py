@@ -15,9 +15,10 @@ async def gather_evidence(ctx: GraderContext) -> dict[str, str]:
     for kind in ctx.config.evidence:
         match kind:
             case "trajectory":
-                documents |= _trajectory(ctx.trajectory)
+                documents |= await asyncio.to_thread(_trajectory, ctx.trajectory)
             case "diff":
-                documents["agent-changes.diff"] = withhold_from_diff(await ctx.diff())
+                diff = await asyncio.to_thread(withhold_from_diff, await ctx.diff())
+                documents["agent-changes.diff"] = diff
             case "golden_patch":
                 documents |= await _golden_patch(ctx)
             case "repo":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trialrun_core import GraderContext, GraderResult
-from trialrun_core.judge import JudgeAnswer, JudgeRequest
+from trialrun_core.judge import EvidenceUsage, JudgeAnswer, JudgeRequest
 from trialrun_grader_prompt.config import JudgeConfig, Scoring
 from trialrun_grader_prompt.rubric import RANGES, Criterion, Rubric, Score
 
@@ -87,9 +87,17 @@ class Verdict:
                 "budgetExhausted": answer.evidence_usage.budget_exhausted,
             },
         }
-        reasoning = answer.value["overall_reasoning"]
+        reasoning = answer.value["overall_reasoning"] + _caveat(answer.evidence_usage)
         extras = {"details": details, "metadata": metadata}
         return _scored(name, raw, config.scoring, config.threshold, reasoning, **extras)
+
+
+def _caveat(read: EvidenceUsage) -> str:
+    if read.budget_exhausted:
+        return " [The judge wanted to read more evidence than it may.]"
+    if not (read.shown_whole or read.tool_calls):
+        return " [The judge saw only the ends of long evidence, and did not open the rest.]"
+    return ""
 
 
 def _scored(
