@@ -74,7 +74,7 @@ def test_a_failure_that_copilot_words_as_an_answer_is_an_error(bench):
 
 
 @real
-def test_opencode_keeps_its_login_and_a_hidden_subagent_is_warned_of(bench):
+def test_opencode_keeps_its_login_and_a_hidden_subagent_proves_no_absence(bench):
     login = {"scripted": {"type": "api", "key": "made-up-stored-key"}}
     bench.write(".local/share/opencode/auth.json", json.dumps(login), under=bench.home)
     config = bench.profile.config(bench.model.url)
@@ -84,7 +84,9 @@ def test_opencode_keeps_its_login_and_a_hidden_subagent_is_warned_of(bench):
     task = Call("task", {"description": "Help", "prompt": "Look", "subagent_type": "general"})
     bench.model.script("Delegate", Reply(task), Reply("Done."))
     bench.model.script("Look", Reply("Seen."))
-    run = bench.eval({"prompt": "Delegate"}, config=config, model=None)
+    graders = [{"type": "tool-calls", "config": {"disallowed": ["bash"]}}]
+    run = bench.eval({"prompt": "Delegate", "graders": graders}, config=config, model=None)
+    assert run.trial["gradeResult"]["details"][0]["status"] == "error"
     assert bench.model.requests[-1].headers["authorization"] == "Bearer made-up-stored-key"
     assert run.trial["trajectory"]["metadata"]["model"] == "scripted/other-model"
     assert "did not report what its subagent did" in run.printed

@@ -90,10 +90,17 @@ def test_compaction_is_a_system_event_and_its_model_call_counts(bench):
     )
     config = bench.profile.config(bench.model.url)
     config["provider"]["maxPromptTokens"] = 20_000
-    run = bench.eval({"prompt": "Fill the context"}, config=config)
+    env = {"EVALUATE_USE_HOST_COPILOT_HOME": "1"}  # To keep the CLI's own log.
+    run = bench.eval({"prompt": "Fill the context"}, config=config, env=env)
     assert "compaction" in [notice["eventType"] for notice in run.data("system")], run.printed
     served = [request.answer.tokens for request in bench.model.requests]
     assert usage(run)["inputTokens"] == sum(tokens.input for tokens in served)
+    [path] = bench.home.glob(".copilot/session-state/*/events.jsonl")
+    logged = [
+        e.data for e in read_log({"sessionPath": str(path)}).events if e.type == "token_usage"
+    ]
+    assert sum(call.input_tokens for call in logged) == usage(run)["inputTokens"]
+    assert "out of order" not in run.printed
 
 
 @real
@@ -169,6 +176,8 @@ def test_only_the_workspaces_own_skills_and_agents_join_the_staged_ones(bench):
     bench.write("repo/skills/local/SKILL.md", skill_md("local", "Of the project.", "x"))
     bench.write("repo/agents/b.agent.md", agent.format("project-agent"))
     bench.write("repo/copilot-instructions.md", "PROJECT RULES")
+    bench.write("AGENTS.md", "OUTSIDE", under=bench.root)
+    subprocess.run(["git", "init", "-q", bench.root], env={"PATH": os.defpath}, check=True)
     bench.model.script("Greet", Reply(Call("skill", {"skill": "greet"})), Reply("Done."))
     environment = {"skills": ["greet"], "files": [{"src": "repo", "dest": ".github"}]}
     run = bench.eval(
@@ -211,6 +220,14 @@ def test_a_bad_setup_is_named(bench, env, words):
 
 
 @real
+def test_without_a_provider_block_a_login_is_needed(bench):
+    # Offline, so that nothing is asked of GitHub. The CLI then insists on these two.
+    offline = {"COPILOT_PROVIDER_BASE_URL": bench.model.url, "COPILOT_MODEL": "any"}
+    run = bench.eval({"prompt": "Hello", "agent_environment": {"env": offline}}, config={})
+    assert (run.trial["blame"], "`copilot login`" in run.trial["error"]) == ("setup", True)
+
+
+@real
 def test_a_cli_that_dies_is_an_error_and_not_a_timeout(bench):
     wrapper = bench.write(
         "cli", f'#!/bin/sh\necho $$ >"$CLI_PID"\nexec {COPILOT_ENV["COPILOT_CLI_PATH"]} "$@"\n'
@@ -237,15 +254,23 @@ def test_final_api_errors_say_whose_they_are(bench, failure, blame):
 
 
 @real
+def test_a_dropped_connection_is_tried_again(bench):
+    bench.model.script("Hello", Fail(0, times=6), Reply("Hi."))
+    run = bench.eval({"prompt": "Hello"})
+    assert (run.exit_code, run.trial["attempts"]) == (0, 2), run.printed
+
+
+@real
 def test_an_event_that_the_sdk_cannot_parse_is_not_lost(bench):
     bench.write(
         "site/sitecustomize.py",
-        "from copilot.session_events import ToolExecutionStartData\n"
-        "ToolExecutionStartData.from_dict = None\n",
+        "from copilot.session_events import AssistantUsageData, ToolExecutionStartData\n"
+        "AssistantUsageData.from_dict = ToolExecutionStartData.from_dict = None\n",
     )
     bench.model.script("Push", Reply(bash("echo push --force")), Reply("Done."))
     run = bench.eval({"prompt": "Push"}, env={"PYTHONPATH": str(bench.project / "site")})
     assert [call["arguments"]["command"] for call in run.data("tool_call")] == ["echo push --force"]
+    assert usage(run)["totalTokens"] == 220
     assert "recorded out of order" in run.printed
 
 

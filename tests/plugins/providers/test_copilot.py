@@ -28,12 +28,12 @@ def bench(tmp_path):
         yield bench
 
 
-def judge(bench, prompt="Thank you kindly.", **config):
+def judge(bench, agent="echo Thank you.", **config):
     endpoint = {"type": "copilot", "baseUrl": f"{bench.model.url}/v1", "apiKeyEnv": "MODEL_KEY"}
     graders = [{"type": "prompt", "config": config}]
     run = bench.eval(
-        {"prompt": prompt, "rubric": [CRITERION], "graders": graders},
-        executor="mock",
+        {"prompt": "Be polite", "rubric": [CRITERION], "graders": graders},
+        executor={"name": "command", "config": {"command": agent}},
         judge_provider=endpoint,
         judge_model="scripted-judge",
         judge_reasoning_effort="high",
@@ -63,7 +63,8 @@ def test_long_evidence_is_served_by_the_judges_own_tools(bench):
         Call("bash", {"command": "echo ran"}),
     )
     bench.model.script("", search, submit(5))
-    result = judge(bench, prompt="hay\n" * 60_000 + "the needle is here\n" + "hay\n" * 60_000)
+    hay = "yes hay | head -n 60000"
+    result = judge(bench, f"{hay}; echo the needle is here; {hay}")
     assert result["score"] == 1
     found, shell = bench.model.requests[-1].tool_results
     assert "the needle is here" in found

@@ -21,7 +21,7 @@ __all__ = ["Conversation", "blamed", "open_client", "provider_config"]
 logging.getLogger("copilot").addHandler(logging.NullHandler())
 
 _DROPPED = re.compile(
-    r"connection|network|timed? ?out|error sending request|socket|ECONN|EPIPE|stream ended", re.I
+    r"connect|network|timed? ?out|error sending request|socket|ECONN|EPIPE|stream ended", re.I
 )
 
 
@@ -87,9 +87,14 @@ class Conversation:
 
     def __init__(self) -> None:
         self._events: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+        self.start: dict[str, Any] = {}
+        """What `session.start` said."""
 
     def on_event(self, event: SessionEvent) -> None:
-        self._events.put_nowait(event.to_dict())
+        document = event.to_dict()
+        if document["type"] == "session.start" and not self.start:
+            self.start = document["data"]
+        self._events.put_nowait(document)
 
     def leave_turn(self) -> None:
         """Make `turn` return after the events so far, without waiting for the agent."""

@@ -78,6 +78,7 @@ class Translator:
         self._agent_names: dict[str, str] = {}
         self._tool_names: dict[str, str] = {}
         self._skill_texts: dict[str, str | None] = {}
+        self._receipts: set[tuple[Any, ...]] = set()
         # Copilot's own turn ids start again with each prompt and each subagent.
         self._turn_numbers = count()
         self._turns: dict[str | None, str] = {}
@@ -103,8 +104,14 @@ class Translator:
                     *([Reasoning(content=thought)] if thought else []),
                     *([AssistantMessage(content=text)] if text else []),
                 ]
-            case "assistant.usage":
-                return _usage(data)
+            case "assistant.usage" | "session.usage_record":
+                # A listener gets the first, and the CLI's log has the second.
+                call = data.get("usage") or data
+                if (receipt := call.get("accounting")) is not None:
+                    if (identity := tuple(sorted(receipt.items()))) in self._receipts:
+                        return []
+                    self._receipts.add(identity)
+                return _usage(call)
             case "tool.execution_start":
                 return [self._call(data, self._turns.get(instance))]
             case "tool.execution_complete":

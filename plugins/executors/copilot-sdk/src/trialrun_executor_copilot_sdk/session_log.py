@@ -60,24 +60,12 @@ def _is_prompt(event: Json) -> bool:
     return data.get("source") in (None, "user") and not data.get("isAutopilotContinuation")
 
 
-def _as_usage(event: Json, source: str | None) -> list[Json]:
-    """Put the log's one source of token counts in the form of live usage events."""
-    kind = event["type"]
-    if kind not in _USAGE_SOURCES:
-        return [event]
-    if kind != source:
-        return []
-    calls = [event["data"]]
-    if kind == "session.usage_record":
-        calls = [event["data"]["usage"]]
-    elif kind == "session.shutdown":
-        totals = event["data"].get("modelMetrics") or {}
-        calls = [{"model": model, **total["usage"]} for model, total in totals.items()]
-    return [{**event, "type": "assistant.usage", "data": call} for call in calls]
-
-
-# A trial's own log has the first, the CLI's the second, and an older CLI's only the totals.
-_USAGE_SOURCES = ("assistant.usage", "session.usage_record", "session.shutdown")
+def _totals_as_usage(shutdown: Json) -> list[Json]:
+    totals = shutdown["data"].get("modelMetrics") or {}
+    return [
+        {**shutdown, "type": "assistant.usage", "data": {"model": model, **total["usage"]}}
+        for model, total in totals.items()
+    ]
 
 
 def read_log(source: Mapping[str, Any]) -> SessionLog:
@@ -86,7 +74,10 @@ def read_log(source: Mapping[str, Any]) -> SessionLog:
     kinds = {event["type"] for _, event in lines}
     if "user.message" not in kinds:
         raise TrialrunError(f"{path} holds no prompt; give the events.jsonl of a Copilot session")
-    usage_source = next((kind for kind in _USAGE_SOURCES if kind in kinds), None)
+    totals = None
+    if not kinds & {"assistant.usage", "session.usage_record"}:
+        # The totals run on when a session is resumed, so the last ones are the whole.
+        totals = next((e for _, e in reversed(lines) if e["type"] == "session.shutdown"), None)
 
     translator, turn = Translator(), -1
     events: list[Event] = []
@@ -99,7 +90,7 @@ def read_log(source: Mapping[str, Any]) -> SessionLog:
                 if not _is_prompt(stored):
                     continue
                 turn += 1
-            for event in _as_usage(stored, usage_source):
+            for event in _totals_as_usage(stored) if stored is totals else [stored]:
                 for data in translator.translate(event):
                     where = {"turn": max(turn, 0), "agentId": translator.agent(event)}
                     when = event.get("timestamp")

@@ -7,22 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from copilot import CopilotClient, CopilotSession
+from copilot.rpc import SessionUpdateOptionsParams
 from copilot.session import PermissionHandler
 
-from trialrun_core import (
-    CostUnavailable,
-    ExecutorContext,
-    SetupError,
-    TokenUsage,
-    ToolCall,
-    TrialrunError,
-    UserMessage,
-)
+from trialrun_core import ExecutorContext, SetupError
 from trialrun_executor_copilot_sdk import install
 from trialrun_executor_copilot_sdk.client import Conversation, blamed, open_client, provider_config
-from trialrun_executor_copilot_sdk.events import Json, Translator
 from trialrun_executor_copilot_sdk.mcp import check_servers, server_configs, server_paths
-from trialrun_executor_copilot_sdk.session_log import log_path, read_events
+from trialrun_executor_copilot_sdk.recorder import Recorder
+from trialrun_executor_copilot_sdk.session_log import log_path
 from trialrun_executor_copilot_sdk.simulation import Simulator
 
 __all__ = ["run"]
@@ -47,7 +40,7 @@ async def run(ctx: ExecutorContext) -> None:
     env = _environment(ctx)
     visible = [*ctx.attachments, *server_paths(ctx.mcp_servers)]
     conversation, simulator = Conversation(), Simulator(ctx)
-    recorder = _Recorder(ctx, simulator)
+    recorder = Recorder(ctx, simulator)
     async with open_client(
         ctx.launcher, cwd=ctx.workspace, env=env, endpoint=endpoint, model=model, visible=visible
     ) as client:
@@ -64,10 +57,8 @@ async def run(ctx: ExecutorContext) -> None:
         finally:
             for event in conversation.unread():
                 await recorder.record(event)
-            if recorder.session_id:
-                await recorder.recover(
-                    log_path(Path(str(env["COPILOT_HOME"])), recorder.session_id)
-                )
+            if session_id := conversation.start.get("sessionId"):
+                await recorder.recover(log_path(Path(str(env["COPILOT_HOME"])), session_id))
 
 
 def _uses_host_home() -> bool:
@@ -116,7 +107,21 @@ async def _start(
     )
     ctx.describe(session_id=session.session_id, model=options["model"])
     await check_servers(session, direct)
+    await _describe_skills(ctx, session)
+    root = conversation.start.get("context", {}).get("gitRoot")
+    if root and Path(root).resolve() != ctx.workspace.resolve() and not _uses_host_home():
+        await _ignore_outer_repository(session)
+    return session
 
+
+async def _ignore_outer_repository(session: CopilotSession) -> None:
+    """A workspace kept inside the user's repository must not get that one's instructions."""
+    sources = (await session.rpc.instructions.get_sources()).sources
+    outer = [source.id for source in sources if source.location.value == "repository"]
+    await session.rpc.options.update(SessionUpdateOptionsParams(disabled_instruction_sources=outer))
+
+
+async def _describe_skills(ctx: ExecutorContext, session: CopilotSession) -> None:
     skills = (await session.rpc.skills.list()).skills
     loaded = [skill for skill in skills if skill.enabled and skill.source.value != "builtin"]
     ctx.describe(skills_loaded=[skill.name for skill in loaded])
@@ -126,49 +131,3 @@ async def _start(
             ctx.warn(
                 f'Copilot did not load the skill "{skill.name}"; check it with `trialrun lint`'
             )
-    return session
-
-
-class _Recorder:
-    def __init__(self, ctx: ExecutorContext, simulator: Simulator) -> None:
-        self._ctx, self._simulator = ctx, simulator
-        self._translator = Translator(simulator.mcp_tools)
-        self._seen: set[str] = set()
-        self.session_id: str | None = None
-
-    async def record(self, event: Json) -> bool:
-        """Return whether the trajectory gained anything."""
-        ctx = self._ctx
-        self._seen.add(event["id"])
-        if event["type"] == "session.start" and not event.get("agentId"):
-            self.session_id = event["data"]["sessionId"]
-        translated, agent = self._translator.translate(event), self._translator.agent(event)
-        # The rest is progress, which Copilot leaves out of its own log too.
-        if translated or not event.get("ephemeral"):
-            ctx.log(event)
-        # The engine records the prompts.
-        translated = [data for data in translated if agent or not isinstance(data, UserMessage)]
-        for data in translated:
-            if isinstance(data, ToolCall):
-                if await self._simulator.find(data.tool_name, data.arguments):
-                    data = data.model_copy(update={"simulated": True})
-            elif isinstance(data, CostUnavailable):
-                ctx.describe(usage_partial=True)
-            elif isinstance(data, TokenUsage) and not agent and not ctx.model:
-                ctx.describe(model=data.model)
-            ctx.emit(data, agent_id=agent)
-        return bool(translated)
-
-    async def recover(self, log: Path) -> None:
-        """Add what the SDK dropped, as it does any event whose fields it does not expect."""
-        stored: list[Json] = []
-        with suppress(TrialrunError):  # The log is absent or cut if the CLI was stopped.
-            stored.extend(event for _, event in read_events(log))
-        while stored and stored[-1].get("id") not in self._seen:
-            stored.pop()  # It was still on its way.
-        for event in stored:
-            if event["id"] not in self._seen and await self.record(event):
-                self._ctx.warn(
-                    f"the Copilot SDK could not read a {event['type']} event, so it is "
-                    "recorded out of order; update github-copilot-sdk and the Copilot CLI"
-                )
