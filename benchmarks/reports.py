@@ -86,11 +86,11 @@ def main() -> int:
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--events", type=int, default=200)
     options = parser.parse_args()
-    print("| Command | Trials | Wall, s | CPU, s | Peak memory, MiB |\n|---|--:|--:|--:|--:|")
     exports = []
     with tempfile.TemporaryDirectory() as temporary:
         root = Path(temporary)
         seed = one_real_trial(root, options.events)
+        print("| Command | Trials | Wall, s | CPU, s | Peak memory, MiB |\n|---|--:|--:|--:|--:|")
         for trials in (options.trials, options.trials * 10):
             multiply(seed, root / "run", trials)
             show = measure("show", "--run", "run", cwd=root)

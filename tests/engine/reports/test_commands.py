@@ -45,7 +45,7 @@ def plan(scope):
     return ReportPlan(calculations=[total], pages=[page], downloads=[download])
 
 report = define_report(id="energy", plan=plan)
-"""  # noqa: E501
+"""
 
 
 @pytest.fixture

@@ -97,6 +97,7 @@ def test_an_experiment_takes_its_slots_and_thresholds_from_the_snapshot(tmp_path
         ("demo:b", 6),
     ]
     assert [read.value for read in reads(tmp_path, verdict)] == ["passed", "failed"]
+    assert [read.value for read in reads(tmp_path / "a", verdict)] == ["passed"]
 
 
 def test_regraded_outcomes_have_no_identity_but_each_is_a_trial(tmp_path):

@@ -1,6 +1,10 @@
 import csv
+import functools
 import io
+import itertools
 import json
+import math
+import operator
 import random
 from contextlib import ExitStack
 
@@ -48,7 +52,7 @@ MIXED = [
 
 def test_errors_are_beside_the_pass_rate_and_told_by_blame(run):
     overview = text(run(MIXED, unrun=[trial("sub", model="b")]))
-    assert "Pass rate 50% 95% interval 19% to 81% 6 / 9 · partial" in overview
+    assert "Pass rate 50% 95% CI 19% to 81% 6 / 9 · partial" in overview
     assert "Passed 3 ✕ Failed 3 ! Errored 2 1 timeout, 1 setup – Not recorded 1" in overview
     assert "Cost $1.50 600 tokens 6 / 9 · partial" in overview
     assert "1 planned trial has no result" in overview
@@ -105,7 +109,7 @@ def test_the_intervals_of_pass_at_k_cover_the_truth():
 def test_a_failed_trial_is_explained(run):
     page = trial_text(run([trial(passed=False)]))
     for part in (
-        "says-fixed failed the output lacks it Wanted fixed Found gave up",
+        "Failed: says-fixed the output lacks it Wanted fixed Found gave up",
         "output-contains ✕ the output lacks it",
         "User at 0 ms Fix add ✓ bash ls succeeded 2 s",
         "calc.py modified +1 −1",
@@ -135,6 +139,29 @@ def test_events_of_any_shape_break_no_page(run):
     page = trial_text(run([line]))
     assert "Incomplete: events of an unknown kind or shape" in page
     assert "error rate limit" in page
+
+
+def paths_in(value, *above):
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    return [path for key in keys for path in [(*above, key), *paths_in(value[key], *above, key)]]
+
+
+def test_whatever_field_is_damaged_no_report_code_raises_and_no_trial_is_lost(run, tmp_path):
+    junk = (None, "", -1, [[]], {"a": 1}, math.nan, 10**400)
+    changes = list(itertools.product(paths_in(trial(passed=False)), junk))
+    lines = [trial(index=n, passed=False) for n in range(len(changes))]
+    folder = write_run(tmp_path, lines)
+    for line, ((*parents, key), value) in zip(lines, changes, strict=True):
+        functools.reduce(operator.getitem, parents, line)[key] = value
+    (folder / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    execution = run(folder)
+    assert {one.issues for one in execution.failures if one.state != "input-invalid"} == set()
+    assert "not-recorded" not in {slot.state for slot in execution.sample.slots}
+    site = Site(execution)
+    for page in execution.pages:
+        assert b"Shown as data" not in site.get(page.route).body
 
 
 def test_cost_includes_judges_and_an_unpriced_one_makes_it_partial(run):

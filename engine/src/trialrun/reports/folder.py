@@ -101,6 +101,14 @@ class Folder:
         self._place_strays()
         self._note_unfinished()
 
+    def keep_only(self, file: str) -> None:
+        """Drop the variants whose results are in other files."""
+        variants = {file.partition("/")[0]}
+        for (_, variant, _), one in self.experiments.items():
+            if any(cell.place and cell.place[0] == file for cell in one.cells.values()):
+                variants.add(variant)
+        self.experiments = {k: one for k, one in self.experiments.items() if k[1] in variants}
+
     def _experiment(self, key: Key) -> Experiment:
         if key not in self.experiments:
             self.experiments[key] = Experiment()

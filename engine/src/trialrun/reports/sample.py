@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialrun.record import RunReader
+from trialrun.record.manifest import MANIFEST, RESULTS
+from trialrun.record.reader import is_run_folder
 from trialrun.reports.errors import Misuse, choices
 from trialrun.reports.folder import Cell, Experiment, Folder
 from trialrun.text import storable
@@ -28,10 +30,10 @@ def open_record(
 ) -> Record:
     folders: dict[str, Folder] = {}
     for path in dict.fromkeys(path.resolve() for path in paths):
-        name = plain = storable(path.parent.name if path.name == "results.jsonl" else path.name)
+        name = plain = storable(path.parent.name if path.name == RESULTS else path.name)
         for copy in range(2, len(folders) + 2):
             name = f"{plain}-{copy}" if name in folders else name
-        folders[name] = Folder(RunReader(path))
+        folders[name] = _open(path)
 
     runs, homes = [], {}
     attempts: dict[str, tuple[Folder, Experiment, Cell]] = {}
@@ -76,6 +78,19 @@ def open_record(
     gaps = [f"{name}: {one.damage}" for name, one in folders.items() if one.damage]
     gaps += [f"{run.experiment} has no trials" for run in runs if run.issues and not run.slots]
     return Record(sample, homes, attempts, tuple(gaps))
+
+
+def _open(path: Path) -> Folder:
+    """One variant's folder is read through its experiment's, which its paths are relative to."""
+    reader = RunReader(path)
+    own = f"{reader.path.name}/{RESULTS}"
+    if reader.result_files == [RESULTS] and not (reader.path / MANIFEST).exists():
+        whole = RunReader(reader.path.parent) if is_run_folder(reader.path.parent) else None
+        if whole and own in whole.result_files:
+            folder = Folder(whole)
+            folder.keep_only(own)
+            return folder
+    return Folder(reader)
 
 
 def _slot(run_id: str, cell: Cell, width: int, *, excluded: bool) -> Slot:

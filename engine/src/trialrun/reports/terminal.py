@@ -24,7 +24,8 @@ def failure_text(result: Result) -> str:
 def page_text(execution: ReportExecution, page: PageResult) -> str:
     """Its text alternative and the coverage of its calculations, or why it failed."""
     if page.failed:
-        return failure_text(page)
+        way_round = "\nOther pages may work (--page), and --eval or --experiment can leave it out."
+        return failure_text(page) + way_round * (page.state == "input-invalid")
     lines = [execution.content(page).text_alternative.rstrip("\n")]
     lines += [""] * bool(page.calculations)
     for name in page.calculations:

@@ -60,7 +60,7 @@ CALCULATIONS = (pass_rate, cost)
 def _first(table: Node | None, limit: int) -> Node | None:
     if table is None or len(table["rows"]) <= limit:
         return table
-    about = f"{table.get('description', '')} The first {limit} of {len(table['rows']):,}."
+    about = f"{table.get('description', '')} The worst {limit} of {len(table['rows']):,}."
     return table | {"rows": table["rows"][:limit], "description": about.strip()}
 
 
@@ -84,18 +84,18 @@ def explain(
     cut = f"The worst {len(worst)} of {len(trials):,}." if len(worst) < len(trials) else None
     return present(
         section(
+            "Stimuli",
+            _first(matrix, _MOST_STIMULI),
+            link("The whole matrix", "/matrix"),
+            description=f"Each mark opens a trial: {tables.LEGEND}",
+        ),
+        section(
             "What failed",
             _first(failed, _MOST_REASONS),
             errors,
             link("All failures, errors and flaky stimuli", "/failures")
             if failed or errors
             else None,
-        ),
-        section(
-            "Stimuli",
-            _first(matrix, _MOST_STIMULI),
-            link("The whole matrix", "/matrix"),
-            description=f"Each mark opens a trial: {tables.LEGEND}",
         ),
         section(
             "Experiments",

@@ -27,7 +27,7 @@ def blames(trials: Sequence[Trial]) -> str:
 
 def size(runs: Sequence[Run], trials: Sequence[Trial]) -> str:
     stimuli = len({(trial.run.spec, trial.slot.stimulus) for trial in trials})
-    return f"{count(stimuli, 'stimulus', 'stimuli')}, {count(len(runs), 'experiment')}"
+    return f"{count(stimuli, 'stimulus', 'stimuli')}\n{count(len(runs), 'experiment')}"
 
 
 def tiles(
@@ -43,7 +43,7 @@ def tiles(
     def coverage(observed: int) -> str:
         return format_coverage(observed, tally.total, observed < tally.total)
 
-    interval = tally.rate and f"95% interval {tally.rate.interval}"
+    interval = tally.rate and f"95% CI {tally.rate.interval}"
     rate_tile = node(
         "stat",
         label="Pass rate",
@@ -88,7 +88,7 @@ def headline(trials: Sequence[Trial]) -> str:
     line = "Pass rate n/a: no trial passed or failed"
     if tally.rate:
         rate = format_value(tally.rate.value, "percent")
-        line = f"Pass rate {rate} ({tally.fraction}; 95% interval {tally.rate.interval})"
+        line = f"Pass rate {rate} ({tally.fraction}; 95% CI {tally.rate.interval})"
     counts = [
         f"{tally.counts[name]:,} {name}" + f" ({blames(trials)})" * (name == "errored")
         for name in sorted(TONES, key=lambda name: name != "passed")

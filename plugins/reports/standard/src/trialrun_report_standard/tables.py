@@ -41,7 +41,7 @@ def matrix(names: Names, trials: Sequence[Trial], most_marks: int | None = None)
                 "marks": marks(cell, most_marks),
             }
         rank, row["State"] = _state(own, tallies)
-        rows.append((rank, row))
+        rows.append(((rank, sum(one.passed for one in tallies) / len(own)), row))
     columns = [column("Spec", filter=True)] * several_specs + [column("Stimulus")]
     columns += [{"key": key, "label": label} for label, key in keys.items()]
     columns.append(column("State", filter=True))
@@ -94,10 +94,15 @@ def by_reason(trials: Sequence[Trial], result: str, most_marks: int) -> Node | N
     if not rows:
         return None
     if result == "failed":
-        columns = ["Grader or limit", "Most common evidence", "Count", "Trials"]
+        columns: list[str | Node] = [
+            "Grader or limit",
+            "Most common evidence",
+            column("Count", "number"),
+            "Trials",
+        ]
         return table(columns, rows, title="Failures by grader")
     about = "An error is no verdict on the agent, so the pass rate leaves it out."
-    columns = ["Blame", "Most common message", "Count", "Trials"]
+    columns = ["Blame", "Most common message", column("Count", "number"), "Trials"]
     return table(columns, rows, title="Errors, by whose they were", description=about)
 
 
@@ -150,7 +155,7 @@ def experiments(
         "Verdict" * any(row[1] for row in rows),
         column("Pass rate", "percent"),
         column("Passed", "number"),
-        "Errors",
+        column("Errors", "number"),
         column(f"pass@{k}" * (k > 1), "percent"),
         column(f"pass^{k}" * (k > 1), "percent"),
         column("Median time", "duration"),

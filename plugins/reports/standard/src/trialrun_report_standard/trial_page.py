@@ -55,10 +55,11 @@ def _gaps(read: Read) -> Node | None:
     return note(f"{word}: {'; '.join(read.issues)}.") if read.issues else None
 
 
-def _sides(grader: Node) -> Iterator[tuple[str, str]]:
-    for side in ("wanted", "found"):
-        if side in grader:
-            yield side.capitalize(), _quote(grader[side]) or "(empty)"
+def _sides(grader: Node) -> list[tuple[str, str]]:
+    """What it wanted and found; or, if it does not say, what its first unmet check did."""
+    sides = [side for side in ("wanted", "found") if side in grader]
+    own = [(side.capitalize(), _quote(grader[side]) or "(empty)") for side in sides]
+    return own or next(filter(None, map(_sides, _unmet(grader.get("details", ())))), [])
 
 
 def _unmet(graders: Sequence[Node]) -> list[Node]:
@@ -68,13 +69,14 @@ def _unmet(graders: Sequence[Node]) -> list[Node]:
 def _grader_box(grader: Node) -> Node:
     word, tone = evidence.grader_state(grader)
     sides = [node("code", title=name, text=text) for name, text in _sides(grader)]
+    long = any(len(side["text"]) > 400 for side in sides)
     parts = evidence.graders_table(grader["details"]) if grader.get("details") else None
     return node(
         "callout",
         tone=tone,
-        title=f"{grader['name']} {word}",
+        title=f"{word.capitalize()}: {grader['name']}",
         text=_quote(grader["evidence"]),
-        children=present(grid(*sides), parts),
+        children=present(*(sides if long else [grid(*sides)]), parts),
     )
 
 
@@ -93,11 +95,11 @@ def _why_text(trial: Trial, graders: Sequence[Node]) -> str:
     lines = [f"- {name}: {text}" for name, text in _own_reasons(trial, graders)]
     for grader in _unmet(graders):
         lines.append(f"- {grader['name']}: {_quote(grader['evidence'])}")
-        for one in (grader, *_unmet(grader.get("details", ()))):
-            lines += [f"  {one['name']}: {_quote(one['evidence'])}"] * (one is not grader)
-            for name, text in _sides(one):
-                lines.append(f"  {name + ':':8}{textwrap.indent(text, ' ' * 10).lstrip()}")
-    return "\n".join(lines)
+        lines += [f"  {name + ':':8}{text}" for name, text in _sides(grader)]
+        checks = _unmet(grader.get("details", ()))
+        lines += [f"  {one['name']}: {_quote(one['evidence'])}" for one in checks]
+    # Quoted text is indented, so that none of it can pass for a line of ours.
+    return "\n".join(line.replace("\n", "\n" + " " * 10) for line in lines)
 
 
 def _fix_prompt(trial: Trial, reads: Reads, why: str, about: Node) -> Node:

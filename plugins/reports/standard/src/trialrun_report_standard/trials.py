@@ -120,7 +120,7 @@ class Trial:
 
     @property
     def why(self) -> str | None:
-        return "; ".join(f"{one.name}: {one.text}" for one in self.reasons) or None
+        return " · ".join(f"{one.name}: {one.text}" for one in self.reasons) or None
 
 
 def errored(grader: Node) -> bool:
