@@ -1,6 +1,7 @@
 """What the two APIs share: sending the history, and telling one failure from another."""
 
 import json
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -14,12 +15,16 @@ from trialrun_provider_openai.client import make_client
 
 Json = dict[str, Any]
 
+_BUILDING = threading.Lock()
+"""The SDK imports its two APIs on first use, and two threads doing so can deadlock."""
+
 
 class OpenAIChat(ABC):
     def __init__(self, setup: ChatSetup, endpoint: ProviderSettings) -> None:
         self._setup, self._endpoint = setup, endpoint
-        self._client = make_client(endpoint)
-        self._create = self._method()
+        with _BUILDING:
+            self._client = make_client(endpoint)
+            self._create = self._method()
         self._history: list[Json] = []
 
     @abstractmethod
