@@ -97,6 +97,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
+    if "--typed" in sys.argv:  # For simulations: the real `lookup` does not keep this promise.
+        _TOOLS[0]["outputSchema"] = {"type": "object", "required": ["answer"]}
     for line in sys.stdin:
         if answer := _answer(json.loads(line), os.environ.get("MCP_SUFFIX", "")):
             print(json.dumps(answer), flush=True)

@@ -91,6 +91,33 @@ def test_usage_is_partial_if_a_subagent_is_cut_short(bench):
 
 
 @real
+def test_each_sort_of_skill(bench):
+    skills = {
+        "hidden": "name: hidden\nuser-invocable: false",
+        "folder": "name: renamed",
+        "verify": "name: verify",  # A built-in one has this name too.
+        "forked": "name: forked\ncontext: fork",
+    }
+    for folder, keys in skills.items():
+        bench.write(f"{folder}/SKILL.md", f"---\n{keys}\ndescription: A skill.\n---\nAct {folder}")
+    calls = (Reply(Call("Skill", {"skill": name})) for name in ("missing", *skills))
+    bench.model.script("Use them", *calls)
+    bench.model.script("Act forked", Reply("Inside.", Call("Bash", {"command": "true"})), Hang())
+    run = bench.eval(
+        {
+            "prompt": "Use them",
+            "agent_environment": {"skills": list(skills)},
+            "stop_when": {"tool": "Bash"},
+            "graders": [],
+        }
+    )
+    names = ["hidden", "renamed", "verify", "forked"]
+    assert [skill["name"] for skill in run.data("skill_activation")] == names
+    assert run.trial["trajectory"]["metadata"]["skillsLoaded"] == names
+    assert "Act verify" in bench.model.requests_for("Use them")[-1].text
+
+
+@real
 def test_the_workspace_is_heard_and_the_folders_above_it_are_not(bench):
     subprocess.run(["git", "init", "-q", bench.project], check=True)
     for folder, word in ((bench.project, "outer"), (bench.project / "fixture", "inner")):
@@ -198,13 +225,16 @@ def test_simulating_a_stdio_server_and_refusing_a_tool(bench):
         Reply(Call("mcp__my_kv__lookup", {"key": "a"})),
         Reply(Call("mcp__my_kv__where"), Call("mcp__plain__where")),
         Reply(Call("Write", {"file_path": "new.txt", "content": "x"})),
+        Reply(Call("mcp__my_kv__lookup", {"key": "b"})),
         Reply("Done."),
     )
+    structured = {"args": {"key": "a"}, "output": "{}", "structured_output": {"answer": 42}}
     overrides = {
-        "my.kv-lookup": {"output": "{}", "structured_output": {"answer": 42}},
+        "my.kv-lookup": {"patterns": [structured], "default": "plain text"},
         "Write": {"output": "the disk is full", "is_error": True},
     }
     server = stdio_server(cwd=str(bench.project / "data"))
+    server["args"].append("--typed")
     run = bench.eval(
         {
             "prompt": "Go",
@@ -214,8 +244,9 @@ def test_simulating_a_stdio_server_and_refusing_a_tool(bench):
         }
     )
     assert run.exit_code == 0, run.printed
-    looked_up, relayed, direct, refused = run.data("tool_result")
+    looked_up, relayed, direct, refused, text = run.data("tool_result")
     assert "42" in looked_up["result"]
+    assert (text["success"], text["result"]) == (True, "plain text")
     assert relayed["result"] == direct["result"] == str(bench.project / "data")
     assert not refused["success"] and "the disk is full" in refused["result"]
 

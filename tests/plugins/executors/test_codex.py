@@ -212,16 +212,18 @@ def token(expires):
 def test_a_refreshed_token_goes_back_to_the_user(bench):
     fresh = {"access_token": token(9_000_000_000), "refresh_token": "second"}
 
-    routing = ("workspace_backend_origin", "account_routing_override")
-    accounts = {"accounts": [{"id": "me", **dict.fromkeys(routing, "NO_CONSTRAINT")}]}
-
     class Issuer(BaseHTTPRequestHandler):
         def do_POST(self):
             self.rfile.read(int(self.headers["content-length"]))
             self.answer(fresh)
 
         def do_GET(self):
-            self.answer(accounts if self.path.endswith("/accounts/check") else {})
+            account = {
+                "id": "me",
+                "workspace_backend_origin": f"https://127.0.0.1:{self.server.server_port}",
+                "account_routing_override": "NO_CONSTRAINT",
+            }
+            self.answer({"accounts": [account]} if self.path.endswith("/check") else {})
 
         def answer(self, document):
             self.send_response(200)
@@ -268,6 +270,7 @@ def test_an_azure_provider(bench):
         "azure": {"apiVersion": "2025-04-01-preview"},
         "headers": {"X-Team": "evals"},
         "wireModel": "deployed-name",
+        "modelId": "gpt-4o",
     }
     bench.model.script("Hello", Reply("Hi."))
     personal = {"OPENAI_API_KEY": "made-up-personal-key"}
@@ -278,6 +281,7 @@ def test_an_azure_provider(bench):
     assert (request.headers["api-key"], request.headers["x-team"]) == (KEY, "evals")
     assert "personal" not in str(request.headers)
     assert request.body["model"] == "deployed-name"
+    assert run.trial["trajectory"]["metrics"]["tokenUsage"]["costUsd"] == pytest.approx(0.00035)
 
 
 @real
@@ -302,6 +306,21 @@ def test_which_failures_are_retried(bench):
     trials = {int(trial["stimulus"][1:]): trial for trial in run.trials}
     assert {status: trial["attempts"] for status, trial in trials.items()} == attempts
     assert (trials[401]["blame"], trials[404]["blame"]) == ("setup", "agent")
+
+
+@real
+def test_a_reply_that_breaks_off_leaves_usage_partial(bench):
+    bench.model.script("Go", Reply("Half a", cut=True))
+    run = bench.eval({"prompt": "Go"})
+    assert run.trial["blame"] == "agent" and "max_output_tokens" in run.trial["error"]
+    assert run.trial["trajectory"]["metrics"]["tokenUsage"]["partial"]
+
+
+@real
+def test_a_failing_server_is_quoted(bench):
+    server = {"type": "stdio", "command": "sh", "args": ["-c", "echo no database >&2; exit 1"]}
+    run = bench.eval({"prompt": "Go", "agent_environment": {"mcpServers": {"db": server}}})
+    assert run.trial["error"] == 'MCP server "db" failed to start: it printed: no database'
 
 
 @real

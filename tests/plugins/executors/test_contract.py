@@ -174,7 +174,7 @@ def test_a_rate_limit_is_retried(bench):
 
     def second_step(request):
         if attempts.read_text() == "x":
-            return Fail(429, "Rate limit reached for requests", retry_after=0.05)
+            return Fail(429, "Rate limit reached for requests", retry_after=1)
         return Reply("Got through.")
 
     bench.model.script("Try", Reply(bench.profile.shell(f"printf x >> {attempts}")), second_step)

@@ -13,7 +13,7 @@ class Claude(Profile):
         return {"provider": {"type": "anthropic", "baseUrl": url, "apiKeyEnv": "MODEL_KEY"}}
 
     def env(self, url):
-        return {"CLAUDE_CODE_MAX_RETRIES": "0"}
+        return {"CLAUDE_CODE_MAX_RETRIES": "1"}
 
     def shell(self, command):
         return Call("Bash", {"command": command})

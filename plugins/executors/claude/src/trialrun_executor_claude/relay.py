@@ -12,11 +12,20 @@ from typing import Any
 import httpx2
 from mcp import Client, StdioServerParameters, types
 from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server import Server
 
 from trialrun_core import ExecutorContext
-from trialrun_executor_claude.servers import failed_to_start, server_config, server_paths
+from trialrun_executor_claude.servers import (
+    failed_to_start,
+    server_config,
+    server_paths,
+    simulated_tools,
+    timeout_ms,
+)
+
+_START_SECONDS = 60
 
 
 @asynccontextmanager
@@ -26,8 +35,12 @@ async def relay(ctx: ExecutorContext, name: str) -> AsyncIterator[dict[str, Any]
     # In a task of its own, since the client would wrap the trial's errors in exception groups.
     task = asyncio.create_task(_serve(ctx, name, ready))
     try:
-        yield {"type": "sdk", "name": name, "instance": await ready}
+        await asyncio.wait([ready], timeout=_START_SECONDS)
+        if not ready.done():
+            raise failed_to_start(ctx, name, f"no answer in {_START_SECONDS}s")
+        yield {"type": "sdk", "name": name, "instance": ready.result()}
     finally:
+        ready.cancel()
         task.cancel()
         await asyncio.wait([task])
 
@@ -51,28 +64,36 @@ async def _connect(ctx: ExecutorContext, name: str, stack: AsyncExitStack) -> Cl
     if config["type"] == "stdio":
         argv, visible = [config["command"], *config["args"]], server_paths(ctx.mcp_servers[name])
         launcher = ctx.launcher(argv, env=ctx.env, visible=visible)
-        target = StdioServerParameters(command=str(launcher), env=dict(os.environ))
+        parameters = StdioServerParameters(command=str(launcher), env=dict(os.environ))
+        nowhere = stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115
+        target = stdio_client(parameters, nowhere)
     elif config["type"] == "sse":
         target = sse_client(config["url"], config["headers"])
     else:
         http = httpx2.AsyncClient(headers=config["headers"], timeout=None)
         await stack.enter_async_context(http)
         target = streamable_http_client(config["url"], http_client=http)
-    seconds = config["timeout"] / 1000 if "timeout" in config else None
-    client = Client(target, mode="legacy", read_timeout_seconds=seconds)
-    return await stack.enter_async_context(client)
+    return await stack.enter_async_context(Client(target, mode="legacy"))
 
 
 def _front(ctx: ExecutorContext, name: str, real: Client) -> Server[Any]:
+    simulated, limit = simulated_tools(ctx, name), timeout_ms(ctx.mcp_servers[name])
+
     async def list_tools(
         _: Any, params: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
-        return await real.list_tools(cursor=params.cursor if params else None)
+        listed = await real.list_tools(cursor=params.cursor if params else None)
+        # Claude Code would reject a scripted text from a tool that promises structured output.
+        tools = [
+            tool.model_copy(update={"output_schema": None}) if tool.name in simulated else tool
+            for tool in listed.tools
+        ]
+        return listed.model_copy(update={"tools": tools})
 
     async def call_tool(_: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         scripted = await ctx.simulate(f"{name}-{params.name}", params.arguments or {})
         if scripted is None:
-            return await real.call_tool(params.name, params.arguments)
+            return await real.call_tool(params.name, params.arguments, limit and limit / 1000)
         return types.CallToolResult(
             content=[types.TextContent(text=scripted.output)],
             structured_content=scripted.structured_output,

@@ -93,9 +93,8 @@ class Rounds:
             if extra := (whole[model] - self._counted[model]) & missing:
                 missing -= extra
                 self._record(self._estimated.get(model), model, extra)
-        if self._estimated:
-            self._estimated.clear()
-            self._ctx.describe(usage_partial=False)
+        self._estimated.clear()
+        self._ctx.describe(usage_partial=False)
         # Claude Code guesses the price of a model that it does not know.
         if all(used.get("costBasis") != "unknown" for used in totals.values()):
             self._ctx.describe(cost_usd=sum(used["costUSD"] for used in totals.values()))

@@ -11,9 +11,9 @@ from claude_agent_sdk import ClaudeSDKClient
 from trialrun_core import Duration, ExecutorContext, McpServer, SetupError
 
 
-def is_simulated(ctx: ExecutorContext, name: str) -> bool:
+def simulated_tools(ctx: ExecutorContext, name: str) -> set[str]:
     overrides = ctx.stimulus.simulation.tool_overrides if ctx.stimulus.simulation else {}
-    return any(tool.startswith(f"{name}-") for tool in overrides)
+    return {tool.removeprefix(f"{name}-") for tool in overrides if tool.startswith(f"{name}-")}
 
 
 def server_config(ctx: ExecutorContext, name: str) -> dict[str, Any]:
@@ -23,9 +23,13 @@ def server_config(ctx: ExecutorContext, name: str) -> dict[str, Any]:
         config |= {"command": "/bin/sh", "args": [str(_write_script(ctx, name))]}
     else:
         config |= {"url": server.url, "headers": dict(server.headers)}
-    if timeout := server.timeout:
-        config["timeout"] = round(timeout.ms) if isinstance(timeout, Duration) else timeout
+    if timeout := timeout_ms(server):
+        config["timeout"] = timeout
     return config
+
+
+def timeout_ms(server: McpServer) -> int | None:
+    return round(server.timeout.ms) if isinstance(server.timeout, Duration) else server.timeout
 
 
 def server_paths(server: McpServer) -> list[Path]:
@@ -37,13 +41,15 @@ def server_paths(server: McpServer) -> list[Path]:
 def failed_to_start(ctx: ExecutorContext, name: str, reason: str) -> SetupError:
     log = _script(ctx, name).with_suffix(".log")
     if log.exists() and (printed := log.read_text(errors="replace").strip()):
-        reason += f"; it printed: {printed[-1000:]}"
+        # Claude Code starts a failing server twice.
+        lines = dict.fromkeys(printed.replace(f"{_script(ctx, name)}: ", "").splitlines())
+        reason = "it printed: " + "\n".join(lines)[-1000:]
     return SetupError(f'MCP server "{name}" failed to start: {reason}')
 
 
 async def wait_for_servers(ctx: ExecutorContext, client: ClaudeSDKClient) -> None:
     """Left alone, Claude Code would start the task without a server that is slow or broken."""
-    names = [name for name in ctx.mcp_servers if not is_simulated(ctx, name)]
+    names = [name for name in ctx.mcp_servers if not simulated_tools(ctx, name)]
     while names:
         statuses = {s["name"]: s for s in (await client.get_mcp_status())["mcpServers"]}
         for name in names:
@@ -63,11 +69,11 @@ def _script(ctx: ExecutorContext, name: str) -> Path:
 def _write_script(ctx: ExecutorContext, name: str) -> Path:
     """Claude Code has no `cwd` for a server, and does not report what a failing one printed."""
     server, script = ctx.mcp_servers[name], _script(ctx, name)
-    variables = [f"{key}={value}" for key, value in server.env.items()]
+    exports = (f"export {shlex.quote(f'{key}={value}')}\n" for key, value in server.env.items())
     script.touch(0o600)
     script.write_text(
         f"exec 2>>{shlex.quote(str(script.with_suffix('.log')))}\n"
         f"cd {shlex.quote(str(ctx.workspace / (server.cwd or '.')))} || exit\n"
-        f"exec env {shlex.join([*variables, server.command or '', *server.args])}\n"
+        f"{''.join(exports)}exec {shlex.join([server.command or '', *server.args])}\n"
     )
     return script

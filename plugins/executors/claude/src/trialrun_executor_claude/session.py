@@ -14,9 +14,9 @@ from trialrun_executor_claude.attachments import attachment_blocks
 from trialrun_executor_claude.launch import prepare
 from trialrun_executor_claude.relay import relay
 from trialrun_executor_claude.servers import (
-    is_simulated,
     server_config,
     server_paths,
+    simulated_tools,
     wait_for_servers,
 )
 from trialrun_executor_claude.tools import approve, simulation_hook
@@ -44,7 +44,7 @@ async def _options(
     relayed: dict[str, Any] = {}
     direct = {}
     for name in ctx.mcp_servers:
-        if is_simulated(ctx, name):
+        if simulated_tools(ctx, name):
             relayed[name] = await stack.enter_async_context(relay(ctx, name))
         else:
             direct[name] = server_config(ctx, name)

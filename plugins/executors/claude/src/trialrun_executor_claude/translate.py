@@ -13,7 +13,6 @@ from trialrun_core import (
     ExecutorContext,
     Reasoning,
     SetupError,
-    SkillActivation,
     SystemNotice,
     ToolCall,
     ToolResult,
@@ -22,6 +21,7 @@ from trialrun_core import (
 )
 from trialrun_executor_claude.login import HOW_TO_LOG_IN
 from trialrun_executor_claude.rounds import Rounds, Thread
+from trialrun_executor_claude.skills import Skills
 from trialrun_executor_claude.tools import kind_of, scripted_output
 
 
@@ -30,7 +30,9 @@ class Translator:
         self._ctx = ctx
         self._rounds = Rounds(ctx, self._emit)
         self._calls: dict[str, sdk.ToolUseBlock] = {}
-        self._skills = _skills(ctx, commands)
+        self._skills = Skills(ctx.skills, commands)
+        self._activated: set[str] = set()
+        self._threads: dict[str, Thread] = {}
         self._held: list[sdk.UserMessage] | None = None
         """Results that came while their reply was still streaming. They wait for its usage,
         which would be lost if one of them stopped the trial."""
@@ -100,6 +102,8 @@ class Translator:
             if thread is None:
                 self._api_error = message.error
             return
+        if thread:  # A skill that runs as a subagent is in use long before its call ends.
+            self._activate(thread)
         if message.model != "<synthetic>":
             self._rounds.reply(thread, message.message_id, message.model, message.usage)
         for block in message.content:
@@ -112,7 +116,8 @@ class Translator:
                     await self._call(thread, block)
 
     async def _call(self, thread: Thread, block: sdk.ToolUseBlock) -> None:
-        self._calls[block.id] = block
+        self._calls[block.id], self._threads[block.id] = block, thread
+        self._activated.discard(block.id)
         scripted = await scripted_output(self._ctx, block.name, block.input)
         call = ToolCall(
             tool_name=block.name,
@@ -135,13 +140,20 @@ class Translator:
             self._rounds.count(thread)
             # Claude Code excuses exit code 1 from grep, diff and test. Other agents do not.
             success = not (block.is_error or details.get("returnCodeInterpretation"))
-            if success and call.name == "Skill":
-                name = details.get("commandName") or call.input["skill"].lstrip("/")
-                self._emit(self._skills.get(name) or SkillActivation(name=name), thread)
+            if kind_of(call.name) == "fetch":  # These call a model of their own.
+                self._ctx.describe(usage_partial=True)
+            if success:
+                self._activate(call.id)
             result = ToolResult(
                 tool_name=call.name, tool_call_id=call.id, success=success, result=_text(block)
             )
             self._emit(result, thread)
+
+    def _activate(self, call_id: str) -> None:
+        call = self._calls.get(call_id)
+        if call and call.name == "Skill" and call_id not in self._activated:
+            self._activated.add(call_id)
+            self._emit(self._skills.named(call.input["skill"]), self._threads[call_id])
 
     def _system(self, subtype: str, data: dict[str, Any]) -> None:
         if subtype == "init":
@@ -152,6 +164,7 @@ class Translator:
         elif subtype == "task_notification" and data.get("tool_use_id"):
             self._rounds.end(data["tool_use_id"])
         elif subtype == "compact_boundary":
+            self._ctx.describe(usage_partial=True)  # Until the totals come.
             details = data.get("compact_metadata")
             self._emit(SystemNotice(event_type="compaction", details=details), None)
         elif subtype == "api_retry":
@@ -159,15 +172,13 @@ class Translator:
             self._emit(SystemNotice(event_type="api_retry", message=data.get("error")), None)
 
     def _started(self, data: dict[str, Any]) -> None:
-        loaded = [self._skills[name].name for name in data["skills"] if name in self._skills]
         self._ctx.describe(
             session_id=data["session_id"],
             model=self._ctx.model or data["model"],
-            skills_loaded=loaded,
+            skills_loaded=self._skills.loaded(data["skills"]),
         )
-        # A prompt such as "/review main" loads its skill with no call.
         prompt, self._prompt = self._prompt, ""
-        if prompt.startswith("/") and (skill := self._skills.get(prompt.split()[0][1:])):
+        if skill := self._skills.in_prompt(prompt):
             self._emit(skill, None)
 
     def _failure(self, result: sdk.ResultMessage) -> TrialrunError:
@@ -181,20 +192,6 @@ class Translator:
         if (status == 408 or status >= 500) if status else self._api_error == "server_error":
             return TransientError(text)
         return AgentError(text)
-
-
-def _skills(ctx: ExecutorContext, commands: list[dict[str, Any]]) -> dict[str, SkillActivation]:
-    """The staged skills and the workspace's own, by each name that Claude Code knows them by."""
-    staged = {skill.path.name: skill for skill in ctx.skills}
-    skills: dict[str, SkillActivation] = {}
-    for command in commands:
-        if command.get("source") in ("user", "project"):
-            names = [command["name"], *command.get("aliases", ())]
-            activation = SkillActivation(name=command["name"])
-            if skill := next((staged[name] for name in names if name in staged), None):
-                activation = SkillActivation(name=skill.name, path=str(skill.path / "SKILL.md"))
-            skills |= dict.fromkeys(names, activation)
-    return skills
 
 
 def _agent_name(launch: sdk.ToolUseBlock | None) -> str:

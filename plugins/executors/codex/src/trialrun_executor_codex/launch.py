@@ -3,15 +3,17 @@
 import importlib.util
 import json
 import os
+import re
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
-from trialrun_core import Duration, ExecutorContext, SetupError
+from trialrun_core import ExecutorContext, SetupError
 from trialrun_executor_codex.login import provider_login, user_login
+from trialrun_executor_codex.servers import server_config, server_paths
 
 NO_CLI = "the Codex CLI is missing; reinstall the package openai-codex"
+_NETWORK = re.compile(r"(?i:(https?|no)_proxy)|CODEX_(CA_CERTIFICATE|REFRESH_TOKEN_URL_OVERRIDE)")
 _CONFIG = {
     "analytics": {"enabled": False},
     "feedback": {"enabled": False},
@@ -60,14 +62,15 @@ def prepare(ctx: ExecutorContext) -> Path:
     config = {
         **_CONFIG,
         **login.config,
-        "mcp_servers": {name: _server(ctx, name) for name in ctx.mcp_servers},
+        "mcp_servers": {name: server_config(ctx, name) for name in ctx.mcp_servers},
     }
     model = (provider.wire_model or ctx.model or provider.model_id) if provider else ctx.model
     chosen = {"model": model, "model_reasoning_effort": ctx.reasoning_effort}
     config |= {key: value for key, value in chosen.items() if value}
     (home / "config.toml").write_text(tomli_w.dumps(config), "utf-8")
     env = {
-        **{name: None for name in os.environ if _is_personal(name)},
+        **{name: None for name in os.environ if name.startswith("CODEX_")},
+        **{name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)},
         **login.env,
         "CODEX_HOME": str(home),
         # Codex does not install `apply_patch` in a home that lies under the temporary folder.
@@ -75,38 +78,4 @@ def prepare(ctx: ExecutorContext) -> Path:
         "NO_COLOR": "1",
         **ctx.env,
     }
-    return ctx.launcher([str(cli)], env=env, visible=[cli.parents[1], *_server_paths(ctx)])
-
-
-def _is_personal(name: str) -> bool:
-    network = ("CODEX_CA_CERTIFICATE", "CODEX_REFRESH_TOKEN_URL_OVERRIDE")
-    return name.startswith("CODEX_") and name not in network
-
-
-def _server(ctx: ExecutorContext, name: str) -> dict[str, Any]:
-    server = ctx.mcp_servers[name]
-    config: dict[str, Any] = {"required": True, "startup_timeout_sec": 60}
-    if server.type == "sse":
-        raise SetupError(f'MCP server "{name}": Codex cannot use type sse; use http or stdio')
-    if server.type == "http":
-        config |= {"url": server.url, "http_headers": dict(server.headers)}
-    else:
-        config |= {
-            "command": server.command,
-            "args": list(server.args),
-            "cwd": str(ctx.workspace / (server.cwd or ".")),
-            "env": dict(server.env),
-            # Other agents pass on their whole environment. Codex passes what is named.
-            "env_vars": sorted({*os.environ, *ctx.env}),
-        }
-    if timeout := server.timeout:
-        config["tool_timeout_sec"] = (
-            timeout.seconds if isinstance(timeout, Duration) else timeout / 1000
-        )
-    return config
-
-
-def _server_paths(ctx: ExecutorContext) -> list[Path]:
-    """What a sandbox must show for the servers to start."""
-    words = (word for s in ctx.mcp_servers.values() for word in (s.command, *s.args, s.cwd))
-    return [Path(word) for word in words if word and os.path.isabs(word) and os.path.exists(word)]
+    return ctx.launcher([str(cli)], env=env, visible=[cli.parents[1], *server_paths(ctx)])

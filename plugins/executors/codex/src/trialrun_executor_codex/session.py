@@ -11,6 +11,7 @@ from trialrun_executor_codex.connection import Connection, Document, connect
 from trialrun_executor_codex.errors import failure
 from trialrun_executor_codex.launch import prepare
 from trialrun_executor_codex.login import HOW_TO_LOG_IN
+from trialrun_executor_codex.servers import server_failure
 from trialrun_executor_codex.skills import Skills, choose_skills
 from trialrun_executor_codex.thread import Thread
 
@@ -26,9 +27,10 @@ async def run(ctx: ExecutorContext) -> None:
                 await session.send([*attached, {"type": "text", "text": prompt}])
                 attached = []
     except (CodexError, BrokenPipeError) as error:
-        reason = error.message if isinstance(error, JsonRpcError) else error
+        reason = error.message if isinstance(error, JsonRpcError) else str(error)
         if session is None:
-            raise SetupError(f"Codex could not start: {reason}") from None
+            failed = server_failure(ctx, reason)
+            raise failed or SetupError(f"Codex could not start: {reason}") from None
         raise AgentError(f"Codex stopped: {reason}") from None
 
 
@@ -90,10 +92,13 @@ class _Session:
         elif method == "error":
             thread.emit(ErrorNotice(message=params["error"]["message"]))
         elif method in ("turn/completed", "thread/closed"):
-            thread.end_turn()
+            turn = params.get("turn", {})
+            completed = turn.get("status") == "completed"
+            thread.end_turn(completed)
             self._busy.discard(thread_id)
-            if thread_id == self._main:
-                self._check(params.get("turn", {}))
+            if thread_id == self._main and not completed:
+                hint = "check the provider's key" if self._ctx.config.provider else HOW_TO_LOG_IN
+                raise failure(turn.get("error") or {}, hint)
 
     def _note_spawn(self, parent: Thread, item: Document) -> None:
         if name := parent.spawning.get(item["id"]):
@@ -112,8 +117,3 @@ class _Session:
             )
             self._busy.add(thread_id)
         return self._threads[thread_id]
-
-    def _check(self, turn: Document) -> None:
-        if turn.get("status") != "completed":
-            hint = "check the provider's key" if self._ctx.config.provider else HOW_TO_LOG_IN
-            raise failure(turn.get("error") or {}, hint)

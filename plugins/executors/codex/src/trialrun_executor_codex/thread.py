@@ -38,7 +38,7 @@ class Thread:
         self._skills = skills
         self._round_ids = round_ids
         self._round: str | None = None
-        self._replied = self._owed_reply = False
+        self._replied = self._owed_reply = self._uncounted = False
         self._seen: set[str] = set()
         self._open: dict[str, ToolCall] = {}
         self._early_output: dict[str, str] = {}
@@ -58,7 +58,7 @@ class Thread:
                 self._raw(params["item"])
             case "rawResponse/completed":
                 self._request()
-                self._replied = True
+                self._replied, self._uncounted = True, False
                 self._usage(params.get("usage"))
             case "thread/tokenUsage/updated" if self._owed_reply:  # The last before a request.
                 self._request()
@@ -70,10 +70,11 @@ class Thread:
                 self.model = params["toModel"]
                 self.emit(SystemNotice(event_type="model_change", message=self.model))
 
-    def end_turn(self) -> None:
-        # A command that outlives its turn, such as a server, has not failed.
-        for call_id, output in list(self._early_output.items()):
-            self._result(call_id, True, output)
+    def end_turn(self, completed: bool) -> None:
+        for call_id, call in list(self._open.items()):
+            # A command that outlives its turn, such as a server, has not failed.
+            running = completed and call.tool_name == "exec_command"
+            self._result(call_id, running, self._early_output.get(call_id, ""))
         self._awaited.clear()
         self._owed_reply = False
         self.end_round()
@@ -86,7 +87,13 @@ class Thread:
             self._round, self._replied = str(next(self._round_ids)), False
             self.emit(TurnStart(turn_id=self._round))
 
+    def _speaks(self) -> None:
+        self._request()
+        self._uncounted = True
+
     def end_round(self) -> None:
+        if self._uncounted:  # The reply broke off before its usage.
+            self._ctx.describe(usage_partial=True)
         if self._round is not None:
             self.emit(TurnEnd(turn_id=self._round))
             self._round = None
@@ -96,7 +103,7 @@ class Thread:
             self._ctx.describe(usage_partial=True)
             return
         event = TokenUsage(
-            model=self.model,
+            model=self._known_name(),
             input_tokens=usage["inputTokens"],
             output_tokens=usage["outputTokens"],
             cache_read_tokens=usage.get("cachedInputTokens"),
@@ -104,11 +111,20 @@ class Thread:
         )
         self.emit(event)
 
+    def _known_name(self) -> str:
+        """The price table does not know a deployment's name."""
+        provider = self._ctx.config.provider
+        if provider and self.model == provider.wire_model:
+            return provider.model_id or self._ctx.model or self.model
+        return self.model
+
     def _raw(self, raw: Document) -> None:
         match raw["type"]:
             case "function_call" | "custom_tool_call":
-                self._request()
+                self._speaks()
                 self._awaited.add(raw["call_id"])
+                if raw["call_id"] not in self._open:  # Some endpoints number each reply's from 0.
+                    self._seen.discard(raw["call_id"])
                 self._call(tools.raw_call(raw))
             case "function_call_output" | "custom_tool_call_output":
                 self._output(raw.get("call_id", ""), tools.text_of(raw["output"]))
@@ -130,11 +146,11 @@ class Thread:
     def _item(self, item: Document) -> None:
         if item["type"] == "agentMessage" and item["text"]:
             if not self._awaited:  # Otherwise a running tool is speaking, not a new reply.
-                self._request()
+                self._speaks()
             self.emit(AssistantMessage(content=item["text"]))
         elif item["type"] == "reasoning":
             if text := "\n\n".join(item.get("summary") or item.get("content") or ()):
-                self._request()
+                self._speaks()
                 self.emit(Reasoning(content=text))
         elif item["type"] == "contextCompaction":
             self.emit(SystemNotice(event_type="compaction"))
