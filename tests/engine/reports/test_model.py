@@ -167,6 +167,19 @@ def test_with_a_damaged_manifest_the_trials_are_read_but_never_called_complete(t
         assert "run.json is damaged" in execution.calculations["total"].calculated.reasons[0]
 
 
+def test_an_experiment_is_read_whole_or_one_variant_at_a_time(tmp_path):
+    folder = write_run(tmp_path, [trial(variant="a"), trial(variant="b")])
+    for variant, line in zip(
+        "ab", (folder / "results.jsonl").read_text().splitlines(), strict=True
+    ):
+        (folder / variant).mkdir()
+        (folder / variant / "results.jsonl").write_text(line)
+    (folder / "results.jsonl").unlink()
+    assert [run.experiment for run in sample_of(folder).runs] == ["demo:a", "demo:b"]
+    assert [run.experiment for run in sample_of(folder / "b").runs] == ["demo:b"]
+    assert [read.state for read in reads(folder / "b", diff)] == ["read"]
+
+
 def test_any_name_gives_ids_that_are_distinct_routes(tmp_path):
     names = ["a/b", "A/b", "..", "日本語", "x" * 300, "x" * 301]
     folder = write_run(

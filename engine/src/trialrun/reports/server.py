@@ -44,8 +44,10 @@ class ReportServer(socketserver.ThreadingTCPServer):
         """Refusing other names stops a web page that points its own name at this machine."""
         try:
             name = urlsplit(f"//{host_header}").hostname or ""
-            if "@" in host_header or name in ("localhost", self._host):
-                return "@" not in host_header and bool(name)
+            if "@" in host_header or not name:
+                return False
+            if name in ("localhost", self._host):
+                return True
             return ipaddress.ip_address(name).is_loopback or not self.local_only
         except ValueError:
             return False
