@@ -1,5 +1,33 @@
-"""Intervals, estimators and tests for pass rates."""
+"""Intervals, estimators and tests for pass rates. docs/compare.md describes the method."""
 
+from trialrun_stats.difference import RateChange, rate_change, similar_tasks_interval
+from trialrun_stats.exact import MCNEMAR_EXACT_UP_TO, mcnemar_p_value
+from trialrun_stats.means import MeanChange, mean_change, t_interval
+from trialrun_stats.power import detectable_change, runs_needed
 from trialrun_stats.rates import pass_at_k, pass_hat_k, wilson_interval
+from trialrun_stats.strata import Interval, Side, Stratum
+from trialrun_stats.verdicts import MIN_EFFECT, Decision, Verdict, confidence_for, decide
 
-__all__ = ["pass_at_k", "pass_hat_k", "wilson_interval"]
+__all__ = [
+    "MCNEMAR_EXACT_UP_TO",
+    "MIN_EFFECT",
+    "Decision",
+    "Interval",
+    "MeanChange",
+    "RateChange",
+    "Side",
+    "Stratum",
+    "Verdict",
+    "confidence_for",
+    "decide",
+    "detectable_change",
+    "mcnemar_p_value",
+    "mean_change",
+    "pass_at_k",
+    "pass_hat_k",
+    "rate_change",
+    "runs_needed",
+    "similar_tasks_interval",
+    "t_interval",
+    "wilson_interval",
+]
