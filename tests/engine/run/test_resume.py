@@ -11,7 +11,7 @@ import pytest
 
 import trialrun
 from support.cli import started
-from support.specs import grader, records, run, says, shell, spec, stimulus, wait_for
+from support.specs import emit, grader, records, run, says, shell, spec, stimulus, wait_for
 from trialrun_core import TrialrunError
 
 
@@ -91,7 +91,8 @@ def test_a_full_disk_aborts_the_run_and_resume_finishes_it(project, calls):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
-    project.write("eval.yaml", spec(*numbered(30), executor=shell(calls.note)))
+    paid = calls.note + emit("token_usage", inputTokens=1, outputTokens=1)
+    project.write("eval.yaml", spec(*numbered(30), executor=shell(paid)))
     with started(
         project, "eval", "-e", "eval.yaml", "--workers", "1", preexec_fn=small_disk
     ) as process:

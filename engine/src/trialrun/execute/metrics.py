@@ -142,7 +142,7 @@ def last_answer(events: Iterable[Event]) -> str:
 
 def priced(call: TokenUsage) -> TokenUsage:
     """With its cost from the bundled price table, if it has none and the model is listed."""
-    if call.cost_usd is not None or not _is_listed(call.model):
+    if call.cost_usd is not None or not has_price(call.model):
         return call
     import genai_prices
 
@@ -160,7 +160,7 @@ def priced(call: TokenUsage) -> TokenUsage:
 
 
 @lru_cache(maxsize=256)
-def _is_listed(model: str) -> bool:
+def has_price(model: str) -> bool:
     if model == "unknown":
         return False
     import genai_prices

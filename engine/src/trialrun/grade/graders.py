@@ -30,32 +30,53 @@ class Grading:
         )
         limit = trial.work.item.run.grading_timeout_ms
         self._seconds = limit / 1000 if limit else _DEFAULT_SECONDS
-        self._deadline = time.monotonic() + self._seconds
-        self.needs_agent = False
+        self._results: list[GraderResult] = []
+        self._over = self.needs_agent = False
 
     async def run(self, graders: Sequence[Configured]) -> list[GraderResult]:
-        work, results = self._trial.work, []
-        entries = work.item.stimulus.graders
-        for index, (entry, grader) in enumerate(zip(entries, graders, strict=True)):
-            name = entry.name or shorten(grader.info.default_name or entry.type, _NAME_LENGTH)
+        entries = self._trial.work.item.stimulus.graders
+        pairs = list(zip(entries, graders, strict=True))
+        # One task and one timer for them all: each costs more than a text grader does.
+        task = asyncio.create_task(self._run_in_order(pairs))
+        try:
+            await asyncio.wait([task], timeout=self._seconds)
+        finally:
+            if not task.done():
+                self._over = self._trial.abandoned = True
+                await cancel_and_wait(task)
+        if not self._over:
+            task.result()
+        for entry, grader in pairs[len(self._results) :]:
+            late = _error(f"grading ran for over {self._seconds:g}s; raise scoring.timeout")
+            self._add(late, entry, _name(entry, grader), label="timeout")
+        return self._results
+
+    async def _run_in_order(self, pairs: Sequence[tuple[GraderSpec, Configured]]) -> None:
+        for index, (entry, grader) in enumerate(pairs):
+            name = _name(entry, grader)
             shown = self._trial.services.redactor.text(name)
-            detail = PhaseDetail(grader_index=index, grader_name=shown, grader_total=len(entries))
+            detail = PhaseDetail(grader_index=index, grader_name=shown, grader_total=len(pairs))
             self._trial.watcher.phase("running-graders", detail)
             started_at, began = timestamp(), time.monotonic()
             result = await self._grade(entry, grader)
-            stamp: dict[str, Any] = {
-                "name": entry.name or result.name or name,
-                "grader_type": entry.type,
-                "configured_name": entry.name,
-                "required": entry.required or None,
-                "location": work.grader_locations[index] if work.grader_locations else None,
-                "started_at": started_at,
-                "duration_ms": round((time.monotonic() - began) * 1000, 1),
-            }
-            if result.errored:
-                stamp |= {"status": "error", "passed": False}
-            results.append(result.model_copy(update=stamp))
-        return results
+            if self._over:
+                return
+            duration_ms = round((time.monotonic() - began) * 1000, 1)
+            self._add(result, entry, name, started_at=started_at, duration_ms=duration_ms)
+
+    def _add(self, result: GraderResult, entry: GraderSpec, name: str, **more: Any) -> None:
+        locations = self._trial.work.grader_locations
+        stamp = {
+            "name": entry.name or result.name or name,
+            "grader_type": entry.type,
+            "configured_name": entry.name,
+            "required": entry.required or None,
+            "location": locations[len(self._results)] if locations else None,
+            **more,
+        }
+        if result.errored:
+            stamp |= {"status": "error", "passed": False}
+        self._results.append(result.model_copy(update=stamp))
 
     async def _grade(self, entry: GraderSpec, grader: Configured) -> GraderResult:
         evidence, info = self._evidence, grader.info
@@ -73,7 +94,7 @@ class Grading:
         ctx = GradingContext(
             self._trial, grader.config, self._scope, evidence, trajectory, entry.turn
         )
-        result = None if reads & unrestored else await self._call(grader.item.grade, ctx)
+        result = None if reads & unrestored else await _call(grader.item.grade, ctx)
         reads |= ctx.read
         if result is None or reads & unrestored:
             what = " and ".join(sorted(reads & unrestored))
@@ -84,31 +105,6 @@ class Grading:
             what = " and ".join(sorted(cut))
             return _error(f"part of the {what} was cut for its size, so a pass cannot be trusted")
         return result
-
-    async def _call(self, method: Any, ctx: GradingContext) -> GraderResult:
-        remaining = self._deadline - time.monotonic()
-        if remaining <= 0:
-            return self._timed_out()
-        task = asyncio.create_task(call_plugin(method, ctx))
-        try:
-            done, _ = await asyncio.wait([task], timeout=remaining)
-        finally:
-            if not task.done():
-                self._trial.abandoned = True
-                await cancel_and_wait(task)
-        if not done:
-            self._deadline = 0
-            return self._timed_out()
-        error = asyncio.CancelledError() if task.cancelled() else task.exception()
-        if error:
-            return _error(
-                str(error) if isinstance(error, TrialrunError) else describe_exception(error)
-            )
-        return _checked(task.result())
-
-    def _timed_out(self) -> GraderResult:
-        message = f"grading ran for over {self._seconds:g}s; raise scoring.timeout"
-        return _error(message).model_copy(update={"label": "timeout"})
 
     def _stored(self, entry: GraderSpec, why: str) -> GraderResult:
         redacted = self._trial.services.redactor.model(entry)
@@ -121,7 +117,17 @@ class Grading:
         return _error(f"cannot grade this record: {why}; run the trial again")
 
 
-def _checked(result: object) -> GraderResult:
+def _name(entry: GraderSpec, grader: Configured) -> str:
+    return entry.name or shorten(grader.info.default_name or entry.type, _NAME_LENGTH)
+
+
+async def _call(method: Any, ctx: GradingContext) -> GraderResult:
+    try:
+        result = await call_plugin(method, ctx)
+    except TrialrunError as error:
+        return _error(str(error))
+    except (Exception, asyncio.CancelledError) as error:  # After our own cancel, it is dropped.
+        return _error(describe_exception(error))
     if not isinstance(result, GraderResult):
         return _error(f"grade returned {type(result).__name__}; return a GraderResult")
     try:

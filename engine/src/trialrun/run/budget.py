@@ -1,5 +1,6 @@
 """What a run has spent, and whether it may start anything more."""
 
+from trialrun.execute.metrics import has_price
 from trialrun_core import Spend, Usage
 
 
@@ -27,7 +28,9 @@ class Budget:
 
     def note_unpriced(self, usage: Usage | None) -> None:
         if usage and usage.cost_usd is None and usage.total_tokens:
-            self._unpriced |= dict.fromkeys(usage.by_model or ["unknown"])
+            self._unpriced |= dict.fromkeys(
+                [m for m in usage.by_model if not has_price(m)] or usage.by_model or ["unknown"]
+            )
 
     def reached(self) -> str | None:
         if self._max_tokens and self._tokens >= self._max_tokens:

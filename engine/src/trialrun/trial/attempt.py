@@ -26,6 +26,7 @@ from trialrun_core import Blame, Trajectory, TrialResult
 from trialrun_core.loader import kinds
 from trialrun_core.spec import ArtifactGlobs
 
+_CHEAP_MS = 500
 _INSTANT = {"output", "events", "metrics", "diff"}
 
 
@@ -122,9 +123,7 @@ class Attempt:
         if trajectory.artifact_dir:
             await self._keep(Path(trajectory.artifact_dir), EXECUTOR_ARTIFACTS)
         agent_facts = dict(trial.facts.by_name)
-        if not all(
-            one.info.reads is not None and one.info.reads <= _INSTANT for one in self.graders
-        ):
+        if self._is_worth_saving(trajectory):
             self.output.save_checkpoint(self.stored, agent_facts)
 
         results = []
@@ -148,6 +147,12 @@ class Attempt:
         if limit:
             fields |= {"passed": False, "failure": limit.evidence}
         return fields
+
+    def _is_worth_saving(self, trajectory: Trajectory) -> bool:
+        """Not if the agent cost next to nothing and its result is about to be written anyway."""
+        metrics, reads = trajectory.metrics, [one.info.reads for one in self.graders]
+        paid = metrics.token_usage.call_count > 0 or metrics.wall_time_ms > _CHEAP_MS
+        return paid or not all(one is not None and one <= _INSTANT for one in reads)
 
     async def _add_grading_files(self, evidence: Evidences) -> None:
         stimulus, grading = self.item.stimulus, self.item.stimulus.grading_environment

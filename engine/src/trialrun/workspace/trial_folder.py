@@ -1,8 +1,10 @@
 """One trial's folders: the workspace, its assets, and scratch space."""
 
+import contextlib
 import os
+import stat
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from trialrun.calling import blocking
@@ -13,6 +15,8 @@ from trialrun.workspace.git import forget_worktree
 from trialrun.workspace.pool import Pool, Staging, Template, check_skill_fits
 from trialrun.workspace.scan import Snapshot
 
+_MODE = 0o755
+
 
 @dataclass(frozen=True)
 class Storage:
@@ -21,6 +25,8 @@ class Storage:
     temp_dir: Path
     pool: Pool
     differ: Differ
+    spare: list[str] = field(default_factory=list)
+    """Trial folders that were left empty. Renaming one is far cheaper than rmdir and mkdir."""
 
 
 class TrialFolder:
@@ -31,22 +37,24 @@ class TrialFolder:
         self.root = storage.temp_dir / name
         self.workspace = kept or self.root / "workspace"
         self.assets: Path | None = None
-        self._made = False
+        self._made = self._is_bare = False
         self._template: Template | None = None
         self._pristine: Snapshot | None = None
         self._tracker: Tracker | None = None
         self._baseline = self._turn_baseline = Baseline()
 
     def scratch(self, name: str) -> Path:
-        self._made = True
+        self._made, self._is_bare = True, False  # Any process needs a scratch folder.
         path = self.root / name
         path.mkdir(parents=True, exist_ok=True)
         return path
 
     async def create(self, *, cloned: bool) -> None:
         """With `cloned`, the workspace starts as the staged files. Otherwise see `stage`."""
-        self._made = True
-        os.mkdir(self.root)
+        self._made, self._is_bare = True, not (self._staging or self.kept)
+        if self._is_bare and self._take_spare():
+            return
+        os.mkdir(self.root, _MODE)
         if self._staging:
             self._template = await self._storage.pool.template(self._staging)
         if self._template and cloned and not self.kept:
@@ -54,7 +62,22 @@ class TrialFolder:
         elif self.kept:
             self.kept.mkdir(parents=True, exist_ok=True)
         else:
-            os.mkdir(self.workspace)
+            os.mkdir(self.workspace, _MODE)
+
+    def _take_spare(self) -> bool:
+        if self._storage.spare:
+            with contextlib.suppress(OSError):
+                os.rename(self._storage.spare.pop(), self.root)
+                return True
+        return False
+
+    def _is_as_made(self) -> bool:
+        try:
+            modes = {os.lstat(folder).st_mode for folder in (self.root, self.workspace)}
+            listings = os.listdir(self.root), os.listdir(self.workspace)
+        except OSError:
+            return False
+        return modes == {stat.S_IFDIR | _MODE} and listings == (["workspace"], [])
 
     async def stage(self, assets: list[tuple[Path, str]]) -> None:
         if self._template and self._pristine is None:
@@ -116,6 +139,9 @@ class TrialFolder:
                 template, clone if files.is_folder(self.root) else None
             )
         if not self._made:
+            return
+        if reusable and self._is_bare and self._is_as_made():
+            self._storage.spare.append(str(self.root))
             return
         forget_worktree(self.root)
         try:  # Most often both are empty, or the workspace is gone.

@@ -1,0 +1,124 @@
+"""What the harness itself costs: `make bench`, or `make bench VALLY=path/to/vally`.
+
+Each figure is the median of several runs. With Vally, the two tools take turns.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from workloads import Workload, write_all
+
+# A secret that looks real keeps redaction at work.
+ENV = {**os.environ, "VALLY_TELEMETRY_OPTOUT": "1", "BENCHMARK_API_KEY": "made-up-key-3f9a1c77e2b4"}
+LONG_SECONDS = 15
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    mebibytes: float
+
+    def __str__(self) -> str:
+        return f"{self.wall:8.3f} {self.cpu:8.3f} {self.mebibytes:6.0f}"
+
+
+def measure(argv: list[str], root: Path, stdin: str | None = None) -> Cost:
+    """Memory is the peak of the largest process. CPU time includes the children's."""
+    with (
+        open(root / stdin if stdin else os.devnull) as reader,
+        open(root / "stdout", "w") as writer,open(root / "stderr", "w") as errors
+    ):
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            argv, cwd=root, env=ENV, stdin=reader, stdout=writer, stderr=errors
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - began
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(
+            f"{' '.join(argv)} exited with {process.returncode}:\n{(root / 'stderr').read_text()[-2000:]}"
+        )
+    unit = 1 << 20 if sys.platform == "darwin" else 1 << 10
+    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
+
+
+def run_checked(tool: str, workload: Workload, root: Path) -> Cost:
+    os.sync()  # So that one run does not pay for the writes of the last.
+    cost = measure([tool, *workload.arguments], root, workload.stdin)
+    if workload.trials:
+        [results] = [root / "stdout"] if workload.stdin else root.glob("out/*/results.jsonl")
+        with results.open() as lines:
+            grades = (json.loads(line).get("gradeResult") for line in lines)
+            verdicts = [grade["passed"] for grade in grades if grade]
+        if verdicts != [True] * workload.trials:
+            sys.exit(f"{tool} on {workload.name}: {sum(verdicts)} passes, not {workload.trials}")
+        shutil.rmtree(root / "out", ignore_errors=True)
+    return cost
+
+
+def median(costs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--vally", type=os.path.abspath, help="Vally 0.19's executable")
+    parser.add_argument(
+        "--repeats", type=int, default=5, help=f"a run of over {LONG_SECONDS}s is made once"
+    )
+    parser.add_argument("--only", nargs="+", metavar="WORKLOAD")
+    options = parser.parse_args()
+    trialrun = str(Path(sys.executable).with_name("trialrun"))
+
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
+        root, walls = Path(folder), {}
+        workloads = [one for one in write_all(root) if not options.only or one.name in options.only]
+        print(f"{'':18}{'wall s':>8} {'CPU s':>8} {'MiB':>6}", end="")
+        print(f"  |{'Vally s':>8} {'CPU s':>8} {'MiB':>6}  | wall ratio" if options.vally else "")
+        floors = {
+            "floor: python": [sys.executable, "-c", "pass"],
+            "floor: cp, rm": ["sh", "-c", "cp -r tree-1k copy && rm -r copy"],
+        }
+        for name, argv in floors.items():
+            print(f"{name:18}{median([measure(argv, root) for _ in range(options.repeats)])}")
+
+        for workload in workloads:
+            costs: dict[str, list[Cost]] = {trialrun: []}
+            if options.vally and workload.vally:
+                costs[options.vally] = []
+            for _ in range(options.repeats):
+                for tool, own in costs.items():
+                    if not own or own[0].wall < LONG_SECONDS:
+                        own.append(run_checked(tool, workload, root))
+            ours, *theirs = map(median, costs.values())
+            walls[workload.name] = ours.wall
+            versus = [
+                f"  |{one}  | {ours.wall / one.wall:.3f} = 1/{one.wall / ours.wall:.1f}"
+                for one in theirs
+            ]
+            print(f"{workload.name:18}{ours}{''.join(versus)}", flush=True)
+
+    print()
+    walls["its ideal 5 s"] = 5.0
+    for name, base in [
+        ("mock-10000", "mock-1000"),
+        ("edit-200", "fixture-200"),
+        ("fixture-20k-200", "fixture-200"),
+        ("sleep-500", "its ideal 5 s"),
+    ]:
+        if name in walls and base in walls:
+            print(f"{name} against {base}: {walls[name] / walls[base]:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+import subprocess
+import sys
+
+import pytest
+
+from support.specs import says, spec, stimulus
+from trialrun.cli.app import BUILT_IN
+
+HEAVY = {
+    *("anthropic", "claude_agent_sdk", "copilot", "openai", "openai_codex", "acp", "mcp", "httpx"),
+    *("scipy", "numpy", "dask", "distributed", "fastapi", "starlette", "opentelemetry"),
+    *("rich", "jinja2", "pygments", "genai_prices", "jsonschema", "psutil"),
+}
+
+
+def imported_by(project, *arguments):
+    script = "import sys\nfrom trialrun.cli import main\ntry: main()\nfinally: print('\\n', *sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], cwd=project.path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return {name.partition(".")[0] for name in done.stdout.splitlines()[-1].split()}
+
+
+def plugins_in(modules):
+    return {name for name in modules if name.startswith("trialrun_")} - {"trialrun_core"}
+
+
+def test_start_up_imports_only_what_it_uses(project):
+    project.write("eval.yaml", spec(stimulus("s", says("hello"))))
+    version = imported_by(project, "--version")
+    assert not version & {*HEAVY, "typer", "pydantic", "trialrun_core"}
+    for arguments in (["--help"], ["eval", "--help"]):
+        assert not imported_by(project, *arguments) & {*HEAVY, "pydantic", "trialrun_core"}
+    assert not imported_by(project, "lint", "-e", "eval.yaml") & HEAVY
+
+    mock_run = imported_by(project, "eval", "-e", "eval.yaml")
+    assert not mock_run & HEAVY
+    used = {"executor_mock", "grader_output", "reporter_console", "reporter_markdown"}
+    assert plugins_in(mock_run) == {
+        f"trialrun_{name}" for name in (*used, "grading", "reporting", "stats")
+    }
+
+
+@pytest.mark.parametrize("name", [*BUILT_IN, "compare", "ingest", "serve"])
+def test_each_commands_help_has_an_example(project, name):
+    done = project.cli(name, "--help")
+    assert (
+        done.exit_code,
+        "Example" in done.stdout,
+        f"trialrun {name}" in done.stdout.partition("Example")[2],
+    ) == (0, True, True)
+
+
+def test_only_a_command_line_that_cannot_be_parsed_exits_2(project):
+    typo = project.cli("evl")
+    assert (typo.exit_code, "'eval'" in typo.stderr) == (2, True)
+    assert project.cli("eval", "--no-such-flag").exit_code == 2
+    assert project.cli("eval").exit_code == 1
+
+
+def test_init_never_replaces_a_spec_unasked(project):
+    assert project.cli("init").exit_code == 0
+    assert project.cli("lint", "-e", "evals/hello", "--strict").exit_code == 0
+    mine = project.write("evals/hello/eval.yaml", "mine")
+    assert (project.cli("init").exit_code, mine.read_text()) == (1, "mine")
+    assert project.cli("init", "--force").exit_code == 0
+    assert "stimuli" in mine.read_text()
