@@ -166,7 +166,7 @@ def test_the_workspace_is_heard_and_the_folders_above_it_are_not(bench):
     subprocess.run(["git", "init", "-q", bench.project], check=True)
     for folder, word in ((bench.project, "outer"), (bench.project / "fixture", "inner")):
         bench.write("AGENTS.md", f"{word}-word rule", under=folder)
-        bench.write(".codex/config.toml", f'developer_instructions="{word}-word"', under=folder)
+        bench.write(".codex/config.toml", f'developer_instructions="{word}-word key"', under=folder)
         text = skill_md(word, f"{word}-word skill", "Body.")
         bench.write(f".agents/skills/{word}/SKILL.md", text, under=folder)
     bench.model.script("Hello", Reply("Hi."))
@@ -177,7 +177,7 @@ def test_the_workspace_is_heard_and_the_folders_above_it_are_not(bench):
     assert run.exit_code == 0, run.printed
     (request,) = bench.model.requests
     assert "outer-word" not in request.text
-    assert "inner-word rule" in request.text and "inner-word skill" in request.text
+    assert all(f"inner-word {what}" in request.text for what in ("rule", "skill", "key"))
     assert run.trial["trajectory"]["metadata"]["skillsLoaded"] == ["inner"]
 
 

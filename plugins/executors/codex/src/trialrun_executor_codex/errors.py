@@ -21,6 +21,12 @@ _STATUS = re.compile(r"unexpected status (\d{3})")
 _DROPPED = re.compile(r"stream disconnected|request timed out|Connection failed")
 
 
+def start_failure(message: str) -> TrialrunError:
+    # With a ChatGPT login, Codex asks the service about the account before anything else.
+    unreachable = re.search(r"routing discovery (failed|timed out)", message)
+    return (TransientError if unreachable else SetupError)(f"Codex could not start: {message}")
+
+
 def failure(error: Document, login_hint: str) -> TrialrunError:
     message = error.get("message", "the turn failed")
     kind, status = error.get("codexErrorInfo"), None

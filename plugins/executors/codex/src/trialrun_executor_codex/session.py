@@ -8,7 +8,7 @@ from openai_codex import CodexError, JsonRpcError
 from trialrun_core import AgentError, ErrorNotice, ExecutorContext, SetupError, SystemNotice
 from trialrun_executor_codex.attachments import attachment_input
 from trialrun_executor_codex.connection import Connection, Document, connect
-from trialrun_executor_codex.errors import failure
+from trialrun_executor_codex.errors import failure, start_failure
 from trialrun_executor_codex.launch import prepare
 from trialrun_executor_codex.login import HOW_TO_LOG_IN
 from trialrun_executor_codex.servers import server_failure
@@ -29,8 +29,7 @@ async def run(ctx: ExecutorContext) -> None:
     except (CodexError, BrokenPipeError) as error:
         reason = error.message if isinstance(error, JsonRpcError) else str(error)
         if session is None:
-            failed = server_failure(ctx, reason)
-            raise failed or SetupError(f"Codex could not start: {reason}") from None
+            raise server_failure(ctx, reason) or start_failure(reason) from None
         raise AgentError(f"Codex stopped: {reason}") from None
 
 
