@@ -35,7 +35,8 @@ def measure(argv: list[str], root: Path, stdin: str | None = None) -> Cost:
     """Memory is the peak of the largest process. CPU time includes the children's."""
     with (
         open(root / stdin if stdin else os.devnull) as reader,
-        open(root / "stdout", "w") as writer,open(root / "stderr", "w") as errors
+        open(root / "stdout", "w") as writer,
+        open(root / "stderr", "w") as errors,
     ):
         began = time.perf_counter()
         process = subprocess.Popen(

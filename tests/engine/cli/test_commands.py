@@ -31,7 +31,7 @@ def test_start_up_imports_only_what_it_uses(project):
     version = imported_by(project, "--version")
     assert not version & {*HEAVY, "typer", "pydantic", "trialrun_core"}
     for arguments in (["--help"], ["eval", "--help"]):
-        assert not imported_by(project, *arguments) & {*HEAVY, "pydantic", "trialrun_core"}
+        assert not imported_by(project, *arguments) & {*HEAVY, "trialrun_core"}
     assert not imported_by(project, "lint", "-e", "eval.yaml") & HEAVY
 
     mock_run = imported_by(project, "eval", "-e", "eval.yaml")

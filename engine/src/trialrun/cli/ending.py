@@ -2,6 +2,8 @@
 
 import shlex
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
@@ -32,10 +34,11 @@ def leave(result: RunResult) -> NoReturn:
     raise typer.Exit(result.exit_code)
 
 
-def show_plan(plan: Plan) -> NoReturn:
+def show_plan(plan: Plan, notes: Sequence[str] = ()) -> NoReturn:
     """For `--dry-run`."""
     for diagnostic in plan.diagnostics:
         print(printable(plan.redactor.text(str(diagnostic))), file=sys.stderr)
+    counts = Counter(id(slot.stimulus) for slot in plan.slots)
     lines, trials, judge_calls = [], 0, 0
     for one in plan.evals:
         planned = one.planned
@@ -44,7 +47,7 @@ def show_plan(plan: Plan) -> NoReturn:
         lines.append(f"{planned.eval_name} ({about}){': cannot run' if planned.failure else ''}")
         for stimulus in one.stimuli:
             item = stimulus.work.item
-            count = 0 if stimulus.skip_reason else item.total_trials
+            count = 0 if stimulus.skip_reason else counts[id(stimulus)]
             trials, judge_calls = trials + count, judge_calls + count * stimulus.judge_calls
             what = (
                 f"skipped: {stimulus.skip_reason}"
@@ -58,5 +61,5 @@ def show_plan(plan: Plan) -> NoReturn:
     lines.append(
         f"Would run {plural(trials, 'trial')} and make {plural(judge_calls, 'judge call')}."
     )
-    print(printable("\n".join(lines)))
+    print(printable("\n".join([*lines, *notes])))
     raise typer.Exit(int(any(one.planned.failure for one in plan.evals)))

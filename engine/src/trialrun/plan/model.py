@@ -78,6 +78,9 @@ class Plan:
     by_variant: bool = False
     """Each variant has its own folder and results file, and there is no summary line."""
     record_fields: Callable[[Slot], Mapping[str, Any]] = lambda _slot: {}
+    write_before: Callable[[Path, Mapping[str, str]], None] = lambda _run_dir, _files: None
+    """Given the run folder, and each variant's results file in it."""
+    write_after: Callable[[Path], None] = lambda _run_dir: None
     replay_of: Callable[[Slot], Replay | None] = lambda _slot: None
 
     @property

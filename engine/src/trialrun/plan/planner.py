@@ -8,19 +8,19 @@ from typing import Any
 from trialrun.plan.inputs import inputs_of
 from trialrun.plan.model import EvalPlan, NothingChanged, Plan, Slot, StimulusPlan
 from trialrun.plan.options import EvalOptions
-from trialrun.plan.selection import Selection, select
+from trialrun.plan.selection import select
+from trialrun.plan.sources import load_specs
 from trialrun.plan.stimuli import StimulusPlanner
 from trialrun.plan.workspaces import assign_workspaces, check_in_place
 from trialrun.plugins import Configurer, new_plugins
 from trialrun.plugins.loading import load_listed
-from trialrun.project import Project, find_project
+from trialrun.project import Project
 from trialrun.record.names import RESERVED_EVAL_NAMES, sanitise
 from trialrun.redaction import Redactor
 from trialrun.reporting.selection import choose_reporters
 from trialrun.spec.checks import check_executor, check_spec, executor_of
-from trialrun.spec.loading import LoadedSpec, load_spec
+from trialrun.spec.loading import LoadedSpec
 from trialrun.spec.params import parse_flags, sidecar_of
-from trialrun.spec.site import InvalidInput
 from trialrun_core import EvalScope, PlannedEval, Stimulus, TrialrunError
 from trialrun_core.loader import kinds
 from trialrun_core.spec import ExecutorSpec
@@ -33,14 +33,7 @@ def plan_eval(options: EvalOptions, cwd: Path) -> Plan:
     selection = select(options, cwd)
     plan = new_plan(options, selection.project, selection.plugin_base, cwd)
     plan.tags, plan.metadata = selection.tags, selection.metadata
-    specs = _load_specs(plan, selection, cwd)
-    if any(loaded.fatal for loaded in specs):
-        for loaded in specs:  # So that one attempt shows all that is wrong.
-            check_spec(loaded, plan.configurer)
-        raise InvalidInput(
-            [one for loaded in specs for one in loaded.diagnostics if one.severity == "error"]
-        )
-    for loaded in specs:
+    for loaded in load_specs(plan, selection.paths, selection.plugin_base, cwd):
         if options.eval_spec or any(
             _selected(plan, loaded.resolve(one)) for one in loaded.spec.stimuli
         ):
@@ -91,22 +84,6 @@ def new_plan(options: EvalOptions, project: Project, plugin_base: Path, cwd: Pat
     redactor.learn(project.config.environments)
     root = options.output_dir or project.results_dir_for("results", cwd)
     return Plan(options, project, Configurer(plugins), redactor, root)
-
-
-def _load_specs(plan: Plan, selection: Selection, cwd: Path) -> list[LoadedSpec]:
-    params, projects, specs = parse_flags(plan.options.param), dict[Path, Project](), []
-    for path in selection.paths:
-        if path.parent not in projects:
-            projects[path.parent] = find_project(path.parent)
-        # Each spec takes params and environments from its own project, if it has one.
-        own = (
-            [projects[path.parent], selection.project]
-            if plan.options.eval_spec
-            else [selection.project]
-        )
-        project = next((one for one in own if one.file), None) or find_project(cwd)
-        specs.append(load_spec(path, project, params))
-    return specs
 
 
 def _selected(plan: Plan, stimulus: Stimulus) -> bool:

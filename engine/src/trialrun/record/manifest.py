@@ -44,7 +44,7 @@ class Manifest(Model):
     format_version: int = FORMAT_VERSION
     run_id: str
     kind: str = "eval"
-    """The command that wrote it: `eval`, `experiment` or `grade`."""
+    """The command that wrote it: `eval`, `experiment`, `merge` or `grade`."""
     trialrun_version: str
     started_at: str
     ended_at: str | None = None

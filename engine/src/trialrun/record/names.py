@@ -21,6 +21,7 @@ _OWN_FILES = (
     "report.md",
     "plan-snapshot.json",
     "shard-manifest.json",
+    "experiment-manifest.json",
 )
 _UNSAFE = re.compile(r'[\s\x00-\x1f\x7f/\\:*?"<>|]+')
 _LONGEST_BYTES = 120

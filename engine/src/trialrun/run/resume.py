@@ -53,7 +53,8 @@ def resume_run(
             invocation = invocation_of(plan, Path(manifest.invocation.cwd))
             invocation = invocation.model_copy(update={"argv": manifest.invocation.argv})
             folder.manifest = manifest.model_copy(update={"invocation": invocation})
-            earlier = _sort_out(RunReader(run_dir), plan, errors=errors)
+            _sort_out(RunReader(run_dir), plan, errors=errors)
+            earlier = earlier_results(RunReader(run_dir), plan)
             undo.pop_all()  # The folder has the lock now.
             return folder, earlier
 
@@ -80,9 +81,16 @@ def _plan_again(manifest: Manifest, changes: Mapping[str, Any]) -> Plan:
     for limit in ("max_cost", "max_total_tokens"):
         if options.get(limit) == math.inf:
             del options[limit]
+    cwd = Path(invocation.cwd)
+    if manifest.kind == "experiment":
+        from trialrun.experiment.planning import ExperimentOptions, plan_experiment
+
+        return plan_experiment(ExperimentOptions.of(**options), cwd).plan
     if manifest.kind != "eval":
-        raise TrialrunError(f'a "{manifest.kind}" run cannot be resumed; start it again')
-    return plan_eval(EvalOptions.of(**options), Path(invocation.cwd))
+        raise TrialrunError(
+            f"`{manifest.kind}` ran no agent, so there is nothing to resume; repeat it"
+        )
+    return plan_eval(EvalOptions.of(**options), cwd)
 
 
 def _refuse_changes(manifest: Manifest, plan: Plan) -> None:
@@ -109,9 +117,9 @@ def _trial_in(line: Line) -> StoredTrial | None:
         return None
 
 
-def _sort_out(run: RunReader, plan: Plan, *, errors: bool) -> Earlier:
+def _sort_out(run: RunReader, plan: Plan, *, errors: bool) -> None:
     """Leave one result for each finished slot, and move every other line aside."""
-    slots, kept = {slot.id: slot for slot in plan.slots}, set[str]()
+    slots, kept = {slot.id for slot in plan.slots}, set[str]()
     aside = run.path / SUPERSEDED
     for name in run.result_files:
         path = run.path / name
@@ -130,6 +138,9 @@ def _sort_out(run: RunReader, plan: Plan, *, errors: bool) -> Earlier:
         if dropped or not ends_well:
             _rewrite(path, set(dropped))
 
+
+def earlier_results(run: RunReader, plan: Plan) -> Earlier:
+    slots = {slot.id: slot for slot in plan.slots}
     spent, grades = _spent(run)
     with contextlib.suppress(ValueError):
         return Earlier(_kept(run, slots), spent, grades, run.facts())

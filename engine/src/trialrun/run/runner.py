@@ -213,6 +213,7 @@ class Runner:
                     plan.evals[0].planned.variant, summary_record(self._run_id, summary, artifacts)
                 )
             folder.sync()
+            plan.write_after(folder.path)
             folder.update(status=status, ended_at=timestamp(), temp_dir=None)
         except RecordError as error:
             if status == "completed":

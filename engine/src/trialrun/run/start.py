@@ -62,6 +62,7 @@ def carry_out(plan: Plan, prepare: Prepare, *, owns_process: bool) -> RunResult:
             try:
                 folder, earlier = prepare()
                 folder.open(session.temp_dir)
+                plan.write_before(folder.path, folder.result_files)
             except BaseException:
                 await session.close()
                 raise

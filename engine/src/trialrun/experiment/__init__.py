@@ -1,0 +1,1 @@
+"""Experiments: the same evals under several variants, on the pipeline and record of `eval`."""

@@ -1,0 +1,33 @@
+"""Loading the specs of a run, from files or from an eval provider."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trialrun.plan.model import Plan
+from trialrun.project import Project, find_project
+from trialrun.spec.checks import check_spec
+from trialrun.spec.loading import LoadedSpec, load_spec
+from trialrun.spec.params import parse_flags
+from trialrun.spec.site import InvalidInput
+
+
+def load_specs(plan: Plan, paths: Sequence[Path], plugin_base: Path, cwd: Path) -> list[LoadedSpec]:
+    """Raises `InvalidInput` if any has an error that stops the whole run."""
+    params, projects, specs = parse_flags(plan.options.param), dict[Path, Project](), []
+    for path in paths:
+        if path.parent not in projects:
+            projects[path.parent] = find_project(path.parent)
+        # A spec that is named outright takes params and environments from its own project.
+        near = [projects[path.parent]] if plan.options.eval_spec else []
+        project = next((one for one in (*near, plan.project) if one.file), None)
+        specs.append(load_spec(path, project or find_project(cwd), params))
+    refuse_fatal(plan, specs)
+    return specs
+
+
+def refuse_fatal(plan: Plan, specs: Sequence[LoadedSpec]) -> None:
+    if any(loaded.fatal for loaded in specs):
+        for loaded in specs:  # So that one attempt shows all that is wrong.
+            check_spec(loaded, plan.configurer)
+        found = {str(one): one for loaded in specs for one in loaded.diagnostics}
+        raise InvalidInput([one for one in found.values() if one.severity == "error"])
