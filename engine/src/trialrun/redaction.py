@@ -95,6 +95,10 @@ class Redactor:
         in_json = [json.dumps(form, ensure_ascii=False)[1:-1] for form in self._labels]
         self._needles = [form.encode() for form in in_json]
 
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._labels)
+
     def holds_secret(self, data: bytes) -> bool:
         return any(secret.encode() in data for secret in self._labels)
 

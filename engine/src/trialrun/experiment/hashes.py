@@ -1,4 +1,4 @@
-"""Hashes that say whether two results came from the same inputs, wherever those were checked out."""
+"""Hashes that say whether two results had the same inputs, wherever those were checked out."""
 
 import hashlib
 import json

@@ -2,7 +2,7 @@
 
 import os
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,13 @@ from typing import Any
 from trialrun.plan.model import Plan, StimulusPlan
 from trialrun.project.discovery import is_spec_name
 from trialrun.project.skills import SKILL_FILE, discover_skills
-from trialrun.spec.checks import CheckedStimulus
+from trialrun.spec.checks import CheckedStimulus, check_support
 from trialrun.spec.golden import golden_paths
 from trialrun.spec.loading import LoadedSpec
 from trialrun.spec.params import sidecar_of
-from trialrun.spec.simulation_checks import is_mcp_tool
 from trialrun.spec.site import Site
 from trialrun.trial.work import WorkItem
 from trialrun_core import (
-    DEFAULT_FEATURES,
-    Environment,
-    Feature,
     ReasoningEffort,
     Stimulus,
     TrialItem,
@@ -59,9 +55,16 @@ class StimulusPlanner:
         skip_reason = None
         if agent and allowed and self._executor.name not in allowed:
             skip_reason = f"it runs only on {', '.join(allowed)}, not on {self._executor.name}"
-        skills = () if skip_reason else self._skills(stimulus, site)
+        skills = () if skip_reason else self._skills(stimulus, site, check=agent is not None)
         if agent and not skip_reason:
-            self._check_support(stimulus, skills, agent, site)
+            check_support(
+                stimulus,
+                self._executor.name,
+                agent,
+                site,
+                skills=bool(skills),
+                effort=bool(self.effort),
+            )
         runs = 1 if skip_reason else options.runs or stimulus.runs or self._defaults.runs or 1
         item = TrialItem(
             id="",
@@ -116,13 +119,13 @@ class StimulusPlanner:
             ignore_limits=options.ignore_limits,
         )
 
-    def _skills(self, stimulus: Stimulus, site: Site) -> tuple[Path, ...]:
+    def _skills(self, stimulus: Stimulus, site: Site, *, check: bool) -> tuple[Path, ...]:
         names = stimulus.environment.skills if stimulus.environment else None
         if names is None:
             return self._skills_from_flag
         skills = tuple(dict.fromkeys(Path(os.path.normpath(self._folder / name)) for name in names))
         site = site.at("environment", "skills")
-        for skill in skills:
+        for skill in skills if check else ():
             if not (skill / SKILL_FILE).is_file():
                 site.error("environment-resolution-failed", f"there is no {skill / SKILL_FILE}")
             elif any(other != skill and other.name == skill.name for other in skills):
@@ -164,32 +167,3 @@ class StimulusPlanner:
                     (".eval.yaml", ".eval.yml")
                 ):
                     yield from map(str, (Path(folder, name), sidecar_of(Path(folder, name))))
-
-    def _check_support(
-        self, stimulus: Stimulus, skills: Sequence[Path], agent: Any, site: Site
-    ) -> None:
-        environment, simulation = stimulus.environment or Environment(), stimulus.simulation
-        servers, overrides = (
-            environment.mcp_servers,
-            simulation.tool_overrides if simulation else {},
-        )
-        needs: dict[Feature, tuple[object, str]] = {
-            "turns": (len(stimulus.prompts) > 1, "turns"),
-            "attachments": (stimulus.attachments, "attachments"),
-            "env": (environment.env, "environment"),
-            "skills": (skills, "environment"),
-            "reasoning-effort": (self.effort, "name"),
-            "mcp-stdio": (any(one.type == "stdio" for one in servers.values()), "environment"),
-            "mcp-http": (any(one.type != "stdio" for one in servers.values()), "environment"),
-            "simulation": (overrides, "simulation"),
-            "mcp-simulation": (
-                any(is_mcp_tool(tool, stimulus) for tool in overrides),
-                "simulation",
-            ),
-        }
-        supported = getattr(agent, "supports", DEFAULT_FEATURES)
-        for feature, (needed, key) in needs.items():
-            if needed and feature not in supported:
-                code = "invalid-simulation" if key == "simulation" else "executor-unsupported"
-                message = f'executor "{self._executor.name}" does not support {feature}'
-                site.at(key).error(code, message, 'use another, or set "supported_executors"')

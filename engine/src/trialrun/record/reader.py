@@ -51,31 +51,38 @@ def first_problem(error: ValidationError) -> str:
     return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
 
 
-def read_lines(stream: IO[bytes], name: str, number: int = 0, offset: int = 0) -> Iterator[Line]:
-    """Yield each line that is not blank."""
+def raw_lines(
+    stream: IO[bytes], name: str, number: int = 0, offset: int = 0
+) -> Iterator[tuple[int, int, bytes | None]]:
+    """The number, offset and bytes of each line that is not blank; None if it is too long."""
     while raw := stream.readline(MAX_LINE_BYTES):
         number, start = number + 1, offset
         offset += len(raw)
         if len(raw) == MAX_LINE_BYTES and not raw.endswith(b"\n"):
             while not raw.endswith(b"\n") and (raw := stream.readline(1 << 20)):
                 offset += len(raw)
-            yield Line(
-                name, number, start, b"", None, f"over the limit of {MAX_LINE_BYTES >> 20} MiB"
-            )
+            yield number, start, None
             continue
         if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise TrialrunError(f"{name}: it is UTF-16; save it as UTF-8")
         raw = raw.removeprefix(codecs.BOM_UTF8)
         if raw and not raw.isspace():
+            yield number, start, raw
+
+
+def read_lines(stream: IO[bytes], name: str, number: int = 0, offset: int = 0) -> Iterator[Line]:
+    """Yield each line that is not blank."""
+    for line, start, raw in raw_lines(stream, name, number, offset):
+        document, problem = None, f"over the limit of {MAX_LINE_BYTES >> 20} MiB"
+        if raw is not None:
             try:
-                document = parse_json(raw)
+                document, problem = parse_json(raw), "not a JSON object"
             except ValueError as error:
-                yield Line(name, number, start, raw, None, f"not JSON: {error}")
-                continue
-            if isinstance(document, dict):
-                yield Line(name, number, start, raw, document)
-            else:
-                yield Line(name, number, start, raw, None, "not a JSON object")
+                problem = f"not JSON: {error}"
+        if isinstance(document, dict):
+            yield Line(name, line, start, raw or b"", document)
+        else:
+            yield Line(name, line, start, raw or b"", None, problem)
 
 
 class RunReader:

@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from trialrun.plugins import Configured, Configurer
 from trialrun.spec import file_checks
 from trialrun.spec.loading import LoadedSpec
-from trialrun.spec.simulation_checks import check_simulation
+from trialrun.spec.simulation_checks import check_simulation, is_mcp_tool
 from trialrun.spec.site import Site
-from trialrun_core import EvalSpec, GraderSpec, PluginError, Stimulus
+from trialrun_core import (
+    DEFAULT_FEATURES,
+    Environment,
+    EvalSpec,
+    Feature,
+    GraderSpec,
+    PluginError,
+    Stimulus,
+)
 from trialrun_core.loader import PluginNotFound, kinds
 from trialrun_core.spec import ExecutorSpec
 
@@ -72,6 +81,36 @@ def check_executor(
         message = f'executor "{executor.name}" declares no Config, so nothing checks this'
         site.at("config").warn("executor-config-unsupported", message)
     return configurer.configure(item, executor.config, site.at("config"), "executor-config-invalid")
+
+
+def check_support(
+    stimulus: Stimulus, executor: str, agent: Any, site: Site, *, skills: bool, effort: bool
+) -> None:
+    environment, simulation = stimulus.environment or Environment(), stimulus.simulation
+    servers, overrides = (
+        environment.mcp_servers,
+        simulation.tool_overrides if simulation else {},
+    )
+    needs: dict[Feature, tuple[object, str]] = {
+        "turns": (len(stimulus.prompts) > 1, "turns"),
+        "attachments": (stimulus.attachments, "attachments"),
+        "env": (environment.env, "environment"),
+        "skills": (skills, "environment"),
+        "reasoning-effort": (effort, "name"),
+        "mcp-stdio": (any(one.type == "stdio" for one in servers.values()), "environment"),
+        "mcp-http": (any(one.type != "stdio" for one in servers.values()), "environment"),
+        "simulation": (overrides, "simulation"),
+        "mcp-simulation": (
+            any(is_mcp_tool(tool, stimulus) for tool in overrides),
+            "simulation",
+        ),
+    }
+    supported = getattr(agent, "supports", DEFAULT_FEATURES)
+    for feature, (needed, key) in needs.items():
+        if needed and feature not in supported:
+            code = "invalid-simulation" if key == "simulation" else "executor-unsupported"
+            message = f'executor "{executor}" does not support {feature}'
+            site.at(key).error(code, message, 'use another, or set "supported_executors"')
 
 
 def _check_stimulus(

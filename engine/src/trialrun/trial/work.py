@@ -6,6 +6,7 @@ from typing import Protocol
 from pydantic import ConfigDict
 
 from trialrun_core import (
+    Blame,
     Fact,
     Grade,
     Location,
@@ -37,6 +38,15 @@ class Replay(Model):
     """The stored results, which stand where the evidence was altered."""
     facts: Map[Fact] = EMPTY
     """The executor's."""
+    workspace_problem: str | None = None
+    """Why a rebuilt workspace would not be the one that the agent had."""
+    omits_ignored: bool = False
+    """The patch does not say which ignored files it leaves out, as with Vally's."""
+    events_are_clean: bool = False
+    """The events are known to hold no secret, so they need not be searched again."""
+    error: str | None = None
+    """The trial had ended in this error, so its evidence is carried over and not graded."""
+    blame: Blame | None = None
 
 
 class WorkItem(Model):
