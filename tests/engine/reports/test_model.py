@@ -20,7 +20,7 @@ from support.report_runs import (
     trial,
     write_run,
 )
-from trialrun.reports import Site, export_site, page_text
+from trialrun.reports import Site, execute_report, export_site, load_report, page_text
 from trialrun_core import TrialrunError
 from trialrun_core.report import (
     ReportPlan,
@@ -196,3 +196,21 @@ def test_a_filter_that_matches_nothing_lists_what_there_is(tmp_path):
         sample_of(folder, experiments=["demo"])
     with pytest.raises(TrialrunError, match="no trial matches both"):
         sample_of(folder, experiments=["demo@a"], stimuli=["sub"])
+
+
+def test_a_regraded_trial_keeps_its_own_verdict_beside_the_original(project):
+    def spec(wanted):
+        grader = {"type": "output-contains", "config": {"substring": wanted}}
+        stimulus = {"name": "a", "prompt": "hello", "graders": [grader]}
+        project.write(
+            "eval.yaml", {"name": "e", "defaults": {"executor": "mock"}, "stimuli": [stimulus]}
+        )
+
+    spec("hello")
+    first = project.evaluate("eval.yaml").run_dir
+    spec("goodbye")
+    done = project.cli("grade", "-e", "eval.yaml", "--run-dir", first)
+    both = [first, project.latest_run()]
+    assert [read.value for read in reads(both, verdict)] == ["passed", "failed"], done.output
+    with execute_report(load_report("standard", first), both) as execution:
+        assert execution.failures == []

@@ -155,6 +155,8 @@ class Folder:
         marks = [document.get(key) for key in ("runId", "attempts", "durationMs")]
         marks += [dig(document, "trajectory", "id"), dig(document, "gradeResult", "timestamp")]
         marks += [identity.item_id or [cell.stimulus, cell.index, self.reader.path.name, line.file]]
+        if self.manifest and self.manifest.kind == "grade":  # The same work, with other verdicts.
+            marks.append(self.manifest.started_at)
         cell.attempt_id = hashlib.sha256(json.dumps(marks).encode()).hexdigest()[:16]
         for name, found in (
             ("runId", document.get("runId")),
