@@ -47,7 +47,7 @@ def measure(argv: list[str], root: Path, stdin: str | None = None) -> Cost:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         sys.exit(
-            f"{' '.join(argv)} exited with {process.returncode}:\n{(root / 'stderr').read_text()[-2000:]}"
+            f"{argv} exited with {process.returncode}:\n{(root / 'stderr').read_text()[-2000:]}"
         )
     unit = 1 << 20 if sys.platform == "darwin" else 1 << 10
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)

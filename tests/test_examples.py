@@ -15,3 +15,14 @@ def test_the_demo_with_a_broken_agent_fails_and_explains_itself(project):
     assert done.exit_code == 1
     for part in ("the tests pass", "eval.yaml:26", "exit code 0", "19.5 != 15", "results.jsonl:1"):
         assert part in done.stdout
+
+
+def test_the_skill_experiment_runs_both_variants_and_compares_them(project):
+    file = DEMO.parent / "with-and-without-skill/experiment.yaml"
+    done = project.cli("experiment", "run", file, "--compare")
+    assert done.exit_code == 0, done.output
+    for variant, activations in (("with-skill", 1), ("without-skill", 0)):
+        results = records(project.latest_run() / variant)
+        assert [one["trajectory"]["metrics"]["skillActivationCount"] for one in results] == [
+            activations
+        ] * 40

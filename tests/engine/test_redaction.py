@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from support.specs import grader, only_trial, patch_of, records, run, says, shell, spec, stimulus
 from trialrun.redaction import Redactor
+from trialrun.testing import execute
 
 HOST, SPEC, HEADER, NAMED = (
     f"{word}-s3cr3t/value+0123456789" for word in ("host", "spec", "header", "named")
@@ -118,3 +119,13 @@ def test_a_secret_across_two_chunks_of_a_file_is_found(offset):
     redactor.add("KEY", HOST)
     redactor.copy(io.BytesIO(padding + HOST.encode() + b"end"), copy)
     assert copy.getvalue() == padding + b"[REDACTED:KEY]end"
+
+
+def test_a_key_that_an_executor_passes_to_its_agent_is_redacted():
+    class LoggedIn:
+        name = "logged-in"
+
+        async def execute(self, ctx):
+            return (await ctx.run("echo $STORED_TOKEN", env={"STORED_TOKEN": HOST})).stdout
+
+    assert execute(LoggedIn()).trajectory.output == "[REDACTED:STORED_TOKEN]\n"

@@ -47,7 +47,7 @@ class AgentContext(BaseContext):
         self.scope = trial.scope("agent")
         super().__init__(trial, config, "agent", self.scope)
         item, environment = trial.work.item, self.stimulus.environment
-        self.run = self.scope.run
+        self.run = self.learning_secrets(self.scope.run)
         self.workspace = trial.folder.workspace
         self.model, self.reasoning_effort = item.model, item.run.reasoning_effort
         self.session_id = str(uuid.uuid4())

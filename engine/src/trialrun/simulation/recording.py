@@ -10,7 +10,7 @@ import yaml
 from pydantic_core import to_json
 
 from trialrun.redaction import placeholders
-from trialrun.simulation.matching import SHELL_TOOLS
+from trialrun.spec.simulation_checks import SHELL_TOOLS
 from trialrun_core import Event, ToolCall, ToolResult
 
 _HEADER = "# A generated starting point. Review it: a call that matches nothing runs for real.\n"

@@ -1,11 +1,15 @@
 """The part of a context that executors and graders have in common."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from trialrun.process.sandbox import Role
 from trialrun.process.scope import Scope
 from trialrun.trial.state import TrialState
+from trialrun_core.context import EnvChanges
+
+T = TypeVar("T")
 
 
 class BaseContext:
@@ -18,8 +22,17 @@ class BaseContext:
         self.fact = trial.facts.add
         self.warn = trial.warn
         self.search = trial.services.searcher.search
-        self.spawn = scope.spawn
-        self.launcher = scope.launcher
+        self.spawn = self.learning_secrets(scope.spawn)
+        self.launcher = self.learning_secrets(scope.launcher)
+
+    def learning_secrets(self, start: Callable[..., T]) -> Callable[..., T]:
+        """A plugin may pass on a key from neither spec nor host, such as a stored login."""
+
+        def learn_and_start(*arguments: Any, env: EnvChanges | None = None, **options: Any) -> T:
+            self._trial.services.redactor.learn_variables(env or {})
+            return start(*arguments, env=env, **options)
+
+        return learn_and_start
 
     @property
     def scratch(self) -> Path:

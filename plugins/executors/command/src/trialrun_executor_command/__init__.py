@@ -1,10 +1,9 @@
 """Any program as the agent."""
 
-import asyncio
 import json
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
@@ -19,7 +18,9 @@ from trialrun_core import (
     SetupError,
     TransientError,
 )
-from trialrun_executor_command.events import EventFile
+
+if TYPE_CHECKING:
+    from trialrun_executor_command.events import EventFile
 
 __all__ = ["CommandExecutor", "register_executors"]
 
@@ -49,6 +50,11 @@ class CommandExecutor:
         )
 
     async def execute(self, ctx: ExecutorContext) -> str:
+        # Lint imports this module, and should not pay for these.
+        import asyncio
+
+        from trialrun_executor_command.events import EventFile
+
         command, visible = _resolve(ctx.config.command, ctx.spec_dir)
         events, env = EventFile(ctx), _environment(ctx)
         answer, turn = "", 0
@@ -117,7 +123,7 @@ def _environment(ctx: ExecutorContext) -> dict[str, str | None]:
     }
 
 
-def _failure(done: CommandResult, transient_codes: list[int], events: EventFile) -> Exception:
+def _failure(done: CommandResult, transient_codes: list[int], events: "EventFile") -> Exception:
     code, stderr = done.exit_code, done.stderr.strip()
     message = f"the command exited with {code}" if code > 0 else f"signal {-code} ended the command"
     if stderr:

@@ -1,6 +1,5 @@
 """An agent that costs nothing: it echoes the last prompt, or replays a scripted session."""
 
-import asyncio
 import contextlib
 import json
 import os
@@ -33,6 +32,8 @@ class Mock:
         script = _read_script(f"{ctx.workspace}/.mock-executor/{ctx.stimulus.name}.json")
         if script is None:
             return prompts[-1]
+        import asyncio  # Lint imports this module, and should not pay for that.
+
         for number, event in enumerate(script.get("events") or ()):
             try:
                 ctx.emit(parse_event(event))
