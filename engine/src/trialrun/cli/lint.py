@@ -1,43 +1,73 @@
 """`trialrun lint`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from trialrun.cli import flags
 
 
 def command(
+    path: Annotated[
+        Path | None,
+        Argument(help="A skill, or a folder of skills. [default: the current folder, without -e]"),
+    ] = None,
     eval_spec: flags.Specs = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
     param: flags.Param = None,
+    known_domains: Annotated[
+        Path | None, Option(metavar="FILE", help="Fail on a skill's URL that is not listed here.")
+    ] = None,
+    allowed_external_deps: Annotated[
+        Path | None, Option(metavar="FILE", help="Warn of scripts and tools not listed here.")
+    ] = None,
+    format: Annotated[
+        str, Option(metavar="NAME", help="text, json, sarif, or a lint reporter plugin's name.")
+    ] = "text",
     grader_plugin: flags.GraderPlugin = None,
     executor_plugin: flags.ExecutorPlugin = None,
+    lint_reporter_plugin: Annotated[
+        list[str] | None,
+        Option(metavar="PLUGIN", help="Add formats, by name, package, module or path. Repeatable."),
+    ] = None,
+    verbose: flags.Verbose = False,
 ) -> None:
-    """Check specs without running them."""
-    from trialrun.plan.selection import folder_of
-    from trialrun.plugins import Configurer, new_plugins
-    from trialrun.plugins.loading import load_listed
-    from trialrun.project import find_project
-    from trialrun.project.discovery import expand_paths
-    from trialrun.spec.checks import check_executor, check_spec, executor_of
-    from trialrun.spec.loading import load_spec
+    """Check specs and skills without running them.
+
+    Exits 1 on an error, or with --strict on a warning.
+
+    \b
+    Example:
+      trialrun lint skills/ -e evals/ --strict
+    """
+    from trialrun.lint.linter import LintOptions, lint
     from trialrun.spec.params import parse_flags
+    from trialrun.text import storable
     from trialrun_core.loader import kinds
 
-    paths = [Path(path).absolute() for path in eval_spec or ()]
-    base = folder_of(paths[0])
-    project, configurer, failed = find_project(base), Configurer(new_plugins()), False
-    given = {kinds.GRADER: grader_plugin or (), kinds.EXECUTOR: executor_plugin or ()}
-    load_listed(configurer.plugins, project, given, base)
-    for path in expand_paths(paths, project):
-        loaded = load_spec(path, find_project(path.parent), parse_flags(tuple(param or ())))
-        check_spec(loaded, configurer)
-        if executor := executor_of(loaded.spec):
-            check_executor(
-                executor, loaded.site.at("defaults", "executor"), configurer, will_run=False
-            )
-        print("\n".join(map(str, loaded.diagnostics)) or f"{path} is valid")
-        failed |= any(strict or one.severity == "error" for one in loaded.diagnostics)
-    raise typer.Exit(int(failed))
+    specs = list(eval_spec or ())
+    if path and path.suffix in (".yaml", ".yml") and not path.is_dir():
+        specs, path = [*specs, path], None
+    if path is None and (known_domains or allowed_external_deps or not specs):
+        path = Path()
+    options = LintOptions(
+        specs=[Path(os.path.abspath(spec)) for spec in specs],
+        skills=path and Path(os.path.abspath(path)),
+        params=parse_flags(tuple(param or ())),
+        plugins={
+            kinds.GRADER: grader_plugin or (),
+            kinds.EXECUTOR: executor_plugin or (),
+            kinds.LINT_REPORTER: lint_reporter_plugin or (),
+        },
+        known_domains=known_domains,
+        allowed_external_deps=allowed_external_deps,
+        format=format,
+        strict=strict,
+        verbose=verbose,
+    )
+    text, passed = lint(options, Path.cwd())
+    if text:
+        print(storable(text).removesuffix("\n"))
+    raise Exit(int(not passed))

@@ -1,6 +1,9 @@
 """Grading saved evidence, in place of running the agent."""
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +14,15 @@ from trialrun.grade.evidence import Evidences, identity
 from trialrun.redaction import placeholders, restore
 from trialrun.text import parse_json
 from trialrun.trial.attempt import Attempt
+from trialrun.trial.facts import Facts
 from trialrun.trial.setup import set_up
 from trialrun.trial.work import Replay
 from trialrun.workspace.differ import GitFailed
-from trialrun_core import Evidence, GraderResult, Trajectory
+from trialrun_core import Evidence, Fact, GraderResult, Trajectory, TrialItem, TrialrunError
 from trialrun_core.trajectory import Alterations
 
 _AS_IT_WAS = Alterations()
+_EVERYTHING = "./"
 
 
 class ReplayAttempt(Attempt):
@@ -25,9 +30,70 @@ class ReplayAttempt(Attempt):
         replay = self.work.replay
         assert replay
         self.trial.watcher.phase("preparing")
-        self.trial.facts.by_name.update(replay.facts)
-        self.stored = self._save(replay)
+        if replay.facts:
+            self.trial.facts = _InheritedFacts(replay.facts)
+        if replay.error is None or replay.trajectory.id or replay.trajectory.events:
+            self.stored = self._save(replay)
+        if replay.error is not None:
+            with self.stage("agent", replay.blame or "agent"):
+                raise TrialrunError(replay.error)
 
+        evidence, patch = self._restore(replay)
+        reads = [one.info.reads for one in self.graders]
+        needs_files = any(one is None or "workspace" in one for one in reads)
+        keeps_files = self.item.stimulus.artifacts and self.output.folder
+        if replay.workspace:
+            self.trial.folder.workspace = replay.workspace
+            self.trial.folder.kept = self.trial.folder.kept or replay.workspace
+            if needs_files:
+                await self._stage_assets()
+        elif replay.rebuild and (needs_files or keeps_files):
+            with self.stage("setup", "setup"):
+                await self._rebuild(evidence, patch, replay)
+
+        trajectory = evidence.trajectory
+        changes: dict[str, Any] = {"diff": evidence.diff}
+        if evidence.workspace:
+            changes["work_dir"] = str(evidence.workspace)
+        if (assets := self.trial.folder.assets) and not os.path.isdir(trajectory.assets_dir or ""):
+            changes["assets_dir"] = str(assets)
+        if limit := _limit_exceeded(self.item, trajectory):
+            changes["end_reason"] = limit
+        evidence.trajectory = trajectory.model_copy(update=changes)
+        return evidence
+
+    def _is_worth_saving(self, trajectory: Trajectory) -> bool:
+        return False  # It was saved when the agent ran.
+
+    def _save(self, replay: Replay) -> Trajectory:
+        """Copy the evidence into this attempt's folder, so that the new record stands alone."""
+        trajectory = replay.trajectory
+        changes: dict[str, Any] = {"stimulus": self.item.stimulus}
+        if self.output.folder:
+            patch = replay.patch
+            changes["diff_path"] = None if patch is None else self.output.save_patch(patch)
+        if self.output.folder and trajectory.turn_diffs:
+            changes["turn_diffs"] = tuple(
+                one.model_copy(
+                    update={"diff_path": self.output.save_patch(one.diff.encode(), one.turn)}
+                )
+                if one.diff is not None
+                else one
+                for one in trajectory.turn_diffs
+            )
+        if replay.workspace_problem:
+            # The new record names today's environment, so it must say that this does not fit.
+            before = trajectory.alterations or _AS_IT_WAS
+            changes["alterations"] = before.model_copy(update={"left_out": (_EVERYTHING,)})
+        if replay.events_are_clean:
+            changes["events"] = ()
+        stored = self.output.stored(trajectory.model_copy(update=changes), replay.patch or b"")
+        if replay.events_are_clean:
+            return stored.model_copy(update={"events": trajectory.events})
+        return stored
+
+    def _restore(self, replay: Replay) -> tuple["_SavedEvidences", bytes | None]:
+        """Put back the secrets that are still to hand, and note where some are not."""
         trajectory, patch = replay.trajectory, replay.patch
         alterations = trajectory.alterations or _AS_IT_WAS
         unrestored: set[Evidence] = set()
@@ -35,76 +101,121 @@ class ReplayAttempt(Attempt):
             values = self.trial.services.redactor.restorable(alterations.secrets)
             trajectory, patch = _restored(trajectory, patch, values)
             unrestored = _still_redacted(trajectory, patch, alterations)
-        diff = trajectory.diff if patch is None else patch.decode(errors="replace")
-        evidence = Evidences(
+        no_diff = trajectory.diff_error
+        if trajectory.diff_path and not no_diff:
+            where = "is missing" if replay.rebuild else "is in the run folder; pass --run-dir"
+            no_diff = f"the diff, {trajectory.diff_path}, {where}"
+        evidence = _SavedEvidences(
             trajectory,
             replay.workspace,
-            diff,
-            trajectory.diff_error,
+            trajectory.diff if patch is None else patch.decode(errors="replace"),
+            no_diff,
             {one.turn: one for one in trajectory.turn_diffs or ()},
             frozenset(alterations.cut),
             frozenset(unrestored - ({"workspace"} if replay.workspace else set())),
-            stored=_stored_results(replay),
+            stored=self._stored_results(replay),
         )
-        needs_files = any(
-            one.info.reads is None or "workspace" in one.info.reads for one in self.graders
-        )
-        if (
-            replay.rebuild
-            and (needs_files or self.item.stimulus.artifacts)
-            and replay.workspace is None
-        ):
-            with self.stage("setup", "setup"):
-                await self._rebuild(evidence, patch, alterations)
-        if evidence.workspace:
-            self.trial.folder.workspace = evidence.workspace
-            self.trial.folder.kept = self.trial.folder.kept or replay.workspace
-            assets = self.trial.folder.assets or trajectory.assets_dir
-            places = {"work_dir": str(evidence.workspace), "assets_dir": assets and str(assets)}
-            evidence.trajectory = trajectory.model_copy(update=places)
-        return evidence
+        return evidence, patch
 
-    def _save(self, replay: Replay) -> Trajectory:
-        """Copy the evidence into this attempt's folder, so that the new record stands alone."""
-        changes: dict[str, Any] = {"stimulus": self.item.stimulus}
-        if self.output.folder and replay.patch is not None:
-            changes["diff_path"] = self.output.save_patch(replay.patch)
-        if self.output.folder and replay.trajectory.turn_diffs:
-            changes["turn_diffs"] = tuple(
-                one.model_copy(
-                    update={"diff_path": self.output.save_patch(one.diff.encode(), one.turn)}
-                )
-                if one.diff is not None
-                else one
-                for one in replay.trajectory.turn_diffs
-            )
-        return self.output.stored(replay.trajectory.model_copy(update=changes), replay.patch or b"")
+    def _stored_results(self, replay: Replay) -> dict[bytes, GraderResult]:
+        if replay.grade is None:
+            return {}
+        then = replay.trajectory.stimulus
+        same_rubric = then.rubric == self.item.stimulus.rubric
+        return {
+            identity(entry): result
+            for entry, result in zip(then.graders, replay.grade.details, strict=False)
+            if result.grader_type == entry.type and (same_rubric or result.kind != "llm")
+        }
+
+    async def _stage_assets(self) -> None:
+        environment, folder = self.item.stimulus.environment, self.work.spec_dir
+        files = environment.files if environment else ()
+        assets = [(folder / file.src, file.dest) for file in files if file.dest_root == "assets"]
+        await self.trial.folder.stage(assets)
 
     async def _rebuild(
-        self, evidence: Evidences, patch: bytes | None, alterations: Alterations
+        self, evidence: "_SavedEvidences", patch: bytes | None, replay: Replay
     ) -> None:
-        if patch is None:
-            evidence.workspace_problem = "the record has no patch to rebuild the workspace from"
+        if patch is None or replay.workspace_problem:
+            no_patch = "there is no patch to rebuild the workspace from"
+            evidence.workspace_problem = replay.workspace_problem or no_patch
             return
         await set_up(self.trial)
-        workspace: Path = self.trial.folder.workspace
+        workspace, differ = self.trial.folder.workspace, self.trial.services.storage.differ
         try:
             if patch.strip():
-                await blocking(self.trial.services.storage.differ.apply, patch, workspace)
+                await blocking(differ.apply, patch, workspace)
         except GitFailed as error:
             evidence.workspace_problem = f"the saved patch does not fit the environment: {error}"
-        evidence.workspace, evidence.missing = workspace, alterations.left_out
+            return
+        evidence.workspace = workspace
+        evidence.missing = (replay.trajectory.alterations or _AS_IT_WAS).left_out
+        if replay.omits_ignored and (rules := await blocking(_ignore_rules, workspace)):
+            evidence.ignored = lambda paths: differ.ignored(rules, paths)
+
+
+@dataclass
+class _SavedEvidences(Evidences):
+    ignored: Callable[[list[str]], set[str]] | None = None
+    """Set where the patch may lack any path that git ignores."""
+
+    def missing_for_glob(self, pattern: str) -> list[str]:
+        if self.ignored and self.ignored(_samples(pattern)):
+            return [f"whatever git ignores, such as {pattern}"]
+        return super().missing_for_glob(pattern)
+
+
+class _InheritedFacts(Facts):
+    """A grader that runs again may record its facts again."""
+
+    def __init__(self, known: Mapping[str, Fact]) -> None:
+        super().__init__(known)
+        self._inherited = set(known)
+
+    def add(self, name: str, value: Any) -> None:
+        with self.lock:
+            if name in self._inherited:
+                self._inherited.remove(name)
+                del self.by_name[name]
+            super().add(name, value)
+
+
+def _ignore_rules(workspace: Path) -> dict[str, bytes]:
+    files = (file for file in workspace.rglob(".gitignore") if not file.is_symlink())
+    return {str(file.relative_to(workspace)): file.read_bytes() for file in files if file.is_file()}
+
+
+def _samples(pattern: str) -> list[str]:
+    """Paths that a glob would match, one for each choice in its first braces."""
+    braces = re.search(r"\{([^{}]*)\}", pattern)
+    choices = [pattern.replace(braces[0], one, 1) for one in braces[1].split(",")] if braces else []
+    paths = (re.sub(r"[*?]+", "x", one.replace("**/", "")) for one in choices or [pattern])
+    return [path for path in map(os.path.normpath, paths) if not path.startswith(("/", ".."))]
+
+
+def _limit_exceeded(item: TrialItem, trajectory: Trajectory) -> str | None:
+    """A run checks these as it goes, but Vally's did not, and the spec may have changed."""
+    limits, metrics = item.stimulus.constraints, trajectory.metrics
+    if limits and limits.max_turns and metrics.turn_count > limits.max_turns:
+        return "max_turns"
+    if limits and limits.max_tokens and metrics.token_usage.total_tokens > limits.max_tokens:
+        return "max_tokens"
+    return None
 
 
 def _restored(
     trajectory: Trajectory, patch: bytes | None, values: Mapping[str, str]
 ) -> tuple[Trajectory, bytes | None]:
+    if not values:
+        return trajectory, patch
     in_json = {label: to_json(value).decode()[1:-1] for label, value in values.items()}
     document = parse_json(restore(trajectory.to_json().decode(), in_json))
     if patch is not None:
-        patch = restore(patch.decode(errors="surrogateescape"), values).encode(
-            errors="surrogateescape"
-        )
+        # In a patch, each line of a value would need a sign before it.
+        one_line = {label: value for label, value in values.items() if "\n" not in value}
+        text = restore(patch.decode(errors="surrogateescape"), one_line)
+        patch = text.encode(errors="surrogateescape")
     return Trajectory.model_validate({**document, "stimulus": trajectory.stimulus}), patch
 
 
@@ -120,9 +231,3 @@ def _still_redacted(
         "workspace": patch_text,
     }
     return {name for name in alterations.redacted if placeholders(texts.get(name, ""))}
-
-
-def _stored_results(replay: Replay) -> dict[bytes, GraderResult]:
-    results = replay.grade.details if replay.grade else ()
-    pairs = zip(replay.trajectory.stimulus.graders, results, strict=False)
-    return {identity(entry): result for entry, result in pairs if result.grader_type == entry.type}

@@ -1,0 +1,1 @@
+"""`trialrun lint`. It runs on every save, so nothing here imports the trial pipeline."""

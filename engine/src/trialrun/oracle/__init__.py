@@ -1,0 +1,1 @@
+"""`trialrun oracle`: grading the golden answer, or the lack of any."""

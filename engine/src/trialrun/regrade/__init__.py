@@ -1,0 +1,1 @@
+"""`trialrun grade`: grading saved trajectories again, without the agent."""
