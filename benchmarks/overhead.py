@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,26 +30,28 @@ class Cost(NamedTuple):
         return f"{self.wall:8.3f} {self.cpu:8.3f} {self.mebibytes:6.0f}"
 
 
+# A child's peak memory starts at its parent's, so the parent is a process that holds nothing.
+TIMER = """
+import os, sys, time
+began = time.perf_counter()
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+with open("cost", "w") as file:
+    print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss, file=file)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
 def measure(argv: list[str], root: Path, stdin: str | None = None) -> Cost:
     """Memory is the peak of the largest process. CPU time includes the children's."""
-    with (
-        open(root / stdin if stdin else os.devnull) as reader,
-        open(root / "stdout", "w") as writer,
-        open(root / "stderr", "w") as errors,
-    ):
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            argv, cwd=root, env=ENV, stdin=reader, stdout=writer, stderr=errors
+    timed = [sys.executable, "-S", "-c", TIMER, *argv]
+    with open(root / (stdin or os.devnull)) as reader, open(root / "stdout", "w") as writer:
+        done = subprocess.run(
+            timed, cwd=root, env=ENV, stdin=reader, stdout=writer, stderr=subprocess.PIPE
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - began
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(
-            f"{argv} exited with {process.returncode}:\n{(root / 'stderr').read_text()[-2000:]}"
-        )
-    unit = 1 << 20 if sys.platform == "darwin" else 1 << 10
-    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
+    if done.returncode:
+        sys.exit(f"{argv} exited with {done.returncode}:\n{done.stderr.decode()[-2000:]}")
+    wall, cpu, peak = map(float, (root / "cost").read_text().split())
+    return Cost(wall, cpu, peak / (1 << 20 if sys.platform == "darwin" else 1 << 10))
 
 
 def run_checked(tool: str, workload: Workload, root: Path) -> Cost:

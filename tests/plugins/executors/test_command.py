@@ -130,3 +130,12 @@ def test_a_flood_of_events_is_bounded_and_still_counted(project):
     result = command(f"yes '{event}' | head -n 40000 >> $TRIALRUN_EVENTS", timeout="4m")
     assert result.trajectory.metrics.tool_call_count == 40_000 > len(result.trajectory.events)
     assert "events" in result.trajectory.alterations.cut
+
+
+def test_endless_junk_in_the_events_file_is_given_up_on():
+    result = command("yes | head -c 60000000 >> $TRIALRUN_EVENTS; echo done")
+    assert (result.trajectory.output, result.trajectory.alterations.cut) == ("done", ("events",))
+
+
+def test_an_agent_that_removes_its_workspace_between_turns_is_to_blame():
+    assert command('rm -rf "$PWD"', turns=["a", "b"]).blame == "agent"

@@ -25,9 +25,8 @@ _DEFAULT_SECONDS = 3600.0
 class Grading:
     def __init__(self, trial: TrialState, evidence: Evidences) -> None:
         self._trial, self._evidence = trial, evidence
-        self._scope = trial.scope(
-            "grading", lambda: evidence.workspace or trial.folder.scratch("empty")
-        )
+        folder = trial.folder
+        self._scope = trial.scope("grading", lambda: evidence.workspace or folder.scratch("empty"))
         limit = trial.work.item.run.grading_timeout_ms
         self._seconds = limit / 1000 if limit else _DEFAULT_SECONDS
         self._results: list[GraderResult] = []

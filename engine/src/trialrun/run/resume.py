@@ -46,7 +46,8 @@ def resume_run(
         plan = _plan_again(manifest, changes)
         _refuse_changes(manifest, plan)
         if manifest.temp_dir:
-            clear_up(Path(manifest.temp_dir))
+            with contextlib.suppress(OSError):  # The killed run's janitor may be at it too.
+                clear_up(Path(manifest.temp_dir))
 
         def prepare() -> tuple[RunFolder, Earlier]:
             folder = RunFolder(run_dir, plan, lock)

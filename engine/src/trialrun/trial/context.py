@@ -27,9 +27,11 @@ class BaseContext:
 
     def learning_secrets(self, start: Callable[..., T]) -> Callable[..., T]:
         """A plugin may pass on a key from neither spec nor host, such as a stored login."""
+        # Not through `self`: a cycle would keep the trial's evidence until the next collection.
+        redactor = self._trial.services.redactor
 
         def learn_and_start(*arguments: Any, env: EnvChanges | None = None, **options: Any) -> T:
-            self._trial.services.redactor.learn_variables(env or {})
+            redactor.learn_variables(env or {})
             return start(*arguments, env=env, **options)
 
         return learn_and_start

@@ -77,8 +77,9 @@ class TrialState:
         self.watcher.spent(call.input_tokens + call.output_tokens, call.cost_usd)
 
     def scope(self, role: Role, workspace: Callable[[], Path] | None = None) -> Scope:
+        folder = self.folder  # Holding `self` would make a cycle, and keep the evidence alive.
+
         def folders() -> list[Path]:
-            folder = self.folder
             assets = [folder.assets] if folder.assets else []
             return [workspace() if workspace else folder.workspace, folder.scratch(role), *assets]
 

@@ -75,7 +75,8 @@ class CommandExecutor:
                     visible=[*visible, *ctx.attachments],
                 )
             except OSError as error:
-                raise SetupError(
+                # On a later turn, the agent itself has removed its workspace or program.
+                raise (AgentError if turn else SetupError)(
                     f"cannot start {error.filename or command}: {error.strerror}"
                 ) from None
             finally:

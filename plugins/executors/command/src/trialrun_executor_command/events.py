@@ -14,14 +14,15 @@ _POLL_SECONDS = 0.05
 _CHUNK = 1 << 18
 _MAX_LINE = 16 << 20
 _MAX_FILE = 64 << 20
+_MAX_BAD_LINES = 10_000
 
 
 class EventFile:
     def __init__(self, ctx: ExecutorContext) -> None:
         self._ctx, self._path = ctx, ctx.scratch / "events.jsonl"
-        self._descriptor = self._number = self._size = 0
+        self._descriptor = self._number = self._size = self._bad_lines = 0
         self._partial = bytearray()
-        self._skipping = False
+        self._skipping = self._given_up = False
         self.last_message: str | None = None
         self.rate_limited = False
         self.retry_after: float | None = None
@@ -50,10 +51,16 @@ class EventFile:
             os.close(self._descriptor)
 
     def _read(self) -> bool:
-        chunk = os.read(self._descriptor, _CHUNK) if self._size <= _MAX_FILE else b""
+        if self._given_up:
+            return False
+        chunk = os.read(self._descriptor, _CHUNK)
         self._size += len(chunk)
-        if chunk and self._size > _MAX_FILE:
-            self._lose(f"the events after the first {_MAX_FILE >> 20} MiB are left out")
+        if self._size > _MAX_FILE or (chunk and self._bad_lines > _MAX_BAD_LINES):
+            self._given_up = True
+            self._lose(
+                f"the events are over {_MAX_FILE >> 20} MiB or {_MAX_BAD_LINES:,} bad lines, "
+                "so the rest are left out"
+            )
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             self._take(b"" if self._skipping else bytes(self._partial + end))
@@ -73,10 +80,12 @@ class EventFile:
 
     def _take(self, line: bytes) -> None:
         self._number += 1
+        self._bad_lines += 1
         if not line.strip():
             return
         try:
             self._emit(json.loads(line.decode("utf-8-sig", errors="replace")))
+            self._bad_lines -= 1
         except ValidationError as error:
             problem = error.errors()[0]
             where = ".".join(map(str, problem["loc"][2:]))
