@@ -119,7 +119,7 @@ def test_what_vallys_patch_ignores_is_not_taken_for_absent(project):
     for _ in range(2):
         result = project.cli("grade", "-e", "eval.yaml", "--run-dir", folder, "--output", "jsonl")
         assert outcomes(printed(result)[0]) == ["error", "pass"]
-        [folder] = (project.path / "trialrun-results").glob("*") if folder == "vally" else [0]
+        folder = max((project.path / "trialrun-results").iterdir())
 
 
 def test_a_record_cannot_reach_outside_its_folder(project):
@@ -175,3 +175,17 @@ def test_a_grader_records_its_fact_afresh(project):
     assert project.cli("grade", "--run-dir", first.run_dir).exit_code == 0
     new = project.latest_run()
     assert RunReader(new).facts(records(new)[0]["trialDir"])["com.example.note"].value == 2
+
+
+def test_each_variant_is_rebuilt_in_its_own_environment(project):
+    project.write("eval.yaml", spec(stimulus("s", says("hello"))))
+    variants = {"bare": {}, "helped": {"environment": {"commands": ["touch hint"]}}}
+    about = {"name": "x", "evals": ["eval.yaml"], "baseline": "bare"}
+    project.write("x.yaml", {**about, "vary": ["/environment/commands"], "variants": variants})
+    assert project.cli("experiment", "run", "x.yaml").exit_code == 0
+    project.write("eval.yaml", spec(stimulus("s", grader("file-exists", path="hint"))))
+    for _ in range(2):
+        result = project.cli("grade", "--run-dir", project.latest_run(), "--output", "jsonl")
+        found = {one["variant"]: outcomes(one) for one in printed(result)}
+        assert found == {"bare": ["fail"], "helped": ["pass"]}
+    assert project.cli("view", "--run", project.latest_run(), "--out", "site").exit_code == 0

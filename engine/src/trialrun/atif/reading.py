@@ -54,7 +54,7 @@ def convert(source: Document, stimulus: Stimulus | None = None) -> Trajectory:
         )
     if ours.wall_time_ms is not None:
         changes["wall_time_ms"] = ours.wall_time_ms
-    stamps = [event.timestamp for event in events if event.timestamp] or [None]
+    stamps = [event.timestamp for event in events if event.timestamp]
     session = source.session_id or source.trajectory_id or ""
     prompt = next((step.message for step in source.steps if step.source == "user"), "")
     return Trajectory(
@@ -70,8 +70,8 @@ def convert(source: Document, stimulus: Stimulus | None = None) -> Trajectory:
             executor=source.agent.name,
             session_id=session,
             skills_loaded=tuple(metrics.skill_activation_breakdown),
-            started_at=stamps[0],
-            completed_at=stamps[-1],
+            started_at=stamps[0] if stamps else None,
+            completed_at=stamps[-1] if stamps else None,
         ),
     )
 

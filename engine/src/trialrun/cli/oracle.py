@@ -52,7 +52,7 @@ def command(
     from trialrun.oracle.session import OracleOptions, run_oracle
     from trialrun.plan.options import EvalOptions
     from trialrun.regrade.output import check_format
-    from trialrun.regrade.start import plan_without_agent
+    from trialrun.regrade.planning import plan_without_agent
     from trialrun_core import TrialrunError
 
     check_format(output)

@@ -125,7 +125,7 @@ class _Linter:
             yield skill.file
 
     def _shown(self, diagnostic: Diagnostic) -> Diagnostic:
-        diagnostic = self._redactor.value(diagnostic)
+        diagnostic = self._redactor.model(diagnostic)
         if place := diagnostic.location:
             place = place.model_copy(update={"file": self._relative(place.file)})
         return diagnostic.model_copy(update={"location": place})

@@ -97,7 +97,8 @@ class _Oracle:
             for work in self._works:
                 yield self._check(work, worker)
 
-        await until_interrupted(in_order(jobs(), self._take, self._plan.workers), worker, interrupt)
+        checks = in_order(jobs(), self._take, self._plan.workers)
+        await until_interrupted(checks, worker.close, interrupt)
         if interrupt.number:
             return 128 + interrupt.number
         what = "passed with the golden input"

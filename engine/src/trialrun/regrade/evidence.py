@@ -15,6 +15,7 @@ from trialrun.trial.work import Replay
 from trialrun_core import Environment, Trajectory, TrialrunError
 from trialrun_core.environment import GitClone
 
+_NOTHING = Environment()
 IMPORTED = "imported"
 """A key of a record that we made from another tool's."""
 
@@ -47,7 +48,7 @@ class Evidence:
         """`hashes` are those of the first run's inputs."""
         self._places, self._cwd, self._redactor, self._hashes = places, cwd, redactor, hashes
         self._files = SavedFiles(places.run_dir or cwd)
-        self._diff = places.diff_file and places.diff_file.read_bytes()
+        self._diff = places.diff_file.read_bytes() if places.diff_file else None
         self._changed: dict[str, bool] = {}
 
     def replay_of(self, subject: Subject, target: Target) -> Replay:
@@ -112,7 +113,7 @@ class Evidence:
         then, now = recorded.stimulus.environment, target.stimulus.environment
         # Some records give only their stimulus's name and prompt.
         if (then or recorded.stimulus.graders) and self._shape(then) != self._shape(now):
-            return "the spec's git, files or commands are not those of the run"
+            return "the spec's git, files, skills or commands are not those of the run"
         work = target.planned.work
         for file in now.files if now else ():
             path = os.path.normpath(work.spec_dir / file.src)
@@ -126,14 +127,13 @@ class Evidence:
 
     def _shape(self, environment: Environment | None) -> object:
         """Without the folders of its sources, which change when a spec is moved."""
-        if environment is None:
-            return [], (), None
-        environment = self._redactor.model(environment)
+        environment = self._redactor.model(environment or _NOTHING)
         git = environment.git
         files = [
-            (os.path.basename(os.path.normpath(file.src)), file.dest)
+            (Path(file.src).name, file.dest)
             for file in environment.files
             if file.dest_root != "assets"
         ]
         source = git and (git.ref, git.url if isinstance(git, GitClone) else None)
-        return files, environment.commands, source
+        skills = {Path(skill).name for skill in environment.skills or ()}
+        return files, skills, environment.commands, source

@@ -26,7 +26,15 @@ from trialrun.text import plural
 from trialrun.trial.work import Replay
 from trialrun_core import Diagnostic, PlannedEval, TrialEvent, TrialrunError
 
-_CARRIED = ("experiment", "shardKey", "durationMs", "attempts", "retryUsage")
+_CARRIED = (
+    "experiment",
+    "shardKey",
+    "startedAt",
+    "durationMs",
+    "timings",
+    "attempts",
+    "retryUsage",
+)
 _MOST_PROBLEMS = 50
 
 Scope = tuple[EvalPlan, str, str, str, str | None]

@@ -1,10 +1,9 @@
 """Doing a few things at once, and taking their results in order."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from trialrun.run.backends import Session
 from trialrun.run.signals import Interrupt
 
 T = TypeVar("T")
@@ -33,8 +32,10 @@ async def in_order(jobs: AsyncIterator[Job[T]], take: Callable[[T], None], width
         raise errors.exceptions[0] from None
 
 
-async def until_interrupted(work: Job[None], session: Session, interrupt: Interrupt) -> None:
-    """Close the session, however it ends."""
+async def until_interrupted(
+    work: Job[None], close: Callable[[], Awaitable[None]], interrupt: Interrupt
+) -> None:
+    """`close` is called however it ends."""
     task = asyncio.create_task(work)
     try:
         await asyncio.wait([task, interrupt.heard], return_when=asyncio.FIRST_COMPLETED)
@@ -43,4 +44,4 @@ async def until_interrupted(work: Job[None], session: Session, interrupt: Interr
         if not task.cancelled():
             task.result()
     finally:
-        await session.close()
+        await close()

@@ -5,42 +5,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from trialrun.plan.model import Plan
-from trialrun.plan.options import EvalOptions
-from trialrun.plan.planner import add_eval, new_plan
-from trialrun.plan.selection import select
-from trialrun.project import find_project
-from trialrun.record.manifest import MANIFEST, Manifest
+from trialrun.record.manifest import MANIFEST
 from trialrun.record.reader import RunReader, find_runs, is_run_folder
-from trialrun.redaction import placeholders
 from trialrun.regrade.entries import Entry, open_stdin, read_entries
 from trialrun.regrade.evidence import Evidence, Places
+from trialrun.regrade.planning import experiment_of, plan_without_agent, with_defaults
 from trialrun.regrade.stream import NOTHING, Grading, grade_stream
 from trialrun.regrade.targets import Targets
 from trialrun.reporting.selection import choose_reporters
-from trialrun.spec.loading import load_spec
-from trialrun.spec.params import parse_flags
-from trialrun.spec.site import InvalidInput
+from trialrun.run.backends import choose_backend
 from trialrun.text import printable
 from trialrun_core import TrialrunError
-
-# The flags of the first run that bear on its verdict, or on its workspaces.
-_INHERITED = ("threshold", "ignore_limits", "skill_dir", "judge_model", "judge_reasoning_effort")
-
-
-def plan_without_agent(options: EvalOptions, cwd: Path) -> tuple[Plan, Path]:
-    """Also returns where plugins' paths resolve from. Any error in a spec raises `InvalidInput`."""
-    selection = select(options, cwd)
-    plan = new_plan(options, selection.project, selection.plugin_base, cwd)
-    plan.metadata = selection.metadata
-    for path in selection.paths:
-        projects = (find_project(path.parent), selection.project)
-        project = next((one for one in projects if one.file), None) or find_project(cwd)
-        add_eval(plan, load_spec(path, project, parse_flags(options.param)), runs_agent=False)
-    if errors := [one for one in plan.diagnostics if one.severity == "error"]:
-        raise InvalidInput([plan.redactor.model(one) for one in errors])
-    plan.diagnostics[:0] = [*plan.project.warnings, *plan.configurer.plugins.notices]
-    return plan, selection.plugin_base
 
 
 def regrade(
@@ -60,8 +35,9 @@ def regrade(
         raise TrialrunError(f"stdin {NOTHING}; or name a run folder with --run-dir")
     first = RunReader(run_dir).manifest if run_dir and (run_dir / MANIFEST).is_file() else None
 
-    options = EvalOptions.of(**_with_defaults(flags, first, places))
-    plan, plugin_base = plan_without_agent(options, cwd)
+    options = with_defaults(flags, first, places)
+    plan, plugin_base = plan_without_agent(options, cwd, experiment_of(first))
+    plan.backend = choose_backend(plan, plugin_base, cwd)
     evidence = Evidence(places, cwd, plan.redactor, first.inputs if first else {})
     grading = Grading(plan, Targets(plan.evals, stimulus), evidence, entries, source, output)
     if not (options.output_dir or options.junit or (run_dir and not options.skip_grade)):
@@ -91,32 +67,3 @@ def _entries_in(run: RunReader) -> Iterator[Entry]:
     for name in run.result_files:
         with (run.path / name).open("rb") as stream:
             yield from read_entries(stream, name)
-
-
-def _with_defaults(
-    flags: Mapping[str, Any], first: Manifest | None, places: Places
-) -> dict[str, Any]:
-    earlier = first.invocation.options if first else {}
-    values = {name: earlier[name] for name in _INHERITED if name in earlier}
-    values |= {name: value for name, value in flags.items() if value not in (None, (), [])}
-    values["ignore_limits"] = bool(earlier.get("ignore_limits") or flags.get("ignore_limits"))
-    params = [one for one in earlier.get("param", ()) if not placeholders(one)]
-    values["param"] = [*params, *(flags.get("param") or ())]
-    if places.workspace:
-        values["workers"] = 1  # Commands that share a folder would disturb each other.
-    if "eval_spec" not in values:
-        values["eval_spec"] = list(dict.fromkeys(_specs_of(first, places.run_dir)))
-        values.setdefault("grader_plugin", earlier.get("grader_plugin"))
-    if not values["eval_spec"]:
-        raise TrialrunError("the run does not say where its spec is; name it with -e")
-    return values
-
-
-def _specs_of(first: Manifest | None, run_dir: Path | None) -> Iterator[str]:
-    if first and first.kind == "grade":
-        yield from first.invocation.options.get("eval_spec", ())
-    elif first:
-        yield from (one.eval_file_path for one in first.evals)
-    elif run_dir and is_run_folder(run_dir):
-        documents = (line.document or {} for line in RunReader(run_dir).lines())
-        yield from (path for one in documents if isinstance(path := one.get("evalFilePath"), str))

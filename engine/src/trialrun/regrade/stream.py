@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialrun.calling import call_plugin
-from trialrun.plan.model import EvalPlan, Plan
+from trialrun.plan.model import EvalPlan, Plan, StimulusPlan
 from trialrun.regrade.console import Console
 from trialrun.regrade.entries import Entry
 from trialrun.regrade.evidence import Evidence
@@ -53,14 +53,18 @@ class _Stream:
         self._console = Console(grading.plan, stdout_taken=grading.output is not None)
         self._run_id = str(uuid.uuid4())
         self._tallies: dict[tuple[EvalPlan, str, str | None], EvalTally] = {}
-        self._reads_files: dict[Target, bool] = {}
+        stimuli = [planned for one in self._plan.evals for planned in one.stimuli]
+        self._reading_files = {id(one) for one in stimuli if self._reads_files(one)}
+        # Graders that never wait are quicker one trial at a time, which stays in the cache.
+        waits = self._reading_files or self._plan.backend or any(s.judge_calls for s in stimuli)
+        self._width = self._plan.workers if waits else 1
         self._in_use: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._taken = self._strays = 0
 
     async def run(self, interrupt: Interrupt) -> int:
         session = await open_backend(self._plan, owns_process=True)
-        work = in_order(self._jobs(session), self._take, self._plan.workers)
-        await until_interrupted(work, session, interrupt)
+        work = in_order(self._jobs(session), self._take, self._width)
+        await until_interrupted(work, session.close, interrupt)
         if interrupt.number:
             self._console.note(f"Interrupted after {plural(self._taken, 'trial')}.")
             return 128 + interrupt.number
@@ -96,16 +100,14 @@ class _Stream:
         replay = self._grading.evidence.replay_of(subject, target)
         work = target.planned.work.model_copy(update={"replay": replay})
         # Commands that share a folder would disturb each other.
-        shared = replay.workspace if self._uses_files(target) else None
+        shared = replay.workspace if id(target.planned) in self._reading_files else None
         async with self._in_use[shared] if shared else nullcontext():
             return subject, target, (await session.run(work, None, self._console)).result
 
-    def _uses_files(self, target: Target) -> bool:
-        if target not in self._reads_files:
-            get, entries = self._plan.configurer.get, target.stimulus.graders
-            reads = [get(kinds.GRADER, one.type, one.config).info.reads for one in entries]
-            self._reads_files[target] = any(one is None or "workspace" in one for one in reads)
-        return self._reads_files[target]
+    def _reads_files(self, planned: StimulusPlan) -> bool:
+        get, entries = self._plan.configurer.get, planned.work.item.stimulus.graders
+        reads = [get(kinds.GRADER, one.type, one.config).info.reads for one in entries]
+        return any(one is None or "workspace" in one for one in reads)
 
     def _take(self, graded: Graded) -> None:
         subject, target, result = graded

@@ -178,7 +178,7 @@ def _from_log(where: str, document: dict[str, Any], plugins: Plugins) -> Subject
 def _log_trajectory(log: SessionLog, executor: str) -> Trajectory:
     own = [event for event in log.events if not event.agent_id]
     prompts = (event.data.content for event in own if isinstance(event.data, UserMessage))
-    stamps = [event.timestamp for event in log.events if event.timestamp] or [None]
+    stamps = [event.timestamp for event in log.events if event.timestamp]
     return Trajectory(
         id=log.session_id,
         stimulus=Stimulus(name="session", prompt=next(prompts, "")),
@@ -191,7 +191,7 @@ def _log_trajectory(log: SessionLog, executor: str) -> Trajectory:
             executor=executor,
             session_id=log.session_id,
             skills_loaded=tuple(log.skills_loaded),
-            started_at=stamps[0],
-            completed_at=stamps[-1],
+            started_at=stamps[0] if stamps else None,
+            completed_at=stamps[-1] if stamps else None,
         ),
     )

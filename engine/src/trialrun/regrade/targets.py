@@ -58,7 +58,7 @@ class Targets:
             found = self._by_name.get(name) or self._by_name.get(trial.stimulus or "", [])
         else:
             found = [] if prompt is None else self._by_prompt.get(" ".join(prompt.split()), [])
-        for key in ("eval_file_path", "eval_name") if len(found) > 1 else ():
+        for key in ("variant", "eval_file_path", "eval_name") if len(found) > 1 else ():
             same = [one for one in found if getattr(one.eval.planned, key) == getattr(trial, key)]
             found = same or found
         if len(found) > 1 and subject.kind == "session log":
