@@ -232,3 +232,10 @@ def test_in_place_works_in_the_folder_itself_and_still_takes_a_patch(project):
         project, spec(agent_environment={"commands": ["true"]}), workspace=".", in_place=True
     )
     assert "cannot set up commands" in refused.summary.evals[0].error
+
+
+def test_git_in_a_kept_workspace_does_not_reach_the_repository_around_it(project, repository):
+    outside = "! git rev-parse --git-dir"
+    graded = stimulus("s", grader("run-command", command=outside))
+    document = spec(graded, executor=shell(outside), agent_environment={"commands": [outside]})
+    assert run(project, document, workspace="repo/kept").passed

@@ -82,7 +82,7 @@ class AgentContext(BaseContext):
                 k: v.replace("${EVALUATE_ASSETS}", str(assets)) for k, v in variables.items()
             }
             variables["EVALUATE_ASSETS"] = str(assets)
-        return variables
+        return self._trial.fence | variables
 
     @cached_property
     def skills(self) -> list[Skill]:

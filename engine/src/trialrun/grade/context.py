@@ -58,6 +58,7 @@ class GradingContext(BaseContext):
     async def run(self, command: Command, **options: Any) -> CommandResult:
         self._folder(self._evidence.missing_for_commands())
         began = time.monotonic()
+        options["env"] = {**self._trial.fence, **(options.get("env") or {})}
         done = await self._scope.run(command, **options)
         self._trial.log_command("grading", command, done, began)
         return done

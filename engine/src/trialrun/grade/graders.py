@@ -102,7 +102,9 @@ class Grading:
             return self._stored(entry, ctx.altered)
         if result.passed and (cut := reads & evidence.cut) and not info.proves_presence:
             what = " and ".join(sorted(cut))
-            return _error(f"part of the {what} was cut for its size, so a pass cannot be trusted")
+            return _error(
+                f"part of the {what} is missing from the record, so a pass cannot be trusted"
+            )
         return result
 
     def _stored(self, entry: GraderSpec, why: str) -> GraderResult:

@@ -17,7 +17,7 @@ from trialrun_core.environment import GitWorktree
 
 def inputs_of(loaded: LoadedSpec, stimuli: Iterable[StimulusPlan]) -> list[Path]:
     folder, sidecar = loaded.path.parent, sidecar_of(loaded.path)
-    names: dict[str | Path, None] = {loaded.path: None}
+    names: dict[str | Path, None] = dict.fromkeys([loaded.path, *loaded.inputs])
     if sidecar.is_file():
         names[sidecar] = None
     for planned in stimuli:
@@ -47,6 +47,9 @@ def hash_inputs(plan: Plan) -> dict[str, str]:
     works = [stimulus.work for one in plan.evals for stimulus in one.stimuli]
     skip = frozenset().union(*{work.never_staged for work in works})
     hashes = {str(path): hash_path(path, skip) for path in paths}
+    for loaded in (one.loaded for one in plan.evals):
+        if loaded.provided_hash:
+            hashes[f"{loaded.path} (provided as {loaded.spec.name})"] = loaded.provided_hash
     for work in works:
         git = work.item.stimulus.environment and work.item.stimulus.environment.git
         if isinstance(git, GitWorktree):

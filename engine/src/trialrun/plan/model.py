@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trialrun.plan.options import EvalOptions
 from trialrun.plugins import Configurer
@@ -12,8 +12,12 @@ from trialrun.project.tags import TagFilter
 from trialrun.redaction import Redactor
 from trialrun.reporting.selection import ChosenReporter
 from trialrun.spec.loading import LoadedSpec
+from trialrun.spec.providing import SpecLoader
 from trialrun.trial.work import Replay, WorkItem
 from trialrun_core import Diagnostic, PlannedEval, TrialItem, TrialrunError
+
+if TYPE_CHECKING:
+    from trialrun.run.backends import ChosenBackend
 
 DEFAULT_WORKERS = 5
 
@@ -70,6 +74,10 @@ class Plan:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     inputs: list[Path] = field(default_factory=list)
     """Those of the run as a whole: the project file and local plugins."""
+    backend: "ChosenBackend | None" = None
+    """None is `local`."""
+    loader: SpecLoader | None = None
+    """Kept so that an eval provider is asked once, however many variants there are."""
 
     # What sets other commands' runs apart from `eval`'s.
     kind: str = "eval"

@@ -18,6 +18,7 @@ from trialrun.project import Project
 from trialrun.record.names import RESERVED_EVAL_NAMES, sanitise
 from trialrun.redaction import Redactor
 from trialrun.reporting.selection import choose_reporters
+from trialrun.run.backends import check_backend, choose_backend
 from trialrun.spec.checks import check_executor, check_spec, executor_of
 from trialrun.spec.loading import LoadedSpec
 from trialrun.spec.params import parse_flags, sidecar_of
@@ -75,7 +76,15 @@ def _shared_inputs(plan: Plan) -> list[Path]:
     return [path for path in (plan.project.file, *local) if path]
 
 
-def new_plan(options: EvalOptions, project: Project, plugin_base: Path, cwd: Path) -> Plan:
+def new_plan(
+    options: EvalOptions,
+    project: Project,
+    plugin_base: Path,
+    cwd: Path,
+    *,
+    project_backend: bool = True,
+) -> Plan:
+    """Without `project_backend`, only the flag chooses a backend."""
     plugins = new_plugins()
     flags = {kinds.EXECUTOR: options.executor_plugin, kinds.GRADER: options.grader_plugin}
     load_listed(plugins, project, {**flags, kinds.PROVIDER: ()}, plugin_base)
@@ -83,7 +92,9 @@ def new_plan(options: EvalOptions, project: Project, plugin_base: Path, cwd: Pat
     redactor.learn_variables(parse_flags(options.param))
     redactor.learn(project.config.environments)
     root = options.output_dir or project.results_dir_for("results", cwd)
-    return Plan(options, project, Configurer(plugins), redactor, root)
+    plan = Plan(options, project, Configurer(plugins), redactor, root)
+    plan.backend = choose_backend(plan, plugin_base, cwd, from_project=project_backend)
+    return plan
 
 
 def _selected(plan: Plan, stimulus: Stimulus) -> bool:
@@ -120,6 +131,7 @@ def add_eval(
         for model in models
     }
     _check_run(plan, loaded, by_model[models[0]])
+    check_backend(plan, loaded, agent and agent.item, by_model[models[0]])
     # An eval that is filtered out whole is not judged.
     diagnostics = loaded.diagnostics if chosen or not checked else []
     errors = [one for one in diagnostics if one.severity == "error"]

@@ -32,12 +32,16 @@ def select(options: EvalOptions, cwd: Path) -> Selection:
     tags = TagFilter.parse(options.tag)
     if options.suite and (options.eval_spec or options.tag):
         raise TrialrunError("--suite chooses the specs and tags itself; drop -e and --tag")
+    if options.eval_plugin and not options.eval_spec:
+        raise TrialrunError(
+            "--eval-plugin needs -e, to name what the provider reads; it cannot go with --suite"
+        )
     if options.eval_spec:
         base = folder_of(options.eval_spec[0])
         project = find_project(base)
         paths = (
             list(options.eval_spec)
-            if options.eval_plugin
+            if options.eval_plugin or project.config.defaults.eval_provider
             else expand_paths(options.eval_spec, project)
         )
         return Selection(project, paths, tags, base, project.config.metadata)

@@ -158,6 +158,7 @@ class StimulusPlanner:
         names = [file.src for owner in owners if owner for file in owner.files]
         names += [name for stimulus in spec.stimuli for name in golden_paths(stimulus)]
         paths = [path, sidecar_of(path), *(self._folder / name for name in names)]
+        paths += filter(Path.is_file, self._loaded.inputs)
         return frozenset(map(os.path.realpath, paths))
 
     def _specs_in(self, skill: Path) -> Iterator[str]:

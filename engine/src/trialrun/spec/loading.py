@@ -26,6 +26,10 @@ class LoadedSpec:
     stimulus_count: int = 0
     params: dict[str, list[str]] = field(default_factory=dict)
     """The values that its placeholders took."""
+    inputs: list[Path] = field(default_factory=list)
+    """The files that an eval provider made it from."""
+    provided_hash: str | None = None
+    """Of what the provider returned, which need not come from files."""
     _sites: dict[int, tuple[object, Site]] = field(default_factory=dict)
 
     @property
@@ -88,9 +92,9 @@ def load_spec(path: Path, project: Project, params: Mapping[str, str]) -> Loaded
     return loaded
 
 
-def load_data(raw: Any, path: Path, project: Project) -> LoadedSpec:
-    """Read a spec that is already data, as if it stood in `path`. Params do not apply."""
-    loaded = _nothing_yet(Document(path))
+def load_data(raw: Any, place: Path | Document, project: Project) -> LoadedSpec:
+    """Read a spec that is already data, as if it stood in `place`. Params do not apply."""
+    loaded = _nothing_yet(place if isinstance(place, Document) else Document(place))
     _Reader(loaded, project).read([(raw, Combination({}))])
     return loaded
 

@@ -3,7 +3,6 @@
 import os
 import time
 
-from trialrun.process.sandbox import Sandbox
 from trialrun.process.scope import Scope
 from trialrun.text import cut_middle
 from trialrun.trial.state import TrialState
@@ -38,7 +37,7 @@ async def set_up(trial: TrialState) -> None:
     if environment.git:
         # The sources are on the host, so git runs outside any sandbox.
         folders = [folder.workspace, folder.scratch("setup")]
-        scope = Scope(trial.services.processes, "setup", lambda: folders, sandbox=Sandbox())
+        scope = Scope(trial.services.processes, "setup", lambda: folders, on_host=True)
         trial.scopes.append(scope)
         await trial.services.git.check_out(environment.git, work.spec_dir, folder, scope)
 
@@ -56,7 +55,7 @@ async def _run_commands(trial: TrialState, environment: Environment) -> None:
     seconds = limit.seconds if limit else _COMMAND_SECONDS
     for command in environment.commands:
         began = time.monotonic()
-        done = await scope.run(command, timeout=seconds)
+        done = await scope.run(command, env=trial.fence, timeout=seconds)
         trial.log_command("setup", command, done, began)
         if done.timed_out:
             raise SetupError(

@@ -58,6 +58,12 @@ class TrialState:
     def on_loop(self) -> bool:
         return threading.get_ident() == self._thread
 
+    @property
+    def fence(self) -> dict[str, str]:
+        """Keeps git in a kept workspace from finding the user's repository above it."""
+        kept = None if self.work.in_place else self.work.workspace
+        return {"GIT_CEILING_DIRECTORIES": str(kept.parent)} if kept else {}
+
     def soon(self, function: Callable[..., None], *arguments: Any) -> None:
         """Call it on the event loop. A plugin's sync method runs on another thread."""
         if self.on_loop:
