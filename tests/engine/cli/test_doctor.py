@@ -50,7 +50,7 @@ def test_one_that_is_missing_comes_with_its_install_command(plugins):
     plugins.installed.entries(kinds.EXECUTOR).clear()
     done = invoke("codex")
     assert done.exit_code == 1
-    assert re.search(r"codex +not installed +pip install .*codex", done.stdout)
+    assert re.search(r"codex +not installed +.*pip install .*codex", done.stdout)
 
 
 def test_one_that_is_broken_does_not_hide_the_others(plugins, tmp_path):

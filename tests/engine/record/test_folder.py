@@ -119,3 +119,10 @@ def test_a_newer_format_and_a_path_that_leads_out_are_refused(project):
     (result.run_dir / "run.json").write_text('{"formatVersion": 2}')
     with pytest.raises(TrialrunError, match="upgrade Trialrun"):
         _ = RunReader(result.run_dir).manifest
+
+
+def test_a_name_that_the_locale_cannot_spell_still_gets_a_folder(project):
+    project.write("eval.yaml", spec(stimulus("é"), stimulus("è"), name="café"))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert project.cli("eval", "-e", "eval.yaml", env=ascii_only).exit_code == 0
+    assert len({record["trialDir"] for record in records(project.latest_run())}) == 2

@@ -58,6 +58,7 @@ stimuli:
         (HEAD + "    prompt: again\n", '5: "prompt" is given twice (first on line 4)'),
         (HEAD + "\ttags: {}\n", "indent with spaces, not tabs"),
         (HEAD + '    rubric: ["\\d"]\n', "use single quotes"),
+        (HEAD + "    runs:\xa02\n    tags: {}\n", "replace the no-break space"),
         (HEAD + "    rubric: *absent\n", "names no anchor"),
         (HEAD + "    rubric: !!python/object/apply:os.system [x]\n    runs: !!int x\n", "is no"),
         (HEAD + "---\nname: other\n", "6: a second document"),

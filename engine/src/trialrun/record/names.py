@@ -1,6 +1,7 @@
 """Folder names that stay distinct, short, and inside the run folder."""
 
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -29,6 +30,8 @@ _LONGEST_BYTES = 120
 
 def sanitise(name: str) -> str:
     safe = _UNSAFE.sub("-", name).encode(errors="replace")[:_LONGEST_BYTES].decode(errors="ignore")
+    encoding = sys.getfilesystemencoding()  # ASCII, under some locales.
+    safe = safe.encode(encoding, "replace").decode(encoding).replace("?", "-")
     return "unnamed" if safe in ("", ".", "..") else safe
 
 

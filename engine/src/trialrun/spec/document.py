@@ -236,11 +236,14 @@ class Document:
             line, column = error.problem_mark.line + 1, error.problem_mark.column + 1
         if error.context and error.context_mark:
             message += f" {error.context} that starts on line {error.context_mark.line + 1}"
-        text = b"".join(self.source.splitlines()[line - 1 : line])
+        lines = self.source.splitlines()
+        text = b"".join(lines[line - 1 : line])
         if "nesting depth" in message:  # libyaml looks ahead, and may get there first.
             message = _TOO_DEEP
         elif b"\t" in text[:column]:
             message += "; indent with spaces, not tabs"
+        elif "\N{NO-BREAK SPACE}".encode() in b"".join(lines[max(line - 2, 0) : line]):
+            message += "; replace the no-break space with a plain one"
         elif "escape" in message:
             message += "; use single quotes around text with backslashes"
         elif b"${" in text or "mapping values" in message:

@@ -25,6 +25,10 @@ class Patches:
             if grader.info.reads is None or "diff" in grader.info.reads
         ]
         self._wanted = bool(readers)
+        # A grader that runs a program may hand it the diff.
+        self._may_ask = self._wanted or any(
+            "workspace" in (one.info.reads or ()) for one in graders
+        )
         self.by_turn = any(entry.turn is not None for entry in readers)
         self.data = b""
         self._turns: dict[int, TurnDiff] = {}
@@ -56,7 +60,7 @@ class Patches:
             self._trial.warn(problem)
         else:
             self.data = patch.data
-            diff = patch.data.decode(errors="replace")
+            diff = patch.data.decode(errors="replace") if self._may_ask else None
             changes["diff"] = diff if self._wanted else None
             changes["diff_path"] = self._output.save_patch(patch.data)
 

@@ -1,9 +1,11 @@
 """What changed in a workspace since a baseline, as a patch."""
 
+import contextlib
 import os
 import posixpath
 import stat
 import tempfile
+import threading
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +18,8 @@ from trialrun.workspace.scan import Signature, Snapshot, scan
 
 MAX_PATCH_BYTES = 64 << 20
 _MOST_LEFT_OUT = 200
+_LARGE_BYTES = 4 << 20
+_one_large_patch = threading.Lock()  # Making one takes several times its size in memory.
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,11 +84,25 @@ class Tracker:
         added = [path for path in added if not _is_rule_in(path, before)]
         ignored = baseline.ignored | self._ignored(now, added)
 
-        changes, left_out, room, cut = [], [], MAX_PATCH_BYTES, False
-        # Smallest first, so that one huge file does not crowd out the rest.
-        for path in sorted(
-            suspects, key=lambda p: _size(before.entries.get(p), now.entries.get(p))
-        ):
+        sizes = {path: _size(before.entries.get(path), now.entries.get(path)) for path in suspects}
+        large = sum(sizes[path] for path in sizes.keys() - ignored) > _LARGE_BYTES
+        with _one_large_patch if large else contextlib.nullcontext():
+            # Smallest first, so that one huge file does not crowd out the rest.
+            return self._patch(
+                baseline, now, sorted(sizes, key=sizes.__getitem__), ignored, holds_secret
+            )
+
+    def _patch(
+        self,
+        baseline: Baseline,
+        now: Snapshot,
+        suspects: Iterable[str],
+        ignored: Container[str],
+        holds_secret: Callable[[bytes], bool],
+    ) -> Patch:
+        before, changes, left_out = baseline.snapshot, [], []
+        room, cut = MAX_PATCH_BYTES, False
+        for path in suspects:
             old, new = before.entries.get(path), now.entries.get(path)
             in_old, in_new = _diffable(path, old), _diffable(path, new)
             if path in ignored or not (in_old or in_new):
