@@ -189,3 +189,25 @@ def test_lint_imports_nothing_heavy(project):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "trialrun.spec.checks" in imported
     assert not imported & {"asyncio", "rich", "trialrun.trial", "trialrun.plan", "markdown_it"}
+
+
+PROVIDER = """
+class Lines:
+    name = "lines"
+
+    def provide(self, ctx):
+        kinds = ctx.path.read_text().split()
+        stimuli = [{"name": kind, "prompt": "go", "graders": [{"type": kind}]} for kind in kinds]
+        return [{"name": kinds[0], "stimuli": stimuli}]
+
+def register_eval_providers(registry):
+    registry.register(Lines())
+"""
+
+
+def test_provided_specs_are_checked(project, findings):
+    project.write("lines.py", PROVIDER)
+    project.write("bad.txt", "completed nonsense")
+    project.write("empty.txt", "")
+    found = findings("bad.txt", "empty.txt", eval_plugin="./lines.py")
+    assert [one["code"] for one in found] == ["unknown-grader-type", "eval-load-error"]

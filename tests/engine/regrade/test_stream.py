@@ -102,6 +102,8 @@ def test_refusals(project, stdin, flags, said):
         json.dumps(record(), indent=2) + "\n" + json.dumps(record(), indent=2),
         json.dumps([record(), record()], indent=2),
         json.dumps([record()["trajectory"]] * 2),
+        jsonl(record(gradeResult={"kind": "odd"}, timings={"a": None}), record(trialIndex=None)),
+        jsonl(record(trajectory={"diffPath": "/elsewhere/a.diff"}), record()),
         jsonl(record(events=bash("cut \ud83d")), record()),
     ],
 )
@@ -210,3 +212,8 @@ def test_results_come_while_stdin_is_open_and_a_signal_ends_it(project):
         assert json.loads(process.stdout.readline())["passed"]
         process.send_signal(signal.SIGTERM)
         assert wait_for(process.poll) == 143
+
+
+def test_names_match_however_their_accents_are_encoded(project):
+    document = spec(stimulus("caf\u00e9", says("hello")))
+    assert grade(project, document, jsonl(record("cafe\u0301"))).exit_code == 0

@@ -59,6 +59,7 @@ def command(
     ] = False,
     grader_plugin: flags.GraderPlugin = None,
     executor_plugin: flags.ExecutorPlugin = None,
+    eval_plugin: flags.EvalPlugin = None,
     verbose: flags.Verbose = False,
 ) -> None:
     """Grade saved trajectories again, without the agent.

@@ -32,6 +32,7 @@ def command(
         list[str] | None,
         Option(metavar="PLUGIN", help="Add formats, by name, package, module or path. Repeatable."),
     ] = None,
+    eval_plugin: flags.EvalPlugin = None,
     verbose: flags.Verbose = False,
 ) -> None:
     """Check specs and skills without running them.
@@ -61,6 +62,7 @@ def command(
             kinds.EXECUTOR: executor_plugin or (),
             kinds.LINT_REPORTER: lint_reporter_plugin or (),
         },
+        eval_plugin=eval_plugin,
         known_domains=known_domains,
         allowed_external_deps=allowed_external_deps,
         format=format,

@@ -39,6 +39,7 @@ def command(
     ] = None,
     run_id: flags.RunId = None,
     grader_plugin: flags.GraderPlugin = None,
+    eval_plugin: flags.EvalPlugin = None,
     verbose: flags.Verbose = False,
 ) -> None:
     """Check that graders pass the golden answer, and fail without it.
@@ -67,6 +68,7 @@ def command(
         workers=workers,
         run_id=run_id,
         grader_plugin=grader_plugin,
+        eval_plugin=eval_plugin,
         verbose=verbose,
     )
     own = OracleOptions(
@@ -77,4 +79,5 @@ def command(
         keep_workspace=keep_workspace,
         diff_output=diff_output,
     )
-    raise Exit(run_oracle(plan_without_agent(options, Path.cwd())[0], own))
+    plan, _ = plan_without_agent(options, Path.cwd(), project_backend=False)
+    raise Exit(run_oracle(plan, own))

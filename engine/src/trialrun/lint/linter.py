@@ -7,14 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trialrun.lint.findings import finding
 from trialrun.lint.specs import lint_spec
 from trialrun.plugins import Configurer, new_plugins
 from trialrun.plugins.loading import load_listed
 from trialrun.project import Project, find_project
 from trialrun.project.discovery import expand_paths
 from trialrun.redaction import Redactor
-from trialrun.spec.loading import load_spec
-from trialrun.spec.site import InvalidInput, distinct
+from trialrun.spec.codes import LOAD_ERROR
+from trialrun.spec.document import DocumentError
+from trialrun.spec.providing import SpecLoader
+from trialrun.spec.site import InvalidInput, as_diagnostic, distinct
 from trialrun.version import VERSION
 from trialrun_core import Diagnostic, PluginError, TrialrunError
 from trialrun_core.lint import LintContext
@@ -28,6 +31,7 @@ class LintOptions:
     """Where to look for skills, if anywhere."""
     params: Mapping[str, str] = field(default_factory=dict)
     plugins: Mapping[Kind, Sequence[str]] = field(default_factory=dict)
+    eval_plugin: str | None = None
     known_domains: Path | None = None
     allowed_external_deps: Path | None = None
     format: str = "text"
@@ -53,9 +57,13 @@ class _Linter:
         # With a folder of specs, `eval` resolves a plugin's path from it, and Vally's lint from
         # its parent.
         given = [one for specifiers in options.plugins.values() for one in specifiers]
+        given += filter(None, [options.eval_plugin])
         if options.specs and not any(os.path.exists(base / one) for one in given):
             base = first.parent
         load_listed(self._configurer.plugins, self._project, options.plugins, base)
+        self._loader = SpecLoader(
+            self._configurer.plugins, self._project, options.eval_plugin, base
+        )
         secrets = self._project.config.secrets
         self._redactor = Redactor(secrets.names, secrets.allow)
         self._redactor.learn_variables(options.params)
@@ -63,12 +71,9 @@ class _Linter:
     def run(self) -> tuple[str, bool]:
         options, plugins = self._options, self._configurer.plugins
         reporter = plugins.get(kinds.LINT_REPORTER, options.format)
-        specs = expand_paths(options.specs, self._project)
+        specs = options.specs if options.eval_plugin else expand_paths(options.specs, self._project)
         for path in specs:
-            # Without its project file, a spec would show errors that are not its own.
-            if project := self._project_of(path.parent):
-                project = project if project.file else self._fallback_project()
-                self._found += lint_spec(load_spec(path, project, options.params), self._configurer)
+            self._check_spec(path)
         skills = list(self._check_skills(options.skills)) if options.skills else []
         if not (specs or skills):
             message, hint = f"there is no SKILL.md in {options.skills}", "name specs with -e"
@@ -88,6 +93,19 @@ class _Linter:
             version=VERSION,
         )
         return _format(reporter, ctx), ctx.passed
+
+    def _check_spec(self, path: Path) -> None:
+        project = self._project_of(path if path.is_dir() else path.parent)
+        if project is None:  # Without it, the spec would show errors that are not its own.
+            return
+        project = project if project.file else self._fallback_project()
+        try:
+            for loaded in self._loader.load(path, project, self._options.params):
+                self._found += lint_spec(loaded, self._configurer)
+        except DocumentError as error:
+            self._found.append(as_diagnostic(error))
+        except TrialrunError as error:  # An eval provider's.
+            self._found.append(finding(path, None, LOAD_ERROR, str(error)))
 
     def _project_of(self, folder: Path) -> Project | None:
         """None if its file is bad, which is a finding like any other."""

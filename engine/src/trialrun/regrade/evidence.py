@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,9 +75,11 @@ class Evidence:
             fields["omits_ignored"] = is_imported(subject)
             fields["workspace_problem"] = self._misfit(trajectory, target)
         elif subject.kind == "record":
-            trajectory = with_turn_diffs(files, trajectory)
-            if trajectory.diff is None and self._diff is None:
-                fields["patch"] = files.read(trajectory.diff_path)
+            # The current folder may be the run's. If not, only a grader of the diff will mind.
+            with suppress(TrialrunError):
+                trajectory = with_turn_diffs(files, trajectory)
+                if trajectory.diff is None:
+                    fields["patch"] = files.read(trajectory.diff_path)
 
         changes: dict[str, Any] = {}
         if self._diff is not None:

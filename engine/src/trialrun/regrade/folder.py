@@ -31,7 +31,6 @@ _CARRIED = (
     "shardKey",
     "startedAt",
     "durationMs",
-    "timings",
     "attempts",
     "retryUsage",
 )
@@ -136,6 +135,7 @@ class _Planner:
                 self._problems.append(why or subject.where)
             return
         fields = {key: subject.fields[key] for key in _CARRIED if key in subject.fields}
+        fields["timings"] = trial.timings or None
         fields[IMPORTED] = (span is not None and is_imported(subject)) or None
         skip_reason = (trial.skip_reason or "skipped") if trial.status == "skipped" else None
         spec = target.eval.planned

@@ -21,12 +21,12 @@ _INHERITED = ("threshold", "skill_dir", "judge_model", "judge_reasoning_effort")
 
 
 def plan_without_agent(
-    options: EvalOptions, cwd: Path, experiment: Path | None = None
+    options: EvalOptions, cwd: Path, experiment: Path | None = None, *, project_backend: bool = True
 ) -> tuple[Plan, Path]:
     """Also returns where plugins' paths resolve from. Any error raises `InvalidInput`."""
     selection = select(options, cwd)
     base = experiment.parent if experiment else selection.plugin_base
-    plan = new_plan(options, selection.project, base, cwd)
+    plan = new_plan(options, selection.project, base, cwd, project_backend=project_backend)
     plan.metadata = selection.metadata
     if experiment is None:
         for loaded in load_specs(plan, selection.paths, base, cwd):
@@ -70,15 +70,18 @@ def with_defaults(flags: Mapping[str, Any], first: Manifest | None, places: Plac
         values["workers"] = 1  # Commands that share a folder would disturb each other.
     if "eval_spec" not in values:
         values["eval_spec"] = list(dict.fromkeys(_specs_of(first, places.run_dir)))
-        values.setdefault("grader_plugin", earlier.get("grader_plugin"))
+        for name in ("grader_plugin", "eval_plugin"):
+            values.setdefault(name, earlier.get(name))
     if not values["eval_spec"]:
         raise TrialrunError("the run does not say where its spec is; name it with -e")
     return EvalOptions.of(**values)
 
 
 def _specs_of(first: Manifest | None, run_dir: Path | None) -> Iterator[str]:
-    if first and first.kind == "grade":
-        yield from _strings(first.invocation.options.get("eval_spec"))
+    earlier = first.invocation.options if first else {}
+    # An eval that was provided, or graded again, may have a path that is not its spec's.
+    if first and (first.kind == "grade" or earlier.get("eval_plugin")) and "eval_spec" in earlier:
+        yield from _strings(earlier["eval_spec"])
     elif first:
         yield from (one.eval_file_path for one in first.evals)
     elif run_dir and is_run_folder(run_dir):

@@ -13,7 +13,6 @@ from trialrun.regrade.planning import experiment_of, plan_without_agent, with_de
 from trialrun.regrade.stream import NOTHING, Grading, grade_stream
 from trialrun.regrade.targets import Targets
 from trialrun.reporting.selection import choose_reporters
-from trialrun.run.backends import choose_backend
 from trialrun.text import printable
 from trialrun_core import TrialrunError
 
@@ -37,7 +36,6 @@ def regrade(
 
     options = with_defaults(flags, first, places)
     plan, plugin_base = plan_without_agent(options, cwd, experiment_of(first))
-    plan.backend = choose_backend(plan, plugin_base, cwd)
     evidence = Evidence(places, cwd, plan.redactor, first.inputs if first else {})
     grading = Grading(plan, Targets(plan.evals, stimulus), evidence, entries, source, output)
     if not (options.output_dir or options.junit or (run_dir and not options.skip_grade)):

@@ -17,6 +17,7 @@ from trialrun_core.loader import Plugins, describe_exception, kinds
 from trialrun_core.trajectory import TrajectoryMetadata
 
 _EVIDENCE = ("trajectory", "gradeResult", "grade")
+_DISPENSABLE = ("gradeResult", "grade", "passed", "timings", "commands", "judgeUsage")
 _EVENTS_START, _EVENTS_END = b'"events":[', b'],"metrics":{'
 _MARK = os.urandom(8).hex()
 
@@ -50,7 +51,7 @@ def read_subject(entry: Entry, plugins: Plugins) -> Subject | None:
     if quick := _read_quickly(entry):
         return quick
     try:
-        document = parse_json(entry.raw)
+        document = parse_json(entry.raw.rstrip())
     except ValueError as error:
         raise Unreadable(f"{entry.where}: not JSON: {error}") from None
     if not isinstance(document, dict):
@@ -112,7 +113,7 @@ def _from_record(
     if events is not None and written:
         written["events"] = ()
     try:
-        trial = parse_trial(document)
+        trial = _parse_leniently(document)
     except ValidationError as error:
         return Subject(where, "record", _identity(fields), fields).refuse(first_problem(error))
 
@@ -131,6 +132,16 @@ def _from_record(
     trajectory = trial.trajectory.model_copy(update=changes)
     subject.trial = trial.model_copy(update={"trajectory": trajectory})
     return subject
+
+
+def _parse_leniently(document: dict[str, Any]) -> StoredTrial:
+    """A trajectory is worth grading even if its old grade, say, is malformed."""
+    try:
+        return parse_trial(document)
+    except ValidationError as error:
+        faulty = {problem["loc"][0] for problem in error.errors()}
+    spared = {key for key, value in document.items() if value is None or key in _DISPENSABLE}
+    return parse_trial({k: v for k, v in document.items() if k not in faulty & spared})
 
 
 def _identity(fields: dict[str, Any]) -> StoredTrial:

@@ -1,5 +1,6 @@
 """Finding the stimulus that a trajectory answers."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,6 +28,14 @@ def no_such_stimulus(name: str, known: Iterable[str]) -> str:
     return f'the spec has no stimulus "{shorten(name, 100)}"; {hint}'
 
 
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _squeezed(prompt: str) -> str:
+    return " ".join(_composed(prompt).split())
+
+
 class Targets:
     def __init__(self, evals: Iterable[EvalPlan], chosen: str | None) -> None:
         """`chosen` is the value of `--stimulus`."""
@@ -34,9 +43,9 @@ class Targets:
         self._by_name: dict[str, list[Target]] = defaultdict(list)
         self._by_prompt: dict[str, list[Target]] = defaultdict(list)
         for target in (Target(one, planned) for one in evals for planned in one.stimuli):
-            self._by_name[target.stimulus.name].append(target)
-            self._by_prompt[" ".join(target.stimulus.prompts[0].split())].append(target)
-        if chosen is not None and chosen not in self._by_name:
+            self._by_name[_composed(target.stimulus.name)].append(target)
+            self._by_prompt[_squeezed(target.stimulus.prompts[0])].append(target)
+        if chosen is not None and not self._named(chosen):
             raise TrialrunError(f"--stimulus: {no_such_stimulus(chosen, self._by_name)}")
 
     def find(self, subject: Subject) -> Target | None:
@@ -50,14 +59,14 @@ class Targets:
                     "--stimulus is for ATIF and session logs"
                 )
             name = trial.trajectory.stimulus.name if trial.trajectory else name or ""
-        elif self._chosen is not None or name not in self._by_name:
+        elif self._chosen is not None or not self._named(name):
             name = self._chosen
 
         prompt = trial.trajectory.stimulus.prompt if trial.trajectory else None
         if name is not None:
-            found = self._by_name.get(name) or self._by_name.get(trial.stimulus or "", [])
+            found = self._named(name) or self._named(trial.stimulus)
         else:
-            found = [] if prompt is None else self._by_prompt.get(" ".join(prompt.split()), [])
+            found = [] if prompt is None else self._by_prompt.get(_squeezed(prompt), [])
         for key in ("variant", "eval_file_path", "eval_name") if len(found) > 1 else ():
             same = [one for one in found if getattr(one.eval.planned, key) == getattr(trial, key)]
             found = same or found
@@ -70,6 +79,9 @@ class Targets:
             if subject.kind != "record":  # Its trajectory has only a stand-in for a stimulus.
                 subject.trial = subject.trial.model_copy(update={"trajectory": None})
         return None
+
+    def _named(self, name: str | None) -> list[Target]:
+        return self._by_name.get(_composed(name or ""), [])
 
     def _why_not(self, name: str | None, prompt: str, count: int) -> str:
         if name is None:
