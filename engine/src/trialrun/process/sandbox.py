@@ -1,44 +1,73 @@
 """How a command becomes a process. A backend confines trials by replacing this."""
 
 import os
-import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from trialrun.process.view import Mount, View
+from trialrun_core import CommandResult
+
 Role = Literal["setup", "agent", "grading", "judge"]
+Side = Literal["task", "grading", "judge"]
+"""The processes of one side may share anything. `task` is setup and the agent."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Launch:
+    """One command of a trial."""
+
     argv: Sequence[str]
-    cwd: Path
+    cwd: Path | None
+    """None if an SDK will choose it: then it is the `PWD` that the command is started with."""
     env: Mapping[str, str | None]
-    """Changes to the base environment. They hold the mark by which its processes are found."""
-    role: Role
-    scope: str
-    """The same for all launches of one role in one trial."""
+    """Changes to the base environment. None removes a variable."""
+    side: Side
     writable: Sequence[Path]
-    """The trial's own folders: workspace first."""
+    """The side's own folders: the workspace first, and a folder for HOME last."""
     visible: Sequence[Path]
+    """What else it has asked to read. `mounts` says how much of that it may."""
+    folder: Path
+    """For the sandbox's own files. It is the side's alone, out of its reach, and then removed."""
+    _view: View = field(repr=False)
+
+    def mounts(self, also: Iterable[Path] = ()) -> Sequence[Mount]:
+        """What to mount, in order, to show `writable`, `visible` and `also`.
+
+        Answers, results, other trials, and home and project folders are hidden within those.
+        """
+        return self._view.mounts(self.writable, [*also, *self.visible], task=self.side == "task")
 
 
 class Sandbox:
-    """Runs commands as they are, with the user's own rights and environment."""
+    """Confines one trial. As it is, it runs commands with the user's own rights and environment.
 
-    def command(self, launch: Launch) -> tuple[Sequence[str], Mapping[str, str]]:
-        """The argv to start on this machine, and its whole environment."""
-        merged = {**os.environ, **launch.env}
-        return launch.argv, {name: value for name, value in merged.items() if value is not None}
+    A `SetupError` from `open` or `command` fails the trial.
+    """
 
-    def script(self, launch: Launch) -> str:
-        """A script that does the same for a caller who picks the cwd, and adds arguments."""
-        unset = [f"-u{name}" for name, value in launch.env.items() if value is None]
-        values = [f"{name}={value}" for name, value in launch.env.items() if value is not None]
-        # `env` would take a program whose path holds "=" for one more variable.
-        argv = ["env", *unset, *values, "/bin/sh", "-c", 'exec "$@"', "sh", *launch.argv]
-        return f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n'
+    async def open(self) -> None:
+        """Called before the trial starts."""
 
-    async def release(self, scope: str) -> None:
-        """Called once a scope's processes are gone."""
+    async def command(self, launch: Launch) -> tuple[Sequence[str], Mapping[str, str]]:
+        """The argv to start on this machine, and its whole environment.
+
+        More arguments may be added to the argv. Calls for one trial do not overlap.
+        """
+        return launch.argv, changed(os.environ, launch.env)
+
+    def check(self, launch: Launch, result: CommandResult) -> None:
+        """Raise OSError if the result shows that the command never started."""
+
+    async def stop(self, launch: Launch) -> None:
+        """End a command early, if ending the processes on this machine does not."""
+
+    async def release(self, side: Side) -> None:
+        """Likewise, end all of a side that was used. Grading starts once the task's is over."""
+
+    async def close(self) -> None:
+        """Called last, however the trial ended, even if `open` failed."""
+
+
+def changed(base: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**base, **changes}.items() if value is not None}

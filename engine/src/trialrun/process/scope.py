@@ -1,18 +1,23 @@
 """The processes of one role in one trial."""
 
 import asyncio
+import contextlib
+import copy
 import itertools
 import os
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import TYPE_CHECKING, cast
 
 from trialrun.calling import to_the_end
+from trialrun.process import launchers
 from trialrun.process.capture import Capture
+from trialrun.process.confinement import Confinement
 from trialrun.process.janitor import Janitor, root_owner
-from trialrun.process.sandbox import Launch, Role, Sandbox
+from trialrun.process.sandbox import Launch, Role, Sandbox, changed
 from trialrun_core import CommandResult
 from trialrun_core.context import Command, EnvChanges
 
@@ -25,28 +30,48 @@ _LONGEST_LINE = 64 << 20  # JSON-RPC messages are one line each.
 class Processes:
     """What all scopes of a run share. Nothing is set up until a process starts."""
 
-    def __init__(self, temp_dir: Path, sandbox: Sandbox, *, adopt_orphans: bool) -> None:
-        self.sandbox = sandbox
+    def __init__(self, temp_dir: Path, *, adopt_orphans: bool) -> None:
+        self.confinement: Confinement | None = None
         self.numbers = itertools.count()
         self._temp_dir, self._adopt = temp_dir, adopt_orphans
-        self._janitor: Janitor | None = None
+        self._started: list[tuple[Reaper, Janitor]] = []  # A list, so that copies share it.
 
-    @cached_property
+    def confined(self, confinement: Confinement) -> "Processes":
+        """The same, for the scopes of one trial."""
+        own = copy.copy(self)
+        own.confinement = confinement
+        return own
+
+    @property
     def reaper(self) -> "Reaper":
-        from trialrun.process.posix import Reaper
+        if not self._started:
+            from trialrun.process.posix import Reaper
 
-        reaper = Reaper(root_owner(self._temp_dir), adopt=self._adopt)
-        self._janitor = Janitor(self._temp_dir)
-        reaper.ignore(self._janitor.process.pid)
-        return reaper
+            reaper = Reaper(root_owner(self._temp_dir), adopt=self._adopt)
+            janitor = Janitor(self._temp_dir)
+            reaper.ignore(janitor.process.pid)
+            self._started.append((reaper, janitor))
+        return self._started[0][0]
 
     def kill_all(self) -> None:
-        if self._janitor:
-            self.reaper.kill_all()
+        for reaper, _ in self._started:
+            reaper.kill_all()
 
     def close(self) -> None:
-        if self._janitor:
-            self._janitor.dismiss()
+        for _, janitor in self._started:
+            janitor.dismiss()
+
+
+@dataclass(frozen=True, slots=True)
+class _Start:
+    owner: str
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str | None]
+    mark: Mapping[str, str]
+    """The variable by which its processes are found."""
+    launch: Launch | None
+    """Set if it is confined."""
 
 
 class Scope:
@@ -55,21 +80,24 @@ class Scope:
         processes: Processes,
         role: Role,
         folders: Callable[[], Sequence[Path]],
-        visible: Sequence[Path] = (),
         *,
         sandbox: Sandbox | None = None,
+        on_host: bool = False,
     ) -> None:
         """`folders` gives the workspace, a scratch folder and any others that it may write."""
         self._processes, self._role, self._folders = processes, role, folders
-        self._visible, self._sandbox = visible, sandbox or processes.sandbox
+        self._confinement = None if on_host or sandbox else processes.confinement
         self._name: str | None = None
         self._homes: list[str] = []
         self._transports: list[asyncio.SubprocessTransport] = []
+        self._preparing: list[Future[None]] = []
         self._closed = False
 
     @property
     def used(self) -> bool:
-        return self._name is not None
+        """Whether `close` may have anything to end."""
+        confinement = self._confinement
+        return self._name is not None or bool(confinement and confinement.in_use(self._role))
 
     async def run(
         self,
@@ -83,9 +111,9 @@ class Scope:
         stop_on_overflow: bool = False,
         visible: Sequence[Path] = (),
     ) -> CommandResult:
-        owner, launch = self._launch(command, cwd, env, visible)
+        start = self._describe(command, cwd, env, visible)
         capture = Capture(max_output, stop_on_overflow)
-        transport = await self._start(owner, launch, capture, DEVNULL if stdin is None else PIPE)
+        transport = await self._start(start, capture, DEVNULL if stdin is None else PIPE)
         if stdin is not None:
             pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
             pipe.write(stdin)
@@ -95,20 +123,23 @@ class Scope:
             done, _ = await asyncio.wait(ends, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         finally:
             if not capture.exited.done():
-                await to_the_end(self._processes.reaper.end(owner))
+                await to_the_end(self._stop(start))
         if not capture.exited.done():
             await asyncio.wait([capture.exited], timeout=1)
         if not capture.drained.done():
             # What it wrote is in the pipes by now. A background child may hold them open.
             await asyncio.wait([capture.drained], timeout=0.1)
         code = transport.get_returncode()
-        return CommandResult(
+        result = CommandResult(
             exit_code=-9 if code is None else code,
             stdout=capture.stdout.text(),
             stderr=capture.stderr.text(),
             timed_out=not done,
             overflowed=capture.overflowed,
         )
+        if self._confinement and start.launch:
+            self._confinement.sandbox.check(start.launch, result)
+        return result
 
     async def spawn(
         self,
@@ -120,78 +151,119 @@ class Scope:
     ) -> asyncio.subprocess.Process:
         loop = asyncio.get_running_loop()
         streams = asyncio.subprocess.SubprocessStreamProtocol(_LONGEST_LINE, loop)
-        transport = await self._start(*self._launch(command, cwd, env, visible), streams, PIPE)
+        transport = await self._start(self._describe(command, cwd, env, visible), streams, PIPE)
         return asyncio.subprocess.Process(transport, streams, loop)
 
     def launcher(
         self, argv: Sequence[str], *, env: EnvChanges | None = None, visible: Sequence[Path] = ()
     ) -> Path:
-        _, launch = self._launch(argv, None, env, visible)
+        start = self._describe(argv, None, env, visible, own_cwd=False)
         # Beside the scratch folder and not in it, so that a confined agent cannot rewrite it.
-        folder = launch.writable[1].with_name(f"launcher-{next(self._processes.numbers)}")
+        folder = self._folders()[1].with_name(f"launcher-{next(self._processes.numbers)}")
         folder.mkdir()
         path = folder / Path(argv[0]).stem
-        path.write_bytes(os.fsencode(self._sandbox.script(launch)))
-        path.chmod(0o700)
+        if self._confinement:
+            ready = folder / ".confined"
+            launchers.write(path, launchers.waiting_for(ready))
+            preparing = self._prepare_launcher(start, ready)
+            loop = self._confinement.loop  # A plugin may call this from a thread.
+            self._preparing.append(asyncio.run_coroutine_threadsafe(preparing, loop))
+        else:
+            script = launchers.starting(start.argv, {**start.env, **start.mark}, inherit=True)
+            launchers.write(path, script)
         return path
 
     async def close(self) -> list[int]:
         """End all that it started. Returns the pids of any that would not go."""
         was_closed, self._closed = self._closed, True
-        if self._name is None or was_closed:
+        if was_closed or not self.used:
             return []
-        return await to_the_end(self._end(self._name))
+        for future in self._preparing:
+            future.cancel()
+        if self._confinement:
+            return await to_the_end(self._confinement.release(self._role))
+        return await to_the_end(self._end())
 
-    async def _end(self, name: str) -> list[int]:
-        reaper = self._processes.reaper
-        reaper.folders.update(dict.fromkeys(self._homes, name))
-        survivors = await reaper.end(name)
+    async def _end(self) -> list[int]:
+        assert self._name
+        reaper, self._closed = self._processes.reaper, True
+        reaper.folders.update(dict.fromkeys(self._homes, self._name))
+        survivors = await reaper.end(self._name)
         for home in self._homes:
             reaper.folders.pop(home, None)
         for transport in self._transports:
             if transport.get_returncode() is None:  # Let asyncio collect it first.
                 await asyncio.sleep(0.02)
             transport.close()
-        await self._sandbox.release(name)
         return survivors
 
-    def _launch(
-        self, command: Command, cwd: Path | None, env: EnvChanges | None, visible: Sequence[Path]
-    ) -> tuple[str, Launch]:
+    async def _stop(self, start: _Start) -> None:
+        if self._confinement and start.launch and not self._closed:
+            await self._confinement.tidy(self._confinement.sandbox.stop(start.launch))
+        await self._processes.reaper.end(start.owner)
+
+    def _describe(
+        self,
+        command: Command,
+        cwd: Path | None,
+        env: EnvChanges | None,
+        visible: Sequence[Path],
+        *,
+        own_cwd: bool = True,
+    ) -> _Start:
         from trialrun.process.posix import MARK
 
+        self._check_open()
+        reaper, folders, confinement = self._processes.reaper, self._folders(), self._confinement
+        if self._name is None:
+            self._name = f"{reaper.root}{next(self._processes.numbers)}/"
+            if confinement:
+                confinement.join(self._role, self._end)
+        self._homes = [str(folder) for folder in folders]
+        owner, cwd = f"{self._name}{next(self._processes.numbers)}/", cwd or folders[0]
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [*map(str, command)]
+        env = {"PWD": str(cwd), **(env or {})} if own_cwd else env or {}
+        launch = confinement and confinement.launch(
+            self._role, argv, cwd if own_cwd else None, env, folders, visible
+        )
+        return _Start(owner, argv, cwd, env, {MARK: reaper.mark(owner)}, launch)
+
+    def _check_open(self) -> None:
         if self._closed:
             raise asyncio.CancelledError("this part of the trial is over")
-        reaper, folders = self._processes.reaper, self._folders()
-        self._name = self._name or f"{reaper.root}{next(self._processes.numbers)}/"
-        self._homes = [str(folder) for folder in folders]
-        owner = f"{self._name}{next(self._processes.numbers)}/"
-        return owner, Launch(
-            argv=["/bin/sh", "-c", command] if isinstance(command, str) else [*map(str, command)],
-            cwd=cwd or folders[0],
-            env={"PWD": str(cwd or folders[0]), **(env or {}), MARK: reaper.mark(owner)},
-            role=self._role,
-            scope=self._name,
-            writable=folders,
-            visible=[*self._visible, *visible],
-        )
+
+    async def _command(self, start: _Start) -> tuple[Sequence[str], Mapping[str, str]]:
+        if not (self._confinement and start.launch):
+            return start.argv, changed(os.environ, {**start.env, **start.mark})
+        argv, env = await self._confinement.command(start.launch)
+        self._check_open()
+        return argv, {**env, **start.mark}
+
+    async def _prepare_launcher(self, start: _Start, path: Path) -> None:
+        try:
+            argv, env = await self._command(start)
+            script = launchers.starting(argv, changed(env, {"PWD": None}), inherit=False)
+        except Exception as error:
+            script = launchers.failing(str(error))
+        with contextlib.suppress(FileNotFoundError):  # The trial is over.
+            launchers.write(path, script)
 
     async def _start(
-        self, owner: str, launch: Launch, protocol: asyncio.SubprocessProtocol, stdin: int
+        self, start: _Start, protocol: asyncio.SubprocessProtocol, stdin: int
     ) -> asyncio.SubprocessTransport:
-        argv, env = self._sandbox.command(launch)
+        argv, env = await self._command(start)
 
-        async def start() -> asyncio.SubprocessTransport:
+        async def begin() -> asyncio.SubprocessTransport:
             transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: protocol,
                 *argv,
                 stdin=stdin,
-                cwd=launch.cwd,
+                cwd=start.cwd,
                 env=env,
                 start_new_session=True,
             )
-            self._processes.reaper.started(transport.get_pid(), owner)
+            self._processes.reaper.started(transport.get_pid(), start.owner)
             self._transports.append(transport)
             return transport
 
-        return await to_the_end(start())
+        return await to_the_end(begin())

@@ -3,16 +3,21 @@
 import itertools
 import os
 import tempfile
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from trialrun.calling import blocking
+from trialrun.calling import blocking, to_the_end
 from trialrun.patterns.search import Searcher
 from trialrun.plugins import Configurer
+from trialrun.process.confinement import Confinement
 from trialrun.process.sandbox import Sandbox
 from trialrun.process.scope import Processes
+from trialrun.process.view import View
 from trialrun.record.errors import writing
 from trialrun.redaction import Redactor
 from trialrun.trial.attempt import Attempt
+from trialrun.trial.output import TrialOutput
 from trialrun.trial.setup import staging_of
 from trialrun.trial.state import Services, TrialState
 from trialrun.trial.work import Outcome, Watcher, WorkItem
@@ -20,6 +25,7 @@ from trialrun.workspace.differ import Differ
 from trialrun.workspace.git import Git
 from trialrun.workspace.pool import TEMP_PREFIX, Pool, remove_temp_dir
 from trialrun.workspace.trial_folder import Storage, TrialFolder
+from trialrun_core import Blame, TrialResult, TrialrunError
 
 
 class Worker:
@@ -28,18 +34,24 @@ class Worker:
         configurer: Configurer,
         redactor: Redactor,
         *,
-        sandbox: Sandbox | None = None,
+        sandbox: Callable[[], Sandbox] | None = None,
+        view: View | None = None,
+        remote: bool = False,
         owns_process: bool = False,
     ) -> None:
-        """With `owns_process`, any child of this process that outlives the run is ended."""
+        """`sandbox` makes one for each trial.
+
+        With `owns_process`, any child of this process that outlives the run is ended.
+        """
         with writing(tempfile.gettempdir()):
             self.temp_dir = Path(tempfile.mkdtemp(prefix=TEMP_PREFIX)).resolve()
             (self.temp_dir / ".trialrun").touch()
-        self._numbers = itertools.count()
+        self._numbers, self._sandbox, view = itertools.count(), sandbox, view or View()
+        self._view = replace(view, records=view.records | {self.temp_dir})
         self.services = Services(
             configurer=configurer,
             redactor=redactor,
-            processes=Processes(self.temp_dir, sandbox or Sandbox(), adopt_orphans=owns_process),
+            processes=Processes(self.temp_dir, adopt_orphans=owns_process),
             storage=Storage(self.temp_dir, Pool(self.temp_dir), Differ(self.temp_dir)),
             searcher=Searcher(),
             git=Git(),
@@ -52,12 +64,20 @@ class Worker:
         """
         name = f"{next(self._numbers)}-{os.urandom(4).hex()}"
         trial_folder = TrialFolder(self.services.storage, name, staging_of(work), work.workspace)
-        trial = TrialState(self.services, work, watcher, trial_folder)
-        if work.replay is None:
-            return await Attempt(trial, folder).run()
-        from trialrun.trial.replay import ReplayAttempt
+        if self._sandbox is None:
+            return await _attempt(TrialState(self.services, work, watcher, trial_folder), folder)
 
-        return await ReplayAttempt(trial, folder).run()
+        sandbox = self._sandbox()
+        confinement = Confinement(sandbox, self._view, trial_folder.root, watcher.warn)
+        services = replace(self.services, processes=self.services.processes.confined(confinement))
+        try:
+            try:
+                await sandbox.open()
+            except (OSError, TrialrunError) as error:
+                return not_run(work, folder, services.redactor, "setup", str(error))
+            return await _attempt(TrialState(services, work, watcher, trial_folder), folder)
+        finally:
+            await to_the_end(confinement.tidy(sandbox.close()))
 
     def kill(self) -> None:
         """End every process at once."""
@@ -70,3 +90,34 @@ class Worker:
             await blocking(remove_temp_dir, self.temp_dir)
         finally:
             self.services.processes.close()
+
+
+async def _attempt(trial: TrialState, folder: Path | None) -> Outcome:
+    if trial.work.replay is None:
+        return await Attempt(trial, folder).run()
+    from trialrun.trial.replay import ReplayAttempt
+
+    return await ReplayAttempt(trial, folder).run()
+
+
+def not_run(
+    work: WorkItem,
+    folder: Path | None,
+    redactor: Redactor,
+    blame: Blame,
+    error: str,
+    *,
+    retryable: bool = False,
+) -> Outcome:
+    """Record an attempt that its backend could not carry out."""
+    result = TrialResult(
+        item_id=work.item.id,
+        status="error",
+        passed=False,
+        attempt=work.attempt,
+        trial_dir=work.trial_dir,
+        blame=blame,
+        error=redactor.text(error),
+    )
+    TrialOutput(folder, work, redactor).save_result(result)
+    return Outcome(result=result, retryable=retryable)

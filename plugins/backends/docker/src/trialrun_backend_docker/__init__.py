@@ -1,0 +1,78 @@
+"""Run each trial's processes in containers, through the Docker or Podman command line."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from trialrun.backend import Backend, BackendContext, BackendInfo, Mount, Session, Side
+from trialrun_backend_docker.config import DockerConfig
+from trialrun_backend_docker.container import Container
+from trialrun_backend_docker.engine import Engine
+from trialrun_backend_docker.sandbox import Containers, Setting
+from trialrun_core import Registry, TrialrunError
+
+__all__ = ["register_backends"]
+
+_SIDES: tuple[Side, ...] = ("task", "grading")
+
+
+class Docker:
+    name = "docker"
+    Config = DockerConfig
+
+    def describe(self, config: DockerConfig) -> BackendInfo:
+        offline = config.task_network == "none"
+        return BackendInfo(needs=frozenset({"sandbox", "offline"} if offline else {"sandbox"}))
+
+    async def open(self, ctx: BackendContext) -> Session:
+        config: DockerConfig = ctx.config
+        shown = [_existing("read-only", ctx.base, path) for path in config.read_only]
+        file = (
+            _existing("compose-file", ctx.base, config.compose_file)
+            if config.compose_file
+            else None
+        )
+        task = _variables("task-env", config.task_env)
+        grading = _variables("grade-env", config.grade_env)
+        engine = await Engine.find(config.engine)
+        setting = Setting(
+            config=config,
+            engine=engine,
+            shown=shown,
+            variables={"task": task, "grading": grading, "judge": grading},
+            compose=await engine.compose() if file else (),
+            compose_file=file,
+        )
+        kinds = [(setting.image(side), tuple(setting.options(side))) for side in _SIDES]
+        for image, options in dict.fromkeys(kinds):
+            await engine.need_image(image)
+            await _try_out(engine, image, options)
+        return ctx.worker(lambda: Containers(setting))
+
+
+async def _try_out(engine: Engine, image: str, options: tuple[str, ...]) -> None:
+    """It fails on an image with no shell, an unknown network, or an engine on another machine."""
+    container = Container(engine)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        try:
+            await container.start(image, options, [Mount(folder, folder, "write")], folder)
+        finally:
+            await container.remove()
+
+
+def _existing(key: str, base: Path, name: str) -> Path:
+    path = base / os.path.expanduser(name)
+    if not path.exists():
+        raise TrialrunError(f"{key} names {path}, which does not exist")
+    return path
+
+
+def _variables(key: str, names: list[str]) -> dict[str, str]:
+    if unset := [name.partition("=")[0] for name in names if name not in os.environ]:
+        raise TrialrunError(f"{key} takes the name of a variable that is set; export {unset[0]}")
+    return {name: os.environ[name] for name in names}
+
+
+def register_backends(registry: Registry[Backend]) -> None:
+    registry.register(Docker())

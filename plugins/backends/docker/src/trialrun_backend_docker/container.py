@@ -1,0 +1,132 @@
+"""One container, which lives for as long as we hold its stdin, so it cannot outlive a killed run."""
+
+import asyncio
+import contextlib
+import csv
+import io
+import os
+import tarfile
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from subprocess import PIPE
+from typing import IO
+
+from trialrun.backend import Mount
+from trialrun_backend_docker.engine import Engine, call, last_words
+from trialrun_core import SetupError
+
+# `wait` collects the orphans that a container's first process inherits.
+_IDLE = "exec 3<&0; echo ready; read -r line <&3 & wait $!; exit 0"
+_START_SECONDS = 120
+_EXIT_SECONDS = 10
+
+
+class Container:
+    def __init__(self, engine: Engine) -> None:
+        self.name = f"trialrun-{os.urandom(8).hex()}"
+        self.running = False
+        self._engine = engine
+        self._client: asyncio.subprocess.Process | None = None
+        self._mounts: dict[Path, Mount] = {}
+
+    async def start(
+        self, image: str, options: Sequence[str], mounts: Sequence[Mount], folder: Path
+    ) -> None:
+        """`folder` is for the empty files and folders that hide things."""
+        self._mounts = {mount.path: mount for mount in mounts}
+        client = self._client = await asyncio.create_subprocess_exec(
+            *(self._engine.program, "run", "--rm", "--interactive", "--name", self.name),
+            *("--label", "trialrun", "--pull", "never", "--stop-timeout", "0"),
+            *("--cap-drop", "ALL", "--security-opt", "no-new-privileges"),
+            # SELinux would refuse the mounts, and relabelling would change the user's files.
+            *("--security-opt", "label=disable", "--user", self._engine.user),
+            # Podman would pass on the proxy variables, which can hold a password.
+            *(["--http-proxy=false"] if self._engine.is_podman else []),
+            *options,
+            *(_option(mount, mounts, folder) for mount in mounts),
+            *("--entrypoint", "/bin/sh", image, "-c", _IDLE),
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            cwd="/",
+            start_new_session=True,
+        )
+        assert client.stdout
+        try:
+            self.running = bool(await asyncio.wait_for(client.stdout.readline(), _START_SECONDS))
+        except TimeoutError:
+            raise SetupError(f"a container of {image} did not start in {_START_SECONDS}s") from None
+        if not self.running:
+            _, stderr = await client.communicate()
+            raise SetupError(f"cannot start a container of {image}: {last_words(stderr)}")
+
+    async def show(self, mounts: Sequence[Mount]) -> None:
+        """A running container takes no more mounts, so it gets copies of what it lacks."""
+        known = self._mounts
+
+        def lacks(path: Path) -> bool:
+            return not any(one in known for one in (path, *path.parents))
+
+        if new := [mount for mount in mounts if mount.access == "read" and lacks(mount.path)]:
+            hidden = {str(mount.path) for mount in mounts if mount.access == "hide"}
+            hidden |= set(map(str, known))
+            with tempfile.TemporaryFile() as archive:
+                await asyncio.to_thread(_pack, new, hidden, archive)
+                await call(self._engine.program, "cp", "-", f"{self.name}:/", stdin=archive)
+            known |= {mount.path: mount for mount in new}
+
+    async def remove(self) -> None:
+        client, self._client, self.running = self._client, None, False
+        if client is None:
+            return
+        if client.returncode is None:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(client.communicate(b"\n"), _EXIT_SECONDS)
+        try:
+            if client.returncode != 0:
+                await self._force_removal()
+        finally:
+            if client.returncode is None:
+                client.kill()
+                await client.wait()
+
+    async def _force_removal(self) -> None:
+        program = self._engine.program
+        try:
+            await call(program, "rm", "--force", "--volumes", self.name)
+        except SetupError:
+            if (
+                await call(program, "ps", "--all", "--quiet", f"--filter=name={self.name}")
+            ).strip():
+                raise
+
+
+def _option(mount: Mount, mounts: Sequence[Mount], folder: Path) -> str:
+    source = mount.source
+    if mount.access == "hide":
+        source = Path(tempfile.mkdtemp(dir=folder), "empty")
+        # It is read-only, so what is mounted inside it needs its place made now.
+        for inner in mounts:
+            if inner.path.is_relative_to(mount.path):
+                place = source / inner.path.relative_to(mount.path)
+                place.parent.mkdir(parents=True, exist_ok=True)
+                place.mkdir(exist_ok=True) if inner.source.is_dir() else place.touch()
+    fields = ["type=bind", f"source={source}", f"target={mount.path}"]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(fields + ["readonly"] * (mount.access != "write"))
+    return f"--mount={text.getvalue()}"
+
+
+def _pack(mounts: Sequence[Mount], hidden: set[str], archive: IO[bytes]) -> None:
+    def unless_hidden(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        if f"/{member.name}" in hidden or member.isdev():
+            return None
+        member.uid = member.gid = 0
+        member.mode |= 0o555 if member.mode & 0o100 else 0o444  # For whoever the user is there.
+        return member
+
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for mount in mounts:
+            tar.add(mount.source, str(mount.path), filter=unless_hidden)
+    archive.seek(0)

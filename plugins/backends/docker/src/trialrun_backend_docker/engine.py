@@ -1,0 +1,85 @@
+"""The Docker or Podman command line."""
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import IO
+
+from trialrun_backend_docker.config import DEFAULT_IMAGE
+from trialrun_core import SetupError
+
+_CONTAINERFILE = Path(__file__).with_name("Containerfile")
+
+
+async def call(*argv: str, stdin: IO[bytes] | int = DEVNULL, seconds: float = 120) -> str:
+    """Its stdout. Raises `SetupError` if it fails."""
+    process = await asyncio.create_subprocess_exec(
+        *argv, stdin=stdin, stdout=PIPE, stderr=PIPE, cwd="/", start_new_session=True
+    )
+    what = f"`{Path(argv[0]).name} {argv[1]}`"
+    try:
+        stdout, stderr = await asyncio.wait_for(process.communicate(), seconds)
+    except TimeoutError:
+        raise SetupError(f"{what} did not end in {seconds:g}s") from None
+    finally:
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+    if process.returncode:
+        raise SetupError(f"{what} failed: {last_words(stderr or stdout)}")
+    return stdout.decode(errors="replace")
+
+
+def last_words(output: bytes) -> str:
+    return output.decode(errors="replace").strip()[-1500:]
+
+
+@dataclass(frozen=True)
+class Engine:
+    program: str
+    is_podman: bool
+    user: str
+    """Who in a container owns the user's files."""
+
+    @classmethod
+    async def find(cls, name: str | None) -> "Engine":
+        found = shutil.which(name) if name else shutil.which("docker") or shutil.which("podman")
+        if not found:
+            raise SetupError(f"there is no {name or 'docker or podman'} on PATH; install it")
+        program = os.path.abspath(found)
+        try:
+            info = json.loads(await call(program, "info", "--format", "{{json .}}", seconds=60))
+            if problems := info.get("ServerErrors"):  # Older clients exit with 0 all the same.
+                raise SetupError(problems[0])
+        except (SetupError, ValueError) as error:
+            raise SetupError(f"{error}; start the engine, or choose one with engine=") from None
+        rootless = info.get("host", {}).get("security", {}).get("rootless") or any(
+            "rootless" in option for option in info.get("SecurityOptions") or ()
+        )
+        return cls(program, "host" in info, "0:0" if rootless else f"{os.getuid()}:{os.getgid()}")
+
+    async def need_image(self, image: str) -> None:
+        try:
+            await call(self.program, "image", "inspect", image)
+        except SetupError:
+            if image == DEFAULT_IMAGE:
+                raise SetupError(
+                    "name an image with task-image=, or build the default one: "
+                    f"{Path(self.program).name} build -t {image} - < {_CONTAINERFILE}"
+                ) from None
+            await call(self.program, "pull", "--quiet", image, seconds=3600)
+
+    async def compose(self) -> list[str]:
+        if self.is_podman and (found := shutil.which("podman-compose")):
+            return [found, "--podman-path", self.program]
+        try:
+            await call(self.program, "compose", "version")
+        except SetupError:
+            raise SetupError("compose-file needs Docker Compose or podman-compose") from None
+        return [self.program, "compose"]

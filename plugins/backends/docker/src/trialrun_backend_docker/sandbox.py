@@ -1,0 +1,151 @@
+"""One trial's containers: one for the task, and another for grading."""
+
+import errno
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from trialrun.backend import Launch, Mount, Sandbox, Side
+from trialrun_backend_docker.config import DockerConfig
+from trialrun_backend_docker.container import Container
+from trialrun_backend_docker.engine import Engine, call
+from trialrun_backend_docker.services import Services
+from trialrun_core import CommandResult, SetupError
+
+_SCRIPTS = Path("/.trialrun")
+_PROGRAM_FOLDERS = {Path(top, name) for top in ("/", "/usr") for name in ("bin", "sbin")}
+_MISSING = "trialrun: no such program in the image"
+_ENGINE_ERRORS = ("Error: ", "Error response from daemon", "OCI runtime", "Cannot connect to the")
+# The shell alone, since an image may have nothing else. `read` drops the NULs.
+_STOP = """
+again=1
+while [ "$again" ]; do
+  again=
+  for process in /proc/[0-9]*; do
+    while IFS= read -r line || [ "$line" ]; do
+      case $line in *"TRIALRUN_LAUNCH=$1"*) kill -9 "${process#/proc/}" && again=1 ;; esac
+    done <"$process/environ"
+  done
+done 2>/dev/null
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What all trials share."""
+
+    config: DockerConfig
+    engine: Engine
+    shown: Sequence[Path]
+    variables: Mapping[Side, Mapping[str, str]]
+    compose: Sequence[str]
+    compose_file: Path | None
+
+    def image(self, side: Side) -> str:
+        own = None if side == "task" else self.config.grade_image
+        return own or self.config.task_image
+
+    def options(self, side: Side, default_network: str | None = None) -> list[str]:
+        config = self.config
+        network = config.task_network if side == "task" else config.grade_network
+        if side == "judge":  # It only calls its model, and never sees the workspace.
+            network, default_network = "default" if network == "none" else network, None
+        values = {
+            "network": default_network if network == "default" else network,
+            "memory": config.memory,
+            "memory-swap": config.memory,
+            "cpus": config.cpus,
+            "pids-limit": config.pids_limit,
+        }
+        return [f"--{name}={value}" for name, value in values.items() if value]
+
+
+class Containers(Sandbox):
+    def __init__(self, setting: Setting) -> None:
+        self._setting, self._program = setting, setting.engine.program
+        self._containers: dict[Side, Container] = {}
+        self._launches: list[Launch] = []
+        file = setting.compose_file
+        self._services = Services(setting.engine, setting.compose, file) if file else None
+
+    async def open(self) -> None:
+        if self._services:
+            await self._services.up()
+
+    async def command(self, launch: Launch) -> tuple[Sequence[str], Mapping[str, str]]:
+        if "task" in self._containers and launch.side != "task":
+            raise SetupError("the task's container could not be removed, so grading is not safe")
+        container = await self._container(launch)
+        self._launches.append(launch)
+        # In a file, since every user of the machine can read a command line.
+        name = f"{len(self._launches)}.sh"
+        (launch.folder / "scripts" / name).write_bytes(os.fsencode(self._script(launch, name)))
+        argv = [self._program, "exec"]
+        if launch.cwd is None:
+            argv = ["/bin/sh", "-c", 'exec "$0" exec --workdir "$PWD" "$@"', self._program]
+        argv += ["--interactive", container.name, "/bin/sh", str(_SCRIPTS / name)]
+        return argv, dict(os.environ)
+
+    def check(self, launch: Launch, result: CommandResult) -> None:
+        said = result.stderr.strip()
+        if result.exit_code == 127 and said == _MISSING:
+            why = f"it is not in the image {self._setting.image(launch.side)}"
+            raise FileNotFoundError(errno.ENOENT, why, launch.argv[0])
+        about_us = any(one.name in said for one in self._containers.values()) or re.search(
+            "OCI runtime|Docker daemon|container .* is not running|container state improper", said
+        )
+        if result.exit_code and said.startswith(_ENGINE_ERRORS) and about_us:
+            raise OSError(errno.EIO, said[:500], launch.argv[0])
+
+    async def stop(self, launch: Launch) -> None:
+        number = next(n for n, one in enumerate(self._launches, 1) if one is launch)
+        container = self._containers.get(launch.side)
+        if container and container.running:
+            script = ("/bin/sh", "-c", _STOP, "sh", f"{number}.sh")
+            await call(self._program, "exec", container.name, *script, seconds=20)
+
+    async def release(self, side: Side) -> None:
+        if container := self._containers.get(side):
+            await container.remove()
+            del self._containers[side]
+
+    async def close(self) -> None:
+        if self._services:
+            await self._services.down()
+
+    async def _container(self, launch: Launch) -> Container:
+        setting, side = self._setting, launch.side
+        # The image has its own system programs, and this machine's would not run there.
+        mounts = [m for m in launch.mounts(setting.shown) if m.path.parent not in _PROGRAM_FOLDERS]
+        container = self._containers.get(side)
+        if container and container.running:
+            await container.show(mounts)
+            return container
+        await self.release(side)
+        scripts = launch.folder / "scripts"
+        scripts.mkdir(exist_ok=True)
+        mounts.append(Mount(_SCRIPTS, scripts, "read"))
+        if not any(mount.path.parts[:2] == ("/", "workspace") for mount in mounts):
+            mounts.append(Mount(Path("/workspace"), launch.writable[0], "write"))  # As in Vally.
+        options = setting.options(side, self._services and self._services.network)
+        container = self._containers[side] = Container(setting.engine)
+        await container.start(setting.image(side), options, mounts, launch.folder)
+        return container
+
+    def _script(self, launch: Launch, name: str) -> str:
+        own = {"HOME": str(launch.writable[-1]), "TRIALRUN_LAUNCH": name}
+        lines = [f"cd {shlex.quote(str(launch.cwd))} || exit 126"] if launch.cwd else []
+        odd = []  # Names that a shell cannot set.
+        for key, value in {**self._setting.variables[launch.side], **own, **launch.env}.items():
+            if key.isascii() and key.isidentifier():
+                quoted = shlex.quote(value or "")
+                lines.append(f"unset {key}" if value is None else f"export {key}={quoted}")
+            elif value is not None:
+                odd.append(f"{key}={value}")
+        program = shlex.quote(launch.argv[0])
+        lines.append(f"command -v {program} >/dev/null || {{ echo {_MISSING} >&2; exit 127; }}")
+        argv = ["env", *odd, *launch.argv] if odd else launch.argv
+        return "\n".join([*lines, f'exec {shlex.join(argv)} "$@"\n'])
