@@ -1,0 +1,193 @@
+"""One treatment against the baseline. The report and `trialrun compare` both show this."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from trialrun_core.report import Run
+from trialrun_report_compare.arms import Arm, Key, keyed
+from trialrun_report_compare.trials import Trial
+from trialrun_stats import (
+    MIN_EFFECT,
+    Decision,
+    Interval,
+    MeanChange,
+    Side,
+    Stratum,
+    decide,
+    mean_change,
+    runs_needed,
+    similar_tasks_interval,
+)
+
+MEASURES = ("score", "totalTokens", "costUsd", "wallTimeMs")
+_Held = Sequence[tuple[Run, Trial]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One stimulus of one eval, with its trials on both sides."""
+
+    key: Key
+    name: str
+    baseline: Sequence[Trial]
+    treatment: Sequence[Trial]
+
+    @cached_property
+    def stratum(self) -> Stratum:
+        return Stratum(_side(self.baseline), _side(self.treatment))
+
+    @property
+    def skipped(self) -> bool:
+        """Neither side was meant to run it."""
+        return all(trial.result == "skipped" for trial in (*self.baseline, *self.treatment))
+
+    @cached_property
+    def pairs(self) -> list[tuple[Trial, Trial]]:
+        """Trials of the same number. The verdict has no need of them: it uses every trial."""
+        others = {trial.slot.trial_index: trial for trial in self.treatment if trial.ran}
+        own = (trial for trial in self.baseline if trial.ran)
+        return [(one, others[n]) for one in own if (n := one.slot.trial_index) in others]
+
+    def values(self, measure: str) -> tuple[list[float], list[float]]:
+        baseline, treatment = (
+            [trial.values[measure] for trial in side if measure in trial.values]
+            for side in (self.baseline, self.treatment)
+        )
+        return baseline, treatment
+
+
+def _side(trials: Sequence[Trial]) -> Side:
+    results = [trial.passed for trial in trials if trial.passed is not None]
+    return Side(sum(results), len(results), sum(trial.missing for trial in trials))
+
+
+class Comparison:
+    def __init__(
+        self, baseline: Arm, treatment: Arm, *, treatments: int = 1, min_effect: float = MIN_EFFECT
+    ) -> None:
+        self.baseline, self.treatment = baseline, treatment
+        self.treatments, self.min_effect = treatments, min_effect
+        self._notes: list[str] = []
+        ours, theirs = keyed(baseline, treatment), keyed(treatment, baseline)
+        keys = sorted({*ours, *theirs})
+        several = len({key.spec for key in keys}) > 1
+        self.tasks = [
+            self._task(key, several, ours.get(key, ()), theirs.get(key, ())) for key in keys
+        ]
+
+    def _task(self, key: Key, several_specs: bool, ours: _Held, theirs: _Held) -> Task:
+        sides = [[trial for _, trial in held] for held in (ours, theirs)]
+        if ours and theirs:
+            arms = self.baseline, self.treatment
+            about = [
+                self.baseline.about.get(ours[0][0].id),
+                self.treatment.about.get(theirs[0][0].id),
+            ]
+            thresholds = [(one or {}).get("threshold") for one in about]
+            for own, other in ((0, 1), (1, 0)):
+                lost = (about[own] or {}).get("status", "unknown") == "unknown"
+                if lost and thresholds[other] is not None:
+                    # Without this, one side would have to pass every grader, and the other not.
+                    thresholds[own] = borrowed = thresholds[other]
+                    sides[own] = [trial.against(borrowed) for trial in sides[own]]
+                    if any(trial.derived for trial in sides[own]):
+                        self._notes.append(
+                            f"{arms[own].name} has no threshold on record for {key.spec}, "
+                            f"so it is held to the other side's, {borrowed:g}"
+                        )
+            if thresholds[0] != thresholds[1]:
+                old, new = ("none" if one is None else f"{one:g}" for one in thresholds)
+                self._notes.append(
+                    f"the threshold of {key.spec} went from {old} to {new}, "
+                    "which by itself can move the pass rate"
+                )
+        name = f"{key.spec} / " * several_specs + key.stimulus + f" [{key.model}]" * bool(key.model)
+        return Task(key, name, *sides)
+
+    @cached_property
+    def usable(self) -> list[Task]:
+        return [task for task in self.tasks if task.stratum.usable]
+
+    @cached_property
+    def unusable(self) -> list[Task]:
+        return [task for task in self.tasks if not (task.stratum.usable or task.skipped)]
+
+    @cached_property
+    def unplanned(self) -> list[tuple[Arm, Run]]:
+        """Evals that could not start, so that not even their stimuli are known."""
+        arms = self.baseline, self.treatment
+        return [(arm, run) for arm in arms for run in arm.runs if run.issues and not run.slots]
+
+    @property
+    def overlaps(self) -> bool:
+        return any(task.baseline and task.treatment for task in self.tasks)
+
+    @cached_property
+    def decision(self) -> Decision:
+        strata = [task.stratum for task in (*self.usable, *self.unusable)]
+        strata += [Stratum(Side(0, 0), Side(0, 0)) for _ in self.unplanned]
+        return decide(strata, min_effect=self.min_effect, treatments=self.treatments)
+
+    @property
+    def p_value(self) -> float | None:
+        """Corrected for the number of treatments, so that it is read against 0.05."""
+        change = self.decision.change
+        return min(change.p_value * self.treatments, 1.0) if change else None
+
+    @cached_property
+    def runs_needed(self) -> int | None:
+        if self.decision.verdict != "underpowered":
+            return None
+        strata = [task.stratum for task in self.usable]
+        return runs_needed(strata, min_effect=self.min_effect, treatments=self.treatments)
+
+    @cached_property
+    def similar_tasks(self) -> Interval | None:
+        strata = [task.stratum for task in self.usable]
+        return similar_tasks_interval(strata, self.decision.confidence)
+
+    @cached_property
+    def changes(self) -> dict[str, MeanChange]:
+        """Of the measures that both sides have."""
+        found = {
+            measure: mean_change(
+                [task.values(measure) for task in self.tasks],
+                self.decision.confidence,
+                span=1 if measure == "score" else None,
+            )
+            for measure in MEASURES
+        }
+        return {measure: change for measure, change in found.items() if change}
+
+    @cached_property
+    def moved(self) -> list[Task]:
+        """The stimuli whose pass rate differs, by how much, and losses before gains."""
+        moves = [(round(task.stratum.change, 12), task) for task in self.usable]
+        moves.sort(key=lambda move: (-abs(move[0]), move[0]))
+        return [task for change, task in moves if change]
+
+    def left_out(self) -> Iterator[tuple[str, Task, Trial]]:
+        """Each trial that the verdict does not count, after the role of its side."""
+        for task in self.tasks:
+            for role, trials in (("baseline", task.baseline), ("treatment", task.treatment)):
+                for trial in trials:
+                    if trial.passed is None or not task.stratum.usable:
+                        yield role, task, trial
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        arms = self.baseline, self.treatment
+        found = [issue for arm in arms for issue in arm.issues]
+        found += [
+            f"{arm.name}: {run.spec}: {issue}"
+            for arm in arms
+            for run in arm.runs
+            for issue in run.issues
+        ]
+        ours, theirs = ({trial.slot.attempt_id for trial in arm.trials} for arm in arms)
+        if (ours & theirs) - {None}:
+            found.append("some trials are on both sides, so the runs are not independent")
+        if len(regraded := [arm.name for arm in arms if "grade" in arm.says("kind")]) == 1:
+            found.append(f"only {regraded[0]} was re-graded, so a change may be the graders'")
+        return list(dict.fromkeys(found + self._notes))

@@ -1,0 +1,91 @@
+"""Each experiment's results, run by run, and the runs at which a stimulus broke."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from trialrun_core.report import ReportInput, Run
+from trialrun_report_compare.trials import Trial, read_trial
+from trialrun_stats import Side, Stratum, rate_change
+
+_LEAP = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One experiment in one run folder."""
+
+    number: int
+    """The folder's place in the history, from 1."""
+    run: Run
+    trials: Sequence[Trial]
+
+    @property
+    def count(self) -> Side:
+        return _count(self.trials)
+
+    def mean(self, measure: str) -> float | None:
+        values = [trial.values[measure] for trial in self.trials if measure in trial.values]
+        return fmean(values) if values else None
+
+
+@dataclass(slots=True)
+class Break:
+    experiment: str
+    stimulus: str
+    number: int
+    before: Side
+    """Over the runs since it last broke or recovered."""
+    after: Side
+    certain: bool
+    """The fall is more than noise would explain."""
+    recovered: int | None = None
+
+
+def _count(trials: Sequence[Trial]) -> Side:
+    results = [trial.passed for trial in trials if trial.passed is not None]
+    return Side(sum(results), len(results), sum(trial.missing for trial in trials))
+
+
+def read_steps(input: ReportInput) -> dict[str, list[Step]]:
+    """By experiment, in the order of the folders."""
+    sample, found = input.report.sample, defaultdict(list)
+    numbers = {folder: number for number, folder in enumerate(sample.folders, 1)}
+    for run in sorted(sample.runs, key=lambda run: (run.experiment, numbers[run.folder])):
+        trials = [read_trial(input, slot) for slot in run.slots if slot.state != "excluded"]
+        if trials or not run.slots:
+            found[run.experiment].append(Step(numbers[run.folder], run, trials))
+    return found
+
+
+def by_stimulus(steps: Sequence[Step]) -> dict[str, dict[int, Side]]:
+    """Each stimulus's count in each run that planned it."""
+    found: dict[str, dict[int, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+    for step in steps:
+        for trial in step.trials:
+            found[trial.slot.stimulus][step.number].append(trial)
+    return {
+        stimulus: {number: _count(trials) for number, trials in runs.items()}
+        for stimulus, runs in sorted(found.items())
+    }
+
+
+def breaks(experiment: str, stimulus: str, counts: Mapping[int, Side]) -> Iterator[Break]:
+    """Each run is set against all since the last turn, so one lucky run does not make a break."""
+    before, unmended = Side(0, 0), list[Break]()
+    for number, now in counts.items():
+        if not now.trials:
+            continue
+        if before.trials and now.rate != before.rate:
+            change = rate_change([Stratum(before, now)])
+            certain = change.high < 0 or change.low > 0
+            if certain or abs(change.estimate) > _LEAP:
+                if change.estimate < 0:
+                    unmended.append(Break(experiment, stimulus, number, before, now, certain))
+                    yield unmended[-1]
+                before = Side(0, 0)
+        for one in unmended:
+            if one.recovered is None and now.rate >= one.before.rate:
+                one.recovered, before = number, Side(0, 0)
+        before = Side(before.passed + now.passed, before.trials + now.trials)
