@@ -1,26 +1,70 @@
 """An eval provider makes specs from something that is no spec, such as a dataset."""
 
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-__all__ = ["EvalProvider", "EvalProviderContext"]
+from trialrun_core.diagnostics import Location
 
-RawSpecs = Iterable[Mapping[str, Any]]
+__all__ = ["EvalProvider", "EvalProviderContext", "Keys", "ProvidedSpec", "YamlFile"]
+
+Keys = tuple[str | int, ...]
+"""The way to a value, such as `("stimuli", 0, "prompt")`."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class EvalProviderContext:
-    path: Path
-    """What `-e` named."""
-    tags: Mapping[str, tuple[str, ...]]
-    tags_exclude: Mapping[str, tuple[str, ...]]
-    """The engine applies both filters itself. They are here to save the provider work."""
+class YamlFile(Protocol):
+    @property
+    def data(self) -> Any:
+        """Plain dicts and lists, read as a spec is, but with no params filled in."""
+
+    def locate(self, keys: Keys) -> Location:
+        """The place of as much of `keys` as the file has."""
+
+
+@dataclass(frozen=True, slots=True)
+class ProvidedSpec:
+    """A spec that knows where its parts come from, so that errors lead there."""
+
+    data: Mapping[str, Any]
+    origin: Callable[[Keys], tuple[Keys, Location]]
+    """For keys into `data`: the keys as the author knows them, and their place."""
+
+
+class EvalProviderContext(Protocol):
+    @property
+    def path(self) -> Path:
+        """What `-e` named, made absolute. It need not exist."""
+
+    @property
+    def tags(self) -> Mapping[str, tuple[str, ...]]:
+        """The engine applies both tag filters itself. They are here to save the provider work."""
+
+    @property
+    def tags_exclude(self) -> Mapping[str, tuple[str, ...]]: ...
+
+    def read(self, path: Path) -> bytes:
+        """A file of up to 32 MiB. It becomes an input of the evals, as `self.path` always is."""
+
+    def read_yaml(self, path: Path) -> YamlFile:
+        """Likewise. Both raise `TrialrunError`."""
+
+    def depend_on(self, path: Path) -> None:
+        """Count a file or folder that is read in some other way as an input."""
+
+
+Provided = Iterable[Mapping[str, Any] | ProvidedSpec] | None
 
 
 class EvalProvider(Protocol):
+    """One that reads specs with a root key of its own name may describe that key, for editors,
+    with a pydantic model `Config`."""
+
     name: str
 
-    def provide(self, ctx: EvalProviderContext) -> Awaitable[RawSpecs] | RawSpecs:
-        """Specs as plain data. `filePath` in one says where its relative paths resolve from."""
+    def provide(self, ctx: EvalProviderContext) -> Awaitable[Provided] | Provided:
+        """Specs as plain data. `filePath` in one says where its relative paths resolve from.
+
+        None declines: a file is then read as an ordinary spec, and the specs in a folder are
+        offered one by one. Any exception stops the run.
+        """

@@ -1,0 +1,1 @@
+"""`trialrun export`: handing validated specs to an exporter."""

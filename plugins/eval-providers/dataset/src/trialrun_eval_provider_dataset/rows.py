@@ -1,0 +1,170 @@
+"""Reading a CSV, TSV or JSONL file into rows of text."""
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from trialrun_core import Location, PluginConfig, TrialrunError
+
+__all__ = ["Row", "Source", "read_rows"]
+
+MAX_ROWS = 100_000
+_FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+
+class Source(PluginConfig):
+    """The file whose rows become stimuli."""
+
+    path: str = Field(min_length=1, description="The file, from the template's folder.")
+    format: Literal["csv", "tsv", "jsonl"] | None = Field(
+        default=None, description="By default, the file's extension."
+    )
+    delimiter: str | None = Field(
+        default=None, pattern=r'^[^"\r\n ]$', description="One character, in place of , or a tab."
+    )
+    quotes: bool = Field(default=True, description='False makes " an ordinary character.')
+    encoding: str = Field(default="utf-8", description="Such as utf-16 or cp1252.")
+    header_line: int = Field(default=1, ge=1, description="The lines above it are skipped.")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    file: Path
+    line: int
+    cells: dict[str, str | None]
+    """None stands for a JSON list or object."""
+
+    @property
+    def location(self) -> Location:
+        return Location(file=str(self.file), line=self.line)
+
+
+def read_rows(content: bytes, path: Path, source: Source) -> list[Row]:
+    form = source.format or _FORMATS.get(path.suffix.lower())
+    if form is None:
+        raise TrialrunError(f"{path}: save it as .csv, .tsv or .jsonl, or set dataset.format")
+    lines = io.StringIO(_decode(content, path, source.encoding), newline=None)
+    if form == "jsonl":
+        found = _json_rows(lines, path)
+    else:
+        found = _table_rows(lines, path, source, "\t" if form == "tsv" else ",")
+    rows = list(islice(found, MAX_ROWS + 1))
+    if len(rows) > MAX_ROWS:
+        raise TrialrunError(f"{path}: it is over the limit of {MAX_ROWS:,} rows; split it")
+    if not rows:
+        raise TrialrunError(f"{path}: it has no rows of data")
+    return rows
+
+
+def _decode(content: bytes, path: Path, encoding: str) -> str:
+    advice = "save it as UTF-8, or set dataset.encoding"
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise TrialrunError(f'{path}: dataset.encoding "{encoding}" is unknown') from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise TrialrunError(f"{path}:{line}: this is not {encoding} text; {advice}") from None
+    if "\0" in text:
+        raise TrialrunError(f"{path}: it holds NUL characters, as UTF-16 does; {advice}")
+    return text
+
+
+def _table_rows(lines: io.StringIO, path: Path, source: Source, default: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(lines.getvalue())))
+    reader = csv.reader(
+        islice(lines, source.header_line - 1, None),
+        delimiter=source.delimiter or default,
+        quoting=csv.QUOTE_MINIMAL if source.quotes else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
+    header: list[str] = []
+    line = source.header_line
+    try:
+        for cells in reader:
+            start, line = line, source.header_line + reader.line_num
+            names = [cell.strip() for cell in cells]
+            if not any(names):
+                continue
+            if not header:
+                header = names
+                _check_header(header, f"{path}:{start}")
+            elif names == header:
+                raise TrialrunError(f"{path}:{start}: the header is repeated here; remove the line")
+            else:
+                _check_width(names, header, f"{path}:{start}")
+                named = zip(header, cells, strict=False)
+                yield Row(path, start, dict.fromkeys(filter(None, header), "") | dict(named))
+    except csv.Error as error:
+        raise TrialrunError(
+            f'{path}:{line}: {error}; write a quote within a quoted cell as "", '
+            "or check dataset.delimiter and dataset.quotes"
+        ) from None
+
+
+def _check_header(header: list[str], where: str) -> None:
+    for name, count in Counter(filter(None, header)).items():
+        if count > 1:
+            raise TrialrunError(f'{where}: {count} columns are named "{name}"; rename one')
+
+
+def _check_width(cells: list[str], header: list[str], where: str) -> None:
+    """An unquoted comma or line break would shift the cells, or cut an answer short."""
+    named = max(index for index, name in enumerate(header) if name) + 1
+    if len(cells) < named or any(cells[named:]):
+        raise TrialrunError(
+            f"{where}: this row has {len(cells)} cells, and the header has {named} "
+            f"({', '.join(header[:named])[:100]}); quote a cell that holds the delimiter or a "
+            "line break, or check dataset.delimiter and dataset.header_line"
+        )
+
+
+def _json_rows(lines: io.StringIO, path: Path) -> Iterator[Row]:
+    for line, text in enumerate(lines, 1):
+        if not text.strip():
+            continue
+        try:
+            # Numbers stay as they are written: 1.50 is not 1.5.
+            value = json.loads(
+                text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_object
+            )
+            if not isinstance(value, dict):
+                raise ValueError("it is not an object")
+            cells = _object(list(_flatten(value)))
+            "".join(filter(None, cells.values())).encode()
+        except UnicodeEncodeError:
+            raise TrialrunError(f"{path}:{line}: it holds half of a surrogate pair") from None
+        except (ValueError, RecursionError) as error:
+            problem = error.msg if isinstance(error, json.JSONDecodeError) else error
+            raise TrialrunError(
+                f"{path}:{line}: {problem}; write one JSON object on each line"
+            ) from None
+        yield Row(path, line, cells)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise ValueError(
+            f'"{Counter(key for key, _ in pairs).most_common(1)[0][0]}" is given twice'
+        )
+    return found
+
+
+def _flatten(value: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
+    for key, item in value.items():
+        if isinstance(item, dict):
+            yield from _flatten(item, f"{prefix}{key}.")
+        if isinstance(item, dict | list):
+            yield prefix + key, None
+        else:
+            yield prefix + key, json.dumps(item) if isinstance(item, bool) else item or ""
