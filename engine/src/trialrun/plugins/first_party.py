@@ -1,10 +1,6 @@
 """How to install a plugin of ours that is missing. Only names are known here, never code."""
 
-import json
-import shlex
-from importlib.metadata import PackageNotFoundError, distribution
-from urllib.parse import unquote, urlsplit
-
+from trialrun.plugins.installer import command_for
 from trialrun_core.loader import Kind
 
 _TEXT_CHECKS = ("contains", "not-contains", "matches", "not-matches")
@@ -40,6 +36,20 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "command": {"compare": (), "serve": ("serve", "ingest")},
 }
 
+# The folders of ours that a kind, or one package, needs besides the engine and its dependencies.
+_NEEDS = {
+    "plugins/graders": ("libs/grading",),
+    "plugins/reporters": ("libs/reporting",),
+    "plugins/graders/panel": ("plugins/graders/prompt",),
+    "plugins/reporters/github": ("plugins/reporters/markdown",),
+    "plugins/executors/api": ("plugins/providers/anthropic", "plugins/providers/openai"),
+    "plugins/providers/copilot": ("plugins/executors/copilot-sdk",),
+    "plugins/reports/compare": ("libs/reporting",),
+    "plugins/reports/history": ("libs/reporting",),
+    "plugins/commands/compare": ("plugins/reports/compare",),
+    "plugins/commands/serve": ("plugins/reports/history",),
+}
+
 
 def _packages_by_name(kind: Kind) -> dict[str, str]:
     packages = _PACKAGES.get(kind.name, {})
@@ -50,21 +60,16 @@ def first_party_names(kind: Kind) -> list[str]:
     return sorted(_packages_by_name(kind))
 
 
-def install_command(kind: Kind, name: str) -> str | None:
-    """Install from wherever the engine came from: the packages are on no index."""
+def folders_for(kind: Kind, name: str) -> list[str]:
+    """Where in the repository its package is, and then those that it needs. Empty if not ours."""
     package = _packages_by_name(kind).get(name)
-    if package is None:
-        return None
-    folder = f"plugins/{kind.plural.replace('_', '-')}/{package}"
-    try:
-        origin = json.loads(distribution("trialrun-engine").read_text("direct_url.json") or "{}")
-    except PackageNotFoundError:
-        origin = {}
-    if "vcs_info" in origin:
-        commit = origin["vcs_info"]["commit_id"]
-        return f'pip install "git+{origin["url"]}@{commit}#subdirectory={folder}"'
-    if "dir_info" in origin:
-        checkout = unquote(urlsplit(origin["url"]).path).removesuffix("/engine")
-        return f"pip install {shlex.quote(f'{checkout}/{folder}')}"
-    wheel = f"trialrun-{kind.name.replace('_', '-')}-{package}"
-    return f"pip install --find-links WHEELS {wheel} (or, in a checkout: pip install ./{folder})"
+    folders = [f"plugins/{kind.plural.replace('_', '-')}/{package}"] if package else []
+    for folder in folders:
+        needs = (*_NEEDS.get(folder, ()), *_NEEDS.get(folder.rpartition("/")[0], ()))
+        folders += [one for one in needs if one not in folders]
+    return folders
+
+
+def install_command(kind: Kind, name: str) -> str | None:
+    folders = folders_for(kind, name)
+    return command_for(folders) if folders else None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.execute.metrics import last_answer, metrics_of
+from trialrun.plan.model import Plan
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import add_eval, new_plan
 from trialrun.project import Project
@@ -14,7 +15,7 @@ from trialrun.spec.loading import load_data
 from trialrun.spec.site import InvalidInput
 from trialrun.trial.work import Replay
 from trialrun.trial.worker import Worker
-from trialrun_core import EventData, GraderResult, Trajectory, TrialResult, parse_event
+from trialrun_core import Event, EventData, GraderResult, Trajectory, TrialResult, parse_event
 from trialrun_core.loader import Kind, kinds
 
 
@@ -35,18 +36,8 @@ def grade(
 
     `stimulus` and `defaults` hold further keys of a spec. A bad config raises `TrialrunError`.
     """
-    parsed = tuple(
-        parse_event({"type": one.tag, "data": one} if isinstance(one, EventData) else one)
-        for one in events
-    )
-    evidence = {
-        "events": parsed,
-        "metrics": metrics_of(parsed),
-        "output": last_answer(parsed) if output is None else output,
-        "end_reason": end_reason,
-        "diff": diff,
-    }
-    entry = {"type": _name(grader), "config": config}
+    evidence = {**evidence_of(events, output), "end_reason": end_reason, "diff": diff}
+    entry = {"type": name_of(grader), "config": config}
     own = {**(stimulus or {}), "graders": [entry]}
     result = _run(kinds.GRADER, grader, own, defaults or {}, spec_dir, evidence, workspace)
     if result.grade is None:
@@ -68,12 +59,33 @@ def execute(
 ) -> TrialResult:
     """Make one attempt at one trial. `executor` is an instance, or an installed one's name."""
     own = {**({"turns": list(turns)} if turns else {"prompt": prompt}), **(stimulus or {})}
-    agent = {"name": _name(executor), "config": config}
+    agent = {"name": name_of(executor), "config": config}
     settings = {"executor": agent, "model": model, "timeout": timeout, **(defaults or {})}
     return _run(kinds.EXECUTOR, executor, own, settings, spec_dir)
 
 
-def _name(plugin: Any) -> str:
+def as_event(given: EventData | Event | Mapping[str, Any]) -> Event:
+    if isinstance(given, EventData):
+        return parse_event({"type": given.tag, "data": given})
+    return parse_event(given) if isinstance(given, Mapping) else given
+
+
+def evidence_of(
+    events: Iterable[EventData | Mapping[str, Any]], output: str | None
+) -> dict[str, Any]:
+    """The fields of a trajectory with these events."""
+    parsed = tuple(map(as_event, events))
+    output = last_answer(parsed) if output is None else output
+    return {"events": parsed, "metrics": metrics_of(parsed), "output": output}
+
+
+def refuse_errors(plan: Plan) -> None:
+    """The spec is made up, so its problems have no place in a file."""
+    if errors := [one for one in plan.diagnostics if one.severity == "error"]:
+        raise InvalidInput([one.model_copy(update={"location": None}) for one in errors])
+
+
+def name_of(plugin: Any) -> str:
     return plugin if isinstance(plugin, str) else str(plugin.name)
 
 
@@ -104,8 +116,7 @@ def _run(
     }
     raw = {"name": "test", "defaults": dict(defaults), "stimuli": [stimulus]}
     add_eval(plan, load_data(raw, folder / "eval.yaml", project), runs_agent=evidence is None)
-    if errors := [one for one in plan.diagnostics if one.severity == "error"]:
-        raise InvalidInput([one.model_copy(update={"location": None}) for one in errors])
+    refuse_errors(plan)
 
     work = plan.evals[0].stimuli[0].work
     if evidence is not None:
