@@ -63,6 +63,8 @@ class Grader(Protocol):
 
     - `Config`: a pydantic model of the entry's `config`, checked before any trial.
     - `describe(config) -> GraderInfo`.
+    - `supports`: `{"sandbox"}` if it starts processes only through its context, and follows no
+      link out of the workspace. A sandbox backend refuses any other that may read the workspace.
     """
 
     name: str

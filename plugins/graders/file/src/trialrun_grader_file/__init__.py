@@ -40,6 +40,7 @@ class Exists:
     """Looks for a regular file that matches the glob. Folders and links never match."""
 
     Config = PathConfig
+    supports = frozenset({"sandbox"})
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -68,6 +69,8 @@ class Content:
     """Searches every file that matches the glob, as UTF-8; one hit is enough. With no such file
     the positive forms fail and the negative forms pass. If there is no hit and a file cannot be
     read, or is over 64 MiB, the grader errors."""
+
+    supports = frozenset({"sandbox"})
 
     def __init__(self, name: str, config: type[ContainsConfig | MatchesConfig]) -> None:
         self.name = name

@@ -118,6 +118,7 @@ class Program:
 
     name = "program"
     Config = ProgramConfig
+    supports = frozenset({"sandbox"})
 
     def describe(self, config: ProgramConfig) -> GraderInfo:
         return GraderInfo(

@@ -42,6 +42,7 @@ class Prompt:
     """A model scores the trial against the stimulus's rubric. See [Judges](judges.md)."""
 
     name = "prompt"
+    supports = frozenset({"sandbox"})
     Config = PromptConfig
 
     def describe(self, config: PromptConfig) -> GraderInfo:

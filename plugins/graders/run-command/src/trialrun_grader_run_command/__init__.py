@@ -105,6 +105,7 @@ class RunCommand:
 
     name = "run-command"
     Config = RunConfig
+    supports = frozenset({"sandbox"})
 
     def describe(self, config: RunConfig) -> GraderInfo:
         return GraderInfo(
