@@ -49,7 +49,7 @@ class OracleAttempt(Attempt):
                 changes |= {"artifact_dir": str(folder), "artifact_dir_strict": True}
         evidence.trajectory = evidence.trajectory.model_copy(update=changes)
         self.stored = self.output.stored(evidence.trajectory, patches.data)
-        self.patch = None if evidence.diff is None else patches.data
+        self.patch = None if evidence.trajectory.diff_error else patches.data
         return evidence
 
     async def _apply(self, patch: str) -> None:
