@@ -81,8 +81,11 @@ overhead = _built_in("overhead")
 timing = _built_in("timing")
 """Milliseconds: `{durationMs, phases: {setup?, agent?, grading?}}`."""
 
+metrics = _built_in("metrics")
+"""What the agent did, counted: `{turnCount?, toolCallCount?, errorCount?, wallTimeMs?}`."""
+
 exchange = _built_in("exchange")
-"""The task and the final answer: `{prompt, output}`."""
+"""The task and the final answer: `{prompt, output, rubric?}`."""
 
 conversation = _built_in("conversation")
 """The trial's events, each `{type, data, timestamp?, turn?, agentId?}`."""

@@ -38,13 +38,15 @@ def comparison(plan: Plan, model: str | None, effort: str | None) -> Callable[[P
         from trialrun import judging
 
         defaults = [one.loaded.spec.defaults for one in plan.evals]
-        if any(one.judge_provider != defaults[0].judge_provider for one in defaults):
-            raise TrialrunError("--compare needs one judge_provider for all evals and variants")
-        judge = judging.JudgeSettings(
+        flags = {"judge_provider": None, "judge_model": model, "judge_reasoning_effort": effort}
+        for key in (key for key, flag in flags.items() if not flag):
+            if any(getattr(one, key) != getattr(defaults[0], key) for one in defaults):
+                raise TrialrunError(f"--compare needs one {key} for all evals and variants")
+        given = EvalOptions.of(judge_reasoning_effort=effort).judge_reasoning_effort
+        settings = judging.JudgeSettings(
             model=model or defaults[0].judge_model,
-            reasoning_effort=EvalOptions.of(judge_reasoning_effort=effort).judge_reasoning_effort,
+            reasoning_effort=given or defaults[0].judge_reasoning_effort,
             provider=defaults[0].judge_provider,
         )
-        if problem := judging.check(judge, plan.configurer.plugins):
-            raise TrialrunError(problem)
+        judge = judging.Judge(settings, plan.configurer.plugins, plan.redactor)
     return lambda run_dir: int(command.run(run_dir, judge=judge))

@@ -3,5 +3,6 @@
 from trialrun.judging.asking import ask
 from trialrun.judging.host import JudgeHost
 from trialrun.judging.settings import JudgeSettings, check, provider_name
+from trialrun.judging.standalone import Judge, find_judge
 
-__all__ = ["JudgeHost", "JudgeSettings", "ask", "check", "provider_name"]
+__all__ = ["Judge", "JudgeHost", "JudgeSettings", "ask", "check", "find_judge", "provider_name"]

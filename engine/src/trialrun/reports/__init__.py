@@ -3,7 +3,7 @@
 from trialrun.reports.execution import execute_report
 from trialrun.reports.export import export_site
 from trialrun.reports.results import ReportExecution
-from trialrun.reports.selection import load_report
+from trialrun.reports.selection import load_report, select_runs
 from trialrun.reports.server import ReportServer
 from trialrun.reports.site import Response, Site
 from trialrun.reports.terminal import page_text
@@ -17,4 +17,5 @@ __all__ = [
     "export_site",
     "load_report",
     "page_text",
+    "select_runs",
 ]

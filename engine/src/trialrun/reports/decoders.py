@@ -172,6 +172,14 @@ def timing(trial: Trial) -> Read:
     return read({"durationMs": duration, "phases": phases or {}})
 
 
+def metrics(trial: Trial) -> Read:
+    if trial.raw("trajectory", "metrics") is None:
+        return unavailable("it has no trajectory")
+    keys = ("turnCount", "toolCallCount", "errorCount", "wallTimeMs")
+    given = [key for key in keys if trial.get(Amount, "trajectory", "metrics", key) is not None]
+    return read({key: trial.raw("trajectory", "metrics", key) for key in given})
+
+
 def exchange(trial: Trial) -> Read:
     if trial.raw("trajectory") is None:
         return unavailable("it has no trajectory")
@@ -179,6 +187,8 @@ def exchange(trial: Trial) -> Read:
         "prompt": trial.get(str, "trajectory", "stimulus", "prompt") or "",
         "output": trial.get(str, "trajectory", "output") or "",
     }
+    if rubric := trial.get(list[str], "trajectory", "stimulus", "rubric"):
+        found["rubric"] = rubric
     cut = "the stored output was cut" if "output" in trial.alterations.cut else None
     return read(found, uncollected=cut)
 
@@ -243,7 +253,7 @@ def commands(trial: Trial) -> Read:
 DECODERS = {
     f"trialrun.{decoder.__name__}": decoder
     for decoder in (
-        *(verdict, outcome, assertions, usage, overhead, timing),
+        *(verdict, outcome, assertions, usage, overhead, timing, metrics),
         *(exchange, conversation, diagnostics, commands),
     )
 }

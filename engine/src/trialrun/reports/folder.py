@@ -161,6 +161,8 @@ class Folder:
         for name, found in (
             ("runId", document.get("runId")),
             ("baseline", dig(document, "experiment", "baseline")),
+            ("experimentName", dig(document, "experiment", "name")),
+            ("experimentRunId", dig(document, "experiment", "runId")),
             ("executor", dig(document, "trajectory", "metadata", "executor")),
             ("agentModel", dig(document, "trajectory", "metadata", "model")),
         ):

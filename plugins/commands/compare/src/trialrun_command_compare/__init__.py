@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from trialrun_core import Registry
 
 if TYPE_CHECKING:
-    from trialrun.judging import JudgeSettings
+    from trialrun.judging import Judge
 
 __all__ = ["register_commands"]
 
@@ -20,7 +20,7 @@ class Compare:
 
         return command
 
-    def run(self, folder: Path, *, judge: "JudgeSettings | None" = None) -> int:
+    def run(self, folder: Path, *, judge: "Judge | None" = None) -> int:
         """For `experiment run --compare`. Call it outside an event loop. Returns an exit code."""
         from trialrun_command_compare.running import Options, run
 

@@ -11,9 +11,7 @@ from trialrun_stats import MIN_EFFECT
 def command(
     folder: Annotated[
         str | None,
-        Argument(
-            metavar="[EXPERIMENT]", help="An experiment's folder, or a run of several models."
-        ),
+        Argument(metavar="EXPERIMENT", help="An experiment's folder, or a run of several models."),
     ] = None,
     baseline: Annotated[
         str | None, Option(metavar="RUN", help="A run: its folder, JSONL file, name or id.")
@@ -31,7 +29,11 @@ def command(
         float, Option(metavar="RATE", help="The smallest change in pass rate that matters.")
     ] = MIN_EFFECT,
     fail_on_regression: Annotated[
-        bool, Option("--fail-on-regression", help="Exit 1 on worse or incomplete.")
+        bool,
+        Option(
+            "--fail-on-regression",
+            help="Exit 1 on worse or incomplete, or if the judge finds it worse.",
+        ),
     ] = False,
     output: Annotated[
         Path | None, Option(metavar="FILE", help="Write a JSON line for each treatment.")
@@ -57,7 +59,8 @@ def command(
     The verdict is better, worse, no-difference, underpowered or incomplete. It needs no judge.
 
     \b
-    Example:
+    Examples:
+      trialrun compare trialrun-experiment-results/2026-01-02T03-04-05-678Z
       trialrun compare --baseline main-run --treatment branch-run --fail-on-regression
     """
     if bool(folder) == bool(baseline or treatment) or bool(baseline) != bool(treatment):
@@ -71,21 +74,13 @@ def command(
 
     from trialrun_command_compare.running import Options, run
 
-    judge, stimuli = None, {}
-    if judge_model:
-        import trialrun
-        from trialrun.judging import JudgeSettings
+    judge = None
+    if judge_model or judge_reasoning_effort:
+        from trialrun.judging import find_judge
 
-        spec = trialrun.load_spec(eval_spec, param or ()) if eval_spec else None
-        stimuli = {(spec.name, one.name): one for one in spec.stimuli} if spec else {}
-        judge = JudgeSettings(
-            model=judge_model,
-            reasoning_effort=judge_reasoning_effort,
-            provider=spec.defaults.judge_provider if spec else None,
-        )
-    elif eval_spec or param or judge_reasoning_effort:
-        unused = "-e, --param and --judge-reasoning-effort"
-        print(f"warning: {unused} do nothing without --judge-model", file=sys.stderr)
+        judge = find_judge(judge_model, judge_reasoning_effort, spec=eval_spec, params=param or ())
+    elif eval_spec or param:
+        print("warning: -e and --param do nothing without --judge-model", file=sys.stderr)
     options = Options(
         folder=folder,
         runs=[baseline, *(treatment or ())] if baseline else (),
@@ -96,7 +91,6 @@ def command(
         output=output,
         verbose=verbose,
         judge=judge,
-        stimuli=stimuli,
         workers=workers,
     )
     raise Exit(run(options))

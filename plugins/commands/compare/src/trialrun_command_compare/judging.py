@@ -1,17 +1,17 @@
 """Putting every pair to the judge, twice: once in each order."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trialrun import judging
+from trialrun.judging import Judge
 from trialrun_command_compare import question
 from trialrun_command_compare.pairs import Pair
 from trialrun_command_compare.reading import for_each_slot
-from trialrun_core import GraderError, Stimulus, TrialrunError, Usage
+from trialrun_core import EvalSpec, GraderError, TrialrunError
 from trialrun_core.report import Sample
 from trialrun_report_compare.trials import Trial
 
@@ -19,7 +19,6 @@ _SECONDS_FOR_A_PAIR = 600
 _HOPELESS = 10
 """With this many failures and no answer, the rest would fail too."""
 
-Stimuli = Mapping[tuple[str, str], Stimulus]
 _Read = Callable[[Trial], dict[str, Any]]
 
 
@@ -54,12 +53,11 @@ def _evidence_in(path: Path, trials: Sequence[Trial]) -> Iterator[_Read]:
         yield read
 
 
-def _task(job: _Job, stimuli: Stimuli) -> tuple[str, Sequence[str]]:
+def _task(job: _Job, spec: EvalSpec | None) -> tuple[str, Sequence[str]]:
     """The prompt and the rubric."""
-    key = job.pair.task.key
-    namesake = (one for (_, name), one in stimuli.items() if name == key.stimulus)
-    if given := stimuli.get((key.spec, key.stimulus)) or next(namesake, None):
-        return given.prompt, given.rubric or question.DEFAULT_RUBRIC
+    for given in spec.stimuli if spec else ():
+        if given.name == job.pair.task.key.stimulus:
+            return given.prompt, given.rubric or question.DEFAULT_RUBRIC
     tasks = [one["task"] for one in job.evidence() if one["task"]]
     if not tasks:
         raise GraderError("neither trial has a trajectory")
@@ -71,14 +69,13 @@ def _task(job: _Job, stimuli: Stimuli) -> tuple[str, Sequence[str]]:
     return tasks[0]["prompt"], tasks[0]["rubric"] or question.DEFAULT_RUBRIC
 
 
-class Judge:
-    def __init__(self, settings: judging.JudgeSettings, stimuli: Stimuli, workers: int) -> None:
-        self.settings, self._stimuli, self._workers = settings, stimuli, workers
-        self.usage = Usage()
-        self.model = settings.model
+class Judging:
+    def __init__(self, judge: Judge, workers: int) -> None:
+        self._judge, self._workers = judge, workers
+        self.model = judge.settings.model
         self._answered = self._failed = 0
 
-    def judge(self, baseline: Path, treatments: Sequence[tuple[Path, Sequence[Pair]]]) -> None:
+    def rate(self, baseline: Path, treatments: Sequence[tuple[Path, Sequence[Pair]]]) -> None:
         """Fill in each pair as its answers come, so that an interrupt keeps them."""
         with ExitStack() as stack:
             ours = [pair.baseline for _, pairs in treatments for pair in pairs]
@@ -86,10 +83,13 @@ class Judge:
             for path, pairs in treatments:
                 read = stack.enter_context(_evidence_in(path, [one.treatment for one in pairs]))
                 jobs += [_Job(pair, read_ours, read) for pair in pairs]
-            ready = []
+            ready, spec = [], self._judge.spec
+            # Among several evals, a spec does not speak for another's stimulus of the same name.
+            named = spec and any(job.pair.task.key.spec == spec.name for job in jobs)
             for job in jobs:  # A mismatch stops it here, before anything is spent.
+                foreign = spec and named and job.pair.task.key.spec != spec.name
                 try:
-                    ready.append((job, *_task(job, self._stimuli)))
+                    ready.append((job, *_task(job, None if foreign else spec)))
                 except GraderError as error:
                     job.pair.failure = str(error)
             asyncio.run(self._work_through(iter(ready)))
@@ -98,24 +98,18 @@ class Judge:
         async def work() -> None:
             for job in jobs:
                 if self._answered or self._failed < _HOPELESS:
-                    await self._judge_one(host, *job)
+                    await self._judge_one(*job)
 
-        async with judging.open_host() as host:
-            try:
-                await asyncio.gather(*(work() for _ in range(self._workers)))
-            finally:
-                self.usage = host.usage()
+        async with self._judge, asyncio.TaskGroup() as group:
+            for _ in range(self._workers):
+                group.create_task(work())
 
-    async def _judge_one(
-        self, host: judging.JudgeHost, job: _Job, prompt: str, rubric: Sequence[str]
-    ) -> None:
+    async def _judge_one(self, job: _Job, prompt: str, rubric: Sequence[str]) -> None:
         try:
             ours, theirs = (one["documents"] for one in job.evidence())
             async with asyncio.timeout(_SECONDS_FOR_A_PAIR), asyncio.TaskGroup() as group:
                 asked = [
-                    group.create_task(
-                        judging.ask(question.request(prompt, rubric, a, b), self.settings, host)
-                    )
+                    group.create_task(self._judge.ask(question.request(prompt, rubric, a, b)))
                     for a, b in ((ours, theirs), (theirs, ours))
                 ]
         except* (GraderError, TimeoutError) as errors:

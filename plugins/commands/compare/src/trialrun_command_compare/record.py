@@ -39,7 +39,9 @@ def _place(task: Task) -> Json:
     )
 
 
-def _rating(rating: Rating) -> Json:
+def _rating(rating: Rating | None) -> Json:
+    if rating is None:  # Not a tie: a script must not take it for a score.
+        return dict.fromkeys(("winner", "magnitude", "score"))
     winner = "treatment" if rating.score > 0 else "baseline" if rating.score < 0 else "tie"
     return {"winner": winner, "magnitude": MAGNITUDES[rating.score], "score": rating.score}
 
@@ -50,7 +52,6 @@ def _deltas(pair: Pair) -> dict[str, float]:
 
 
 def _trial(pair: Pair, judge_model: str | None) -> Json:
-    rating = pair.judgement or Rating(0.0, pair.failure)
     criteria = pair.judgement.criteria if pair.judgement else {}
     failure = {
         "errorClass": "judge" if judge_model else "ungraded",
@@ -60,9 +61,7 @@ def _trial(pair: Pair, judge_model: str | None) -> Json:
         "model": judge_model,
     }
     fields = {
-        "trialIndex": pair.baseline.slot.trial_index,
-        **_rating(rating),
-        "evidence": rating.reasoning,
+        "evidence": pair.judgement.reasoning if pair.judgement else pair.failure,
         "criteria": [
             {"criterion": text, **_rating(one), "evidence": one.reasoning}
             for text, one in criteria.items()
@@ -73,7 +72,8 @@ def _trial(pair: Pair, judge_model: str | None) -> Json:
         "errored": pair.judgement is None,
         "failure": None if pair.judgement else _present(failure),
     }
-    return _present(fields)
+    index = pair.baseline.slot.trial_index
+    return {"trialIndex": index, **_rating(pair.judgement), **_present(fields)}
 
 
 def _stimulus(task: Task, pairs: Sequence[Pair], judge_model: str | None) -> Json:
@@ -83,7 +83,7 @@ def _stimulus(task: Task, pairs: Sequence[Pair], judge_model: str | None) -> Jso
     )
     return {
         **_place(task),
-        "meanScore": fmean(scores(pairs) or [0]),
+        "meanScore": fmean(rated) if (rated := scores(pairs)) else None,
         **dict(zip(("baseline", "treatment"), counts, strict=True)),
         "trials": [_trial(pair, judge_model) for pair in pairs],
     }
@@ -136,11 +136,11 @@ def _summary(comparison: Comparison, pairs: Sequence[Pair], judge_model: str | N
         **_present(optional),
         "trialCount": rated,
         "erroredCount": len(pairs) - rated,
-        "meanScore": score.estimate if score else 0.0,
-        "ciLow": score.low if score else -1.0,
-        "ciHigh": score.high if score else 1.0,
+        "meanScore": score.estimate if score else None,
+        "ciLow": score.low if score else None,
+        "ciHigh": score.high if score else None,
         **counts,
-        "winRate": counts["wins"] / rated if rated else 0.0,
+        "winRate": counts["wins"] / rated if rated else None,
         "mcnemar": _mcnemar(pairs),
         "metricDeltas": _metric_deltas(pairs),
     }

@@ -3,17 +3,16 @@
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from trialrun import judging
-from trialrun.plugins import new_plugins
+from trialrun.judging import Judge
 from trialrun_command_compare import selection
-from trialrun_command_compare.pairs import Pair, judge_finds_it_worse, judge_text, pairs_of, scores
+from trialrun_command_compare.pairs import Pair, judge_finds_it_worse, judge_text, pairs_of
 from trialrun_command_compare.reading import Source
 from trialrun_command_compare.record import comparison_record
-from trialrun_core import Spend, Stimulus, TrialrunError
+from trialrun_core import Spend, TrialrunError
 from trialrun_report_compare import wording
 from trialrun_report_compare.comparison import Comparison
 from trialrun_reporting.text import one_line, plural, spend_text
@@ -33,9 +32,7 @@ class Options:
     fail_on_regression: bool = False
     output: Path | None = None
     verbose: bool = False
-    judge: judging.JudgeSettings | None = None
-    stimuli: Mapping[tuple[str, str], Stimulus] = field(default_factory=dict)
-    """By eval and name. The judge goes by these, and not by those in the trajectories."""
+    judge: Judge | None = None
     workers: int = 5
 
 
@@ -51,22 +48,23 @@ def _check_output(path: Path, sources: Sequence[Source]) -> None:
 
 def _judge(options: Options, sources: Sequence[Source], results: _Results) -> tuple[str, bool]:
     """The judge's model, and whether it was interrupted."""
-    from trialrun_command_compare.judging import Judge
+    from trialrun_command_compare.judging import Judging
 
     assert options.judge
-    judge, interrupted = Judge(options.judge, options.stimuli, options.workers), False
+    judging, interrupted = Judging(options.judge, options.workers), False
     work = [(source.path, pairs) for source, (_, pairs) in zip(sources[1:], results, strict=True)]
     count = plural(sum(len(pairs) for _, pairs in work), "pair")
     print(f"\nJudging {count}, each in both orders…", flush=True)
     try:
-        judge.judge(sources[0].path, work)
+        judging.rate(sources[0].path, work)
     except KeyboardInterrupt:
         interrupted = True
     for result in results:
         print(judge_text(*result, verbose=options.verbose))
-    spent = Spend(total_tokens=judge.usage.total_tokens, cost_usd=judge.usage.cost_usd)
+    usage = options.judge.usage
+    spent = Spend(total_tokens=usage.total_tokens, cost_usd=usage.cost_usd)
     print(f"Judging: {spend_text(spent)}")
-    return judge.model or "default", interrupted
+    return judging.model or "default", interrupted
 
 
 def _problems(options: Options, comparison: Comparison, pairs: Sequence[Pair]) -> list[str]:
@@ -77,9 +75,11 @@ def _problems(options: Options, comparison: Comparison, pairs: Sequence[Pair]) -
             "trials pair by the names of their eval and stimulus"
         ]
     found = []
-    if options.judge and not scores(pairs):
-        why = pairs[0].failure if pairs else "no trial has a partner"
-        found.append(f"the judge rated no pair for {name}: {why}")
+    if options.judge and not pairs:
+        found.append(f"the judge has no pair to rate for {name}: no trial has a partner")
+    if options.judge and (failed := [pair for pair in pairs if pair.judgement is None]):
+        count = f"{len(failed):,} of {plural(len(pairs), 'pair')}"
+        found.append(f"the judge did not rate {count} for {name}: {failed[0].failure}")
     if options.fail_on_regression and verdict in ("worse", "incomplete"):
         found.append(f"--fail-on-regression: the verdict on {name} is {verdict}")
     if options.fail_on_regression and options.judge and judge_finds_it_worse(comparison, pairs):
@@ -96,8 +96,6 @@ def run(options: Options) -> int:
         raise TrialrunError(f"--stimulus: no stimulus matches {', '.join(options.only)}")
     if options.output:
         _check_output(options.output, sources)
-    if options.judge and (problem := judging.check(options.judge, new_plugins())):
-        raise TrialrunError(problem)
 
     baseline, *others = (source.arm for source in sources)
     comparisons = [

@@ -19,7 +19,9 @@ def _find(text: str) -> list[Path]:
     if path.exists():
         found = [path] if path.is_file() else find_runs(path)
         if not found:
-            raise TrialrunError(f"{text} holds no run: there is no results.jsonl in or under it")
+            raise TrialrunError(
+                f"{text} holds no results.jsonl; name a run's folder, or a JSONL file of results"
+            )
         return found
     project, kinds = find_project(Path.cwd()), ("results", "experiment-results")
     try:

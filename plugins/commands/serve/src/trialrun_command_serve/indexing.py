@@ -128,8 +128,10 @@ def _index(store: Store, folder: _Folder, file: str) -> Indexed | None:
     if rows := store.query(same, source, fingerprint):
         return Indexed(rows[0]["id"], "unchanged")
     if (identity := _identify(folder, file)) is None:
-        damaged = next((line for line in folder.lines(file) if line.problem), None)
-        return damaged and Indexed(source, "refused", 0, [f"{damaged.where}: {damaged.problem}"])
+        for line in folder.lines(file):
+            if line.problem:
+                return Indexed(source, "refused", 0, [f"{line.where}: {line.problem}"])
+        return None
     name, origin = identity
 
     with store.transaction() as db:

@@ -87,9 +87,9 @@ class Comparison:
             thresholds = [(one or {}).get("threshold") for one in about]
             for own, other in ((0, 1), (1, 0)):
                 lost = (about[own] or {}).get("status", "unknown") == "unknown"
-                if lost and thresholds[other] is not None:
+                if lost and (borrowed := thresholds[other]) is not None:
                     # Without this, one side would have to pass every grader, and the other not.
-                    thresholds[own] = borrowed = thresholds[other]
+                    thresholds[own] = borrowed
                     sides[own] = [trial.against(borrowed) for trial in sides[own]]
                     if any(trial.derived for trial in sides[own]):
                         self._notes.append(

@@ -28,9 +28,9 @@ def _column(input: ReportInput, name: str, trial: Trial | None) -> Node:
         for measure, (label, format) in LABELS.items()
         if measure in trial.values
     ]
-    callout = {"type": "callout", "tone": tone, "title": trial.result.capitalize()}
+    callout: Node = {"type": "callout", "tone": tone, "title": trial.result.capitalize()}
     reasons = [text(trial.why)] if trial.why else []
-    children = [callout | {"text": " · ".join(figures), "children": reasons}]
+    children: list[Node] = [callout | {"text": " · ".join(figures), "children": reasons}]
     if trial.slot.state == "included":
         grade, answer, events, change = (
             input.read_attempt(trial.slot, fact).value or {} for fact in (assertions, *FACTS)

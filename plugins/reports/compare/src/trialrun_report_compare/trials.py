@@ -72,11 +72,11 @@ def _timed_out(ending: Mapping[str, Any]) -> bool:
 def _measurements(input: ReportInput, slot: Slot) -> dict[str, float]:
     used = input.read_attempt(slot, usage)
     counts = input.read_attempt(slot, metrics).value or {}
-    found = {key: counts[key] for key in COUNTS if key in counts}
+    found = {key: counts[key] for key in (*COUNTS, "wallTimeMs") if key in counts}
     if used.complete:
         found |= {key: used.value[key] for key in ("totalTokens", "costUsd") if key in used.value}
     if times := input.read_attempt(slot, timing).value:
-        found["wallTimeMs"] = times["phases"].get("agent", times["durationMs"])
+        found.setdefault("wallTimeMs", times["phases"].get("agent", times["durationMs"]))
     return found
 
 
@@ -93,7 +93,7 @@ def read_trial(input: ReportInput, slot: Slot) -> Trial:
     if ending["status"] == "error":
         return Trial(slot, "errored", why)
 
-    result = input.read_attempt(slot, verdict).value or "ungraded"
+    result: Result = input.read_attempt(slot, verdict).value or "ungraded"
     grade, values = input.read_attempt(slot, assertions).value, _measurements(input, slot)
     if result == "errored":
         broken = [one for one in (grade or {}).get("details", ()) if one.get("status") == "error"]
