@@ -3,7 +3,7 @@
 A backend confines trials with a `Sandbox`, or carries them to other machines over a `Channel`.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ from trialrun.process.sandbox import Launch, Sandbox, Side
 from trialrun.process.view import Mount
 from trialrun.trial.work import Outcome, Watcher, WorkItem
 from trialrun_core import Feature
+from trialrun_core.models import EMPTY
 
 __all__ = [
     "SERVER_MODULE",
@@ -48,7 +49,10 @@ class BackendInfo:
 
 
 class Session(Protocol):
-    """An open backend."""
+    """An open backend.
+
+    It may have an int `capacity`: how many trials it has room for at present. No more start.
+    """
 
     async def run(self, work: WorkItem, folder: Path | None, watcher: Watcher) -> Outcome:
         """Make one attempt, and write its files to `folder`. A cancel must stop it.
@@ -73,6 +77,9 @@ class Channel(Protocol):
     async def receive(self) -> bytes:
         """Wait for some bytes. None at all means the end."""
 
+    async def close(self) -> None:
+        """Close its stdin, and wait for it to exit. Called once, also if the channel broke."""
+
 
 class BackendContext(Protocol):
     @property
@@ -87,12 +94,17 @@ class BackendContext(Protocol):
         """Run trials on this machine. `sandbox` makes one for each trial."""
 
     async def connect(
-        self, channel: Channel, name: str, *, upload: Sequence[Path] = ()
+        self,
+        channel: Channel,
+        name: str,
+        *,
+        upload: Sequence[Path] = (),
+        env: Mapping[str, str] = EMPTY,
     ) -> RemoteSession:
         """Run trials on the machine that messages call `name`.
 
-        Sends it the run's inputs and local plugins, and `upload`. Raises ConnectionError if the
-        channel breaks, and `TrialrunError` if the machine cannot serve this run.
+        Sends it the run's inputs and local plugins, `upload` and `env`. Raises ConnectionError
+        if the channel breaks, and `TrialrunError` if the machine cannot serve this run.
         """
 
 

@@ -17,7 +17,7 @@ from trialrun.trial.work import Replay, WorkItem
 from trialrun_core import Diagnostic, PlannedEval, TrialItem, TrialrunError
 
 if TYPE_CHECKING:
-    from trialrun.run.backends import ChosenBackend
+    from trialrun.plan.backends import ChosenBackend
 
 DEFAULT_WORKERS = 5
 
@@ -76,6 +76,8 @@ class Plan:
     """Those of the run as a whole: the project file and local plugins."""
     backend: "ChosenBackend | None" = None
     """None is `local`."""
+    runs_agents: bool = False
+    """False if evidence is only replayed."""
     loader: SpecLoader | None = None
     """Kept so that an eval provider is asked once, however many variants there are."""
 

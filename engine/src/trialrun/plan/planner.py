@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from trialrun.plan.backends import check_backend, choose_backend
 from trialrun.plan.inputs import inputs_of
 from trialrun.plan.model import EvalPlan, NothingChanged, Plan, Slot, StimulusPlan
 from trialrun.plan.options import EvalOptions
@@ -18,7 +19,6 @@ from trialrun.project import Project
 from trialrun.record.names import RESERVED_EVAL_NAMES, sanitise
 from trialrun.redaction import Redactor
 from trialrun.reporting.selection import choose_reporters
-from trialrun.run.backends import check_backend, choose_backend
 from trialrun.spec.checks import check_executor, check_spec, executor_of
 from trialrun.spec.loading import LoadedSpec
 from trialrun.spec.params import parse_flags, sidecar_of
@@ -118,6 +118,7 @@ def add_eval(
         )
     executor = _executor(plan, loaded, warn=runs_agent)
     agent = None
+    plan.runs_agents |= runs_agent
     if runs_agent and chosen:
         agent = check_executor(
             executor, loaded.site.at("defaults", "executor"), configurer, will_run=True
@@ -191,7 +192,9 @@ def _check_run(plan: Plan, loaded: LoadedSpec, stimuli: Sequence[StimulusPlan]) 
     running = [one for one in stimuli if not one.skip_reason]
     for one in running if plan.options.in_place else ():
         check_in_place(one.work, loaded.site_of(one.work.item.stimulus))
-    if judged := next((one.work for one in running if one.judge_calls), None):
+    judged = next((one.work for one in running if one.judge_calls), None)
+    # A remote worker checks its own keys, when it joins.
+    if judged and not (plan.backend and plan.backend.info.remote):
         from trialrun import judging
 
         run = judged.item.run

@@ -69,7 +69,7 @@ class Runner:
         self._hub = Hub(plan.reporters, options.shutdown_timeout.seconds, plan.redactor.text)
         self._budget = Budget(options.max_cost, options.max_total_tokens)
         grades = earlier.grades if earlier else None
-        throttle = Throttle(plan.workers)
+        throttle = Throttle(plan.workers, session.capacity)
         self._shared = Shared(
             plan, folder, session, self._hub, self._budget, throttle, self._warn, grades
         )

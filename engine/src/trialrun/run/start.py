@@ -57,7 +57,8 @@ def invocation_of(plan: Plan, cwd: Path) -> Invocation:
 def carry_out(plan: Plan, prepare: Prepare, *, owns_process: bool) -> RunResult:
     async def main(interrupt: Interrupt) -> RunResult:
         # The backend comes first, so that one that is unavailable leaves no empty run behind.
-        session, folder = await open_backend(plan, owns_process=owns_process), None
+        session = await open_backend(plan, owns_process=owns_process, interrupt=interrupt)
+        folder = None
         try:
             try:
                 folder, earlier = prepare()

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 _DEFAULT_PAUSE_SECONDS = 10.0
 LONGEST_WAIT_SECONDS = 600.0
@@ -10,17 +11,24 @@ LONGEST_WAIT_SECONDS = 600.0
 class Throttle:
     """A rate limit pauses all starts and halves how many run at once. Successes win it back."""
 
-    def __init__(self, workers: int) -> None:
-        self._most = workers
+    def __init__(self, workers: int, capacity: Callable[[], int | None] = lambda: None) -> None:
+        """`capacity` is the backend's. Waiting here keeps a trial's clock and budget check true."""
+        self._most, self._capacity = workers, capacity
         self._allowed = float(workers)
         self._running = 0
         self._paused_until = 0.0
         self.slowdowns = 0
 
     async def enter(self) -> None:
-        while self._running >= int(self._allowed) or time.monotonic() < self._paused_until:
+        while self._is_full() or time.monotonic() < self._paused_until:
             await asyncio.sleep(0.02)
         self._running += 1
+
+    def _is_full(self) -> bool:
+        capacity = self._capacity()
+        # With no room at all, one trial goes on, for the backend to hold or refuse.
+        room = self._allowed if capacity is None else min(self._allowed, max(capacity, 1))
+        return self._running >= int(room)
 
     def leave(self, *, succeeded: bool) -> None:
         self._running -= 1

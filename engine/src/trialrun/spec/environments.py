@@ -12,6 +12,12 @@ from trialrun.spec.validation import near_miss, validate
 from trialrun_core import Environment, McpServer
 
 
+class Anchored(str):
+    """A path that was written as `./NAME`, so it names a file that a remote worker must be sent."""
+
+    __slots__ = ()
+
+
 def read_environment(
     raw: Any, site: Site, named: Mapping[str, Any], named_site: Site | None
 ) -> tuple[Environment | None, Site]:
@@ -52,7 +58,8 @@ def _anchor(server: McpServer, folder: Path) -> McpServer:
     """Resolve `./` and `../` from the declaring file, since the server starts in the workspace."""
 
     def anchored(word: str) -> str:
-        return os.path.normpath(folder / word) if word.startswith(("./", "../")) else word
+        relative = word.startswith(("./", "../"))
+        return Anchored(os.path.normpath(folder / word)) if relative else word
 
     def argument(word: str) -> str:
         # An argument such as `./` or `./out.log` may well mean the workspace.

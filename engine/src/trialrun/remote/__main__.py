@@ -1,0 +1,3 @@
+from trialrun.remote.server import main
+
+main()
