@@ -16,7 +16,7 @@ Keys = tuple[str | int, ...]
 class YamlFile(Protocol):
     @property
     def data(self) -> Any:
-        """Plain dicts and lists, read as a spec is, but with no params filled in."""
+        """Plain dicts and lists, read as a spec is."""
 
     def locate(self, keys: Keys) -> Location:
         """The place of as much of `keys` as the file has."""
@@ -46,8 +46,8 @@ class EvalProviderContext(Protocol):
     def read(self, path: Path) -> bytes:
         """A file of up to 32 MiB. It becomes an input of the evals, as `self.path` always is."""
 
-    def read_yaml(self, path: Path) -> YamlFile:
-        """Likewise. Both raise `TrialrunError`."""
+    def read_yaml(self, path: Path, *, params: bool = False) -> YamlFile:
+        """Likewise. `params` fills in each `${NAME}`, as in a spec. Both raise `TrialrunError`."""
 
     def depend_on(self, path: Path) -> None:
         """Count a file or folder that is read in some other way as an input."""
@@ -57,8 +57,8 @@ Provided = Iterable[Mapping[str, Any] | ProvidedSpec] | None
 
 
 class EvalProvider(Protocol):
-    """One that reads specs with a root key of its own name may describe that key, for editors,
-    with a pydantic model `Config`."""
+    """A spec with a root key of the provider's name is offered to it without any flag. An optional
+    pydantic model `Config` describes that key for editors."""
 
     name: str
 

@@ -4,23 +4,28 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trialrun.plan.model import Plan
+from trialrun.plan.selection import folder_of
 from trialrun.project import Project, find_project
 from trialrun.spec.checks import check_spec
-from trialrun.spec.loading import LoadedSpec, load_spec
+from trialrun.spec.loading import LoadedSpec
 from trialrun.spec.params import parse_flags
+from trialrun.spec.providing import SpecLoader
 from trialrun.spec.site import InvalidInput
 
 
 def load_specs(plan: Plan, paths: Sequence[Path], plugin_base: Path, cwd: Path) -> list[LoadedSpec]:
     """Raises `InvalidInput` if any has an error that stops the whole run."""
     params, projects, specs = parse_flags(plan.options.param), dict[Path, Project](), []
-    for path in paths:
-        if path.parent not in projects:
-            projects[path.parent] = find_project(path.parent)
+    plan.loader = plan.loader or SpecLoader(
+        plan.configurer.plugins, plan.project, plan.options.eval_plugin, plugin_base, plan.tags
+    )
+    for path in plan.loader.expand(paths, plan.project, params):
+        if (folder := folder_of(path)) not in projects:
+            projects[folder] = find_project(folder)
         # A spec that is named outright takes params and environments from its own project.
-        near = [projects[path.parent]] if plan.options.eval_spec else []
+        near = [projects[folder]] if plan.options.eval_spec else []
         project = next((one for one in (*near, plan.project) if one.file), None)
-        specs.append(load_spec(path, project or find_project(cwd), params))
+        specs += plan.loader.load(path, project or find_project(cwd), params)
     refuse_fatal(plan, specs)
     return specs
 

@@ -38,7 +38,14 @@ class LoadedSpec:
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
-        return distinct(self.site.found)
+        found = distinct(self.site.found)
+        if not self.provided_hash:
+            return found
+        # A mistake in a provider's template would show once for each row of its data.
+        first: dict[tuple[str, str], Diagnostic] = {}
+        for one in found:
+            first.setdefault((one.path, one.message), one)
+        return list(first.values())
 
     @property
     def fatal(self) -> bool:

@@ -17,7 +17,7 @@ from trialrun_core.eval_provider import (
     YamlFile,
 )
 from trialrun_eval_provider_dataset.rows import Row, Source, read_rows
-from trialrun_eval_provider_dataset.template import Template, columns_in
+from trialrun_eval_provider_dataset.template import Template, column_named, columns_in
 
 __all__ = ["register_eval_providers"]
 
@@ -41,21 +41,13 @@ class Dataset:
                 f'{ctx.path}: give -e a template: a spec with "dataset: {ctx.path.name}" and '
                 "{{column}} in its stimuli; see docs/datasets.md"
             )
-        file = ctx.read_yaml(ctx.path)
-        if not isinstance(file.data, dict):
+        plain = ctx.read_yaml(ctx.path).data
+        if not isinstance(plain, dict) or "dataset" not in plain:
             return None
-        if "dataset" not in file.data:
-            _check_for_typo(file)
-            return None
+        file = ctx.read_yaml(ctx.path, params=True)
         source = _source(file)
         path = Path(os.path.normpath(ctx.path.parent / source.path))
         return [_expand(file, read_rows(ctx.read(path), path, source))]
-
-
-def _check_for_typo(file: YamlFile) -> None:
-    for key in file.data:
-        if key.lower().replace("_", "").replace("-", "") in ("data", "dataset", "datasets"):
-            raise TrialrunError(f'{file.locate((key,))}: did you mean "dataset"?')
 
 
 def _source(file: YamlFile) -> Source:
@@ -81,7 +73,10 @@ def _expand(file: YamlFile, rows: list[Row]) -> ProvidedSpec:
         raise TrialrunError(f"{file.locate(('stimuli',))}: stimuli: expected a list of maps")
 
     def template(index: int) -> Template:
-        return Template(listed[index], columns, lambda keys: file.locate(("stimuli", index, *keys)))
+        def locate(keys: Keys) -> Location:
+            return file.locate(("stimuli", index, *keys))
+
+        return Template(listed[index], rows[0].file, columns, locate)
 
     templates = [template(index) for index in range(len(listed))]
     if not any(one.varying for one in templates):
@@ -93,6 +88,9 @@ def _expand(file: YamlFile, rows: list[Row]) -> ProvidedSpec:
         if len(keys) > 1 and keys[0] == "stimuli" and isinstance(keys[1], int):
             _, index, row = made[keys[1]]
             keys = ("stimuli", index, *keys[2:])
+            if blanks := templates[index].blanks.get(keys[2:]):
+                columns = ", ".join(f'"{name}"' for name in dict.fromkeys(blanks))
+                return (f"{columns} (used at {file.locate(keys)})",), row.location
             if len(keys) == 2 and templates[index].varying:
                 return keys, row.location
         return keys, file.locate(keys)
@@ -104,7 +102,7 @@ def _check_root(value: Any, keys: Keys, columns: Collection[str], file: YamlFile
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             _check_root(item, (*keys, key), columns, file)
-    elif isinstance(value, str) and any(name in columns for name in columns_in(value)):
+    elif isinstance(value, str) and any(column_named(one, columns) for one in columns_in(value)):
         raise TrialrunError(f"{file.locate(keys)}: a column can be used only under stimuli")
 
 

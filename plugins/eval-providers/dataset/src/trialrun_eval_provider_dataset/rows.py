@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,7 +29,9 @@ class Source(PluginConfig):
         default=None, description="By default, the file's extension."
     )
     delimiter: str | None = Field(
-        default=None, pattern=r'^[^"\r\n ]$', description="One character, in place of , or a tab."
+        default=None,
+        pattern=r'^[^"\r\n ]$',
+        description="One character. By default, the header's comma, semicolon or tab.",
     )
     quotes: bool = Field(default=True, description='False makes " an ordinary character.')
     encoding: str = Field(default="utf-8", description="Such as utf-16 or cp1252.")
@@ -78,20 +81,24 @@ def _decode(content: bytes, path: Path, encoding: str) -> str:
     return text
 
 
-def _table_rows(lines: io.StringIO, path: Path, source: Source, default: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(lines.getvalue())))
+def _table_rows(text: io.StringIO, path: Path, source: Source, usual: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(text.getvalue())))
+    lines, first = text.readlines(), source.header_line
+    declared = re.fullmatch(r'"?sep=([^"\s]|\t)"?\s*', "".join(lines[:1]))  # Excel's own marker.
+    first = max(first, 2) if declared else first
+    top = next(filter(str.strip, lines[first - 1 :]), "")
     reader = csv.reader(
-        islice(lines, source.header_line - 1, None),
-        delimiter=source.delimiter or default,
+        lines[first - 1 :],
+        delimiter=source.delimiter or (declared[1] if declared else _delimiter(top, usual)),
         quoting=csv.QUOTE_MINIMAL if source.quotes else csv.QUOTE_NONE,
         skipinitialspace=True,
         strict=True,
     )
     header: list[str] = []
-    line = source.header_line
+    line = first
     try:
         for cells in reader:
-            start, line = line, source.header_line + reader.line_num
+            start, line = line, first + reader.line_num
             names = [cell.strip() for cell in cells]
             if not any(names):
                 continue
@@ -102,13 +109,27 @@ def _table_rows(lines: io.StringIO, path: Path, source: Source, default: str) ->
                 raise TrialrunError(f"{path}:{start}: the header is repeated here; remove the line")
             else:
                 _check_width(names, header, f"{path}:{start}")
-                named = zip(header, cells, strict=False)
-                yield Row(path, start, dict.fromkeys(filter(None, header), "") | dict(named))
+                written = "".join(lines[start - 1 : line - 1])
+                cells = [_trimmed(cell, written) for cell in cells]
+                yield Row(path, start, dict(zip(header, cells, strict=False)))
     except csv.Error as error:
         raise TrialrunError(
             f'{path}:{line}: {error}; write a quote within a quoted cell as "", '
             "or check dataset.delimiter and dataset.quotes"
         ) from None
+
+
+def _delimiter(header: str, usual: str) -> str:
+    """In much of the world, a spreadsheet saves a .csv with semicolons."""
+    bare = re.sub(r'"[^"]*"', "", header)
+    others = [one for one in ",;\t" if one in bare]
+    return others[0] if len(others) == 1 else usual
+
+
+def _trimmed(cell: str, written: str) -> str:
+    """Only quotes keep the spaces around a cell. The csv module does not say if it had any."""
+    bare = cell.strip(" ")
+    return cell if bare != cell and '"{}"'.format(cell.replace('"', '""')) in written else bare
 
 
 def _check_header(header: list[str], where: str) -> None:
@@ -121,10 +142,12 @@ def _check_width(cells: list[str], header: list[str], where: str) -> None:
     """An unquoted comma or line break would shift the cells, or cut an answer short."""
     named = max(index for index, name in enumerate(header) if name) + 1
     if len(cells) < named or any(cells[named:]):
+        fix = "quote a cell that holds the delimiter or a line break"
+        if named == 1:
+            fix = f"if that is a title, set dataset.header_line; or else {fix}"
         raise TrialrunError(
             f"{where}: this row has {len(cells)} cells, and the header has {named} "
-            f"({', '.join(header[:named])[:100]}); quote a cell that holds the delimiter or a "
-            "line break, or check dataset.delimiter and dataset.header_line"
+            f"({', '.join(header[:named])[:100]}); {fix}"
         )
 
 

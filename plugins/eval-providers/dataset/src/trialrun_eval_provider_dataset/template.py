@@ -2,9 +2,11 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, NoReturn
 
 from trialrun_core import Location, TrialrunError
@@ -12,7 +14,7 @@ from trialrun_core.eval_provider import Keys
 from trialrun_eval_provider_dataset.rows import Row
 from trialrun_eval_provider_dataset.syntax import ESCAPES, is_shell_word, syntax_at
 
-__all__ = ["Template", "columns_in"]
+__all__ = ["Template", "column_named", "columns_in"]
 
 _PLACEHOLDER = re.compile(r"\{\{\{\{|\{\{([^{}]*)\}\}")
 _NUMBER = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]+)?([eE][+-]?[0-9]+)?")
@@ -22,6 +24,16 @@ _CHECKS = ("graders", "rubric", "stop_when", "constraints")
 
 def columns_in(text: str) -> list[str]:
     return [found[1].split("|")[0].strip() for found in _PLACEHOLDER.finditer(text) if found[1]]
+
+
+def column_named(name: str, columns: Collection[str]) -> str | None:
+    """Letter case matters only where it tells two columns apart."""
+    alike = [one for one in columns if _folded(one) == _folded(name)]
+    return name if name in columns else alike[0] if len(alike) == 1 else None
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +73,19 @@ class _Text:
 
 class Template:
     def __init__(
-        self, raw: Mapping[str, Any], columns: Collection[str], locate: Callable[[Keys], Location]
+        self,
+        raw: Mapping[str, Any],
+        data: Path,
+        columns: Collection[str],
+        locate: Callable[[Keys], Location],
     ) -> None:
         """Raises `TrialrunError`. `locate` takes keys within the stimulus."""
-        self._raw, self._columns, self._locate = raw, columns, locate
-        self.varying: set[str | int] = set()
-        """The stimulus's keys that have a placeholder somewhere below them."""
+        self._raw, self._data, self._columns, self._locate = raw, data, columns, locate
+        self.blanks: dict[Keys, list[str]] = {}
+        """The columns that each value uses."""
         self._tree = self._parse(raw, ())
+        self.varying = {keys[0] for keys in self.blanks}
+        """The stimulus's keys that have a placeholder somewhere below them."""
 
     def fill(self, row: Row) -> dict[str, Any]:
         def build(node: Any) -> Any:
@@ -98,9 +116,8 @@ class Template:
         return _Text([part for part in (*parts, value[end:]) if part])
 
     def _blank(self, found: re.Match[str], keys: Keys) -> _Blank:
-        column, *filters = (word.strip() for word in found[1].split("|"))
-        if column not in self._columns:
-            self._refuse(keys, self._no_such_column(column))
+        name, *filters = (word.strip() for word in found[1].split("|"))
+        column = column_named(name, self._columns) or self._refuse(keys, self._no_such_column(name))
         ways = [name for name in filters if name != "optional"]
         if len(ways) > 1 or not set(filters) <= set(_FILTERS):
             self._refuse(keys, f"{found[0]}: use one of the filters {', '.join(_FILTERS)}")
@@ -117,7 +134,7 @@ class Template:
                 f"{found[0]} is quoted for the shell, so it must stand outside quotes, comments "
                 'and here-documents; or pass it in "env" or "args"',
             )
-        self.varying.add(keys[0])
+        self.blanks.setdefault(keys, []).append(column)
         in_env = keys[0] != "graders" and "env" in keys and "raw" not in ways
         return _Blank(column, syntax, "optional" in filters, in_env, self._locate(keys))
 
@@ -125,12 +142,12 @@ class Template:
         by_lower = {name.lower(): name for name in self._columns}
         listed = ", ".join(f'"{name[:60]}"' for name in list(self._columns)[:20])
         if len(self._columns) == 1 and re.search(r"[;,\t|]", listed):
-            return f'the data has the one column {listed}; set dataset.delimiter, such as ";"'
+            return f'{self._data} has the one column {listed}; set dataset.delimiter, such as "|"'
         if near := get_close_matches(column.lower(), by_lower, n=1):
-            return f'the data has no column "{column}"; did you mean "{by_lower[near[0]]}"?'
+            return f'{self._data} has no column "{column}"; did you mean "{by_lower[near[0]]}"?'
         return (
-            f'the data has no column "{column}", only {listed}; '
-            "check its header, or write {{{{ for the braces themselves"
+            f'{self._data} has no column "{column}", only {listed}; '
+            "check dataset.header_line, or write {{{{ for the braces themselves"
         )
 
     def _refuse(self, keys: Keys, problem: str) -> NoReturn:
