@@ -6,7 +6,6 @@ from pathlib import Path
 from trialrun.experiment.planning import ExperimentPlan
 from trialrun.plan.model import Plan
 from trialrun.plan.options import EvalOptions
-from trialrun_core import TrialrunError
 from trialrun_core.loader import kinds
 from trialrun_stats import detectable_change
 
@@ -35,18 +34,9 @@ def comparison(plan: Plan, model: str | None, effort: str | None) -> Callable[[P
     """Checked now, so that a missing package or key shows before the trials are paid for."""
     command, judge = plan.configurer.plugins.get(kinds.COMMAND, "compare"), None
     if model or effort:
-        from trialrun import judging
+        from trialrun.judging.standalone import Judge, agreed_settings
 
-        defaults = [one.loaded.spec.defaults for one in plan.evals]
-        flags = {"judge_provider": None, "judge_model": model, "judge_reasoning_effort": effort}
-        for key in (key for key, flag in flags.items() if not flag):
-            if any(getattr(one, key) != getattr(defaults[0], key) for one in defaults):
-                raise TrialrunError(f"--compare needs one {key} for all evals and variants")
-        given = EvalOptions.of(judge_reasoning_effort=effort).judge_reasoning_effort
-        settings = judging.JudgeSettings(
-            model=model or defaults[0].judge_model,
-            reasoning_effort=given or defaults[0].judge_reasoning_effort,
-            provider=defaults[0].judge_provider,
-        )
-        judge = judging.Judge(settings, plan.configurer.plugins, plan.redactor)
+        effort = EvalOptions.of(judge_reasoning_effort=effort).judge_reasoning_effort
+        settings = agreed_settings([one.loaded.spec for one in plan.evals], model, effort)
+        judge = Judge(settings, plan.configurer.plugins, plan.redactor)
     return lambda run_dir: int(command.run(run_dir, judge=judge))

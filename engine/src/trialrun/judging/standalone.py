@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from trialrun.judging.asking import ask
 from trialrun.judging.settings import JudgeSettings, check
@@ -23,13 +23,13 @@ class Judge:
         settings: JudgeSettings,
         plugins: Plugins,
         redactor: "Redactor",
-        spec: EvalSpec | None = None,
+        specs: Sequence[EvalSpec] = (),
     ) -> None:
         from trialrun.execute.metrics import UsageTally
 
         if problem := check(settings, plugins):
             raise TrialrunError(problem)
-        self.settings, self.spec = settings, spec
+        self.settings, self.specs = settings, specs
         self._plugins, self._redactor, self._spent = plugins, redactor, UsageTally()
 
     @property
@@ -90,16 +90,15 @@ def find_judge(
 ) -> Judge:
     """The judge that `eval` would use here: the project's providers and secrets apply.
 
-    `spec` gives the provider and the defaults, and `params` are its `NAME=VALUE` flags. Raises
-    `TrialrunError` if the spec is bad, or if it is plain that no judging could succeed.
+    `spec`, a file or folder, gives the provider and the defaults; `params` are `NAME=VALUE`.
+    Raises `TrialrunError` if a spec is bad, or if it is plain that no judging could succeed.
     """
     from trialrun.plugins import new_plugins
     from trialrun.plugins.loading import load_listed
     from trialrun.project import find_project
     from trialrun.redaction import Redactor
-    from trialrun.spec.loading import load_spec
     from trialrun.spec.params import parse_flags
-    from trialrun.spec.site import InvalidInput
+    from trialrun.spec.providing import SpecLoader
 
     project, values = find_project(spec.parent if spec else Path.cwd()), parse_flags(tuple(params))
     project = project if project.file else find_project(Path.cwd())
@@ -108,19 +107,30 @@ def find_judge(
     redactor = Redactor(project.config.secrets.names, project.config.secrets.allow)
     redactor.learn_variables(values)
     redactor.learn(project.config.environments)
-    if spec is None:
-        return Judge(
-            JudgeSettings(model=model, reasoning_effort=reasoning_effort), plugins, redactor
-        )
+    loader = SpecLoader(plugins, project, None, project.root)
+    loaded = loader.load(spec.absolute(), project, values) if spec else []
+    if errors := [
+        found for one in loaded for found in one.diagnostics if found.severity == "error"
+    ]:
+        raise TrialrunError(redactor.text("\n".join(map(str, errors))))
+    specs = [one.spec for one in loaded]
+    redactor.learn([one.to_dict() for one in specs])
+    return Judge(agreed_settings(specs, model, reasoning_effort), plugins, redactor, specs)
 
-    loaded = load_spec(spec.absolute(), project, values)
-    if errors := [one for one in loaded.diagnostics if one.severity == "error"]:
-        raise TrialrunError(redactor.text(str(InvalidInput(errors))))
-    redactor.learn(loaded.spec.to_dict())
-    defaults = loaded.spec.defaults
-    settings = JudgeSettings(
-        model=model or defaults.judge_model,
-        reasoning_effort=reasoning_effort or defaults.judge_reasoning_effort,
-        provider=defaults.judge_provider,
+
+def agreed_settings(
+    specs: Sequence[EvalSpec], model: str | None, reasoning_effort: str | None
+) -> JudgeSettings:
+    """One judge serves all the specs, so they must agree on whatever no flag gives."""
+
+    def default(key: str) -> Any:
+        values = [getattr(one.defaults, key) for one in specs] or [None]
+        if any(value != values[0] for value in values):
+            raise TrialrunError(f"the evals or variants differ in {key}; a comparison needs one")
+        return values[0]
+
+    return JudgeSettings(
+        model=model or default("judge_model"),
+        reasoning_effort=reasoning_effort or default("judge_reasoning_effort"),
+        provider=default("judge_provider"),
     )
-    return Judge(settings, plugins, redactor, loaded.spec)

@@ -69,11 +69,12 @@ class _Score:
 
     def limit(self, end: float, z: float, *, keep_zero: bool) -> float:
         """The last change that is not rejected, on the way from the estimate to `end`."""
-        if self.estimate == end:
-            return end
 
         def room(change: float) -> float:
             return z * self.error(change) - abs(change - self.estimate)
+
+        if room(end) >= 0:  # Not even the end of the scale is rejected.
+            return end
 
         # At 0% and 100% the error is 0 at the estimate itself, which is a root of no use.
         start = self.estimate + end * 1e-7

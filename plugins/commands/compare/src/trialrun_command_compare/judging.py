@@ -1,7 +1,7 @@
 """Putting every pair to the judge, twice: once in each order."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +11,9 @@ from trialrun.judging import Judge
 from trialrun_command_compare import question
 from trialrun_command_compare.pairs import Pair
 from trialrun_command_compare.reading import for_each_slot
-from trialrun_core import EvalSpec, GraderError, TrialrunError
+from trialrun_core import EvalSpec, GraderError, Stimulus, TrialrunError
 from trialrun_core.report import Sample
+from trialrun_report_compare.arms import Key
 from trialrun_report_compare.trials import Trial
 
 _SECONDS_FOR_A_PAIR = 600
@@ -53,11 +54,21 @@ def _evidence_in(path: Path, trials: Sequence[Trial]) -> Iterator[_Read]:
         yield read
 
 
-def _task(job: _Job, spec: EvalSpec | None) -> tuple[str, Sequence[str]]:
+def _given(specs: Sequence[EvalSpec], keys: Collection[Key]) -> dict[Key, Stimulus]:
+    """The stimuli of `-e`. A spec that is named for none of the evals speaks for any."""
+    evals, found = {key.spec for key in keys}, {}
+    for spec in sorted(specs, key=lambda spec: spec.name in evals):
+        stimuli = {one.name: one for one in spec.stimuli}
+        for key in keys:
+            if key.stimulus in stimuli and (key.spec == spec.name or spec.name not in evals):
+                found[key] = stimuli[key.stimulus]
+    return found
+
+
+def _task(job: _Job, given: Stimulus | None) -> tuple[str, Sequence[str]]:
     """The prompt and the rubric."""
-    for given in spec.stimuli if spec else ():
-        if given.name == job.pair.task.key.stimulus:
-            return given.prompt, given.rubric or question.DEFAULT_RUBRIC
+    if given:
+        return given.prompt, given.rubric or question.DEFAULT_RUBRIC
     tasks = [one["task"] for one in job.evidence() if one["task"]]
     if not tasks:
         raise GraderError("neither trial has a trajectory")
@@ -83,13 +94,10 @@ class Judging:
             for path, pairs in treatments:
                 read = stack.enter_context(_evidence_in(path, [one.treatment for one in pairs]))
                 jobs += [_Job(pair, read_ours, read) for pair in pairs]
-            ready, spec = [], self._judge.spec
-            # Among several evals, a spec does not speak for another's stimulus of the same name.
-            named = spec and any(job.pair.task.key.spec == spec.name for job in jobs)
+            ready, given = [], _given(self._judge.specs, {job.pair.task.key for job in jobs})
             for job in jobs:  # A mismatch stops it here, before anything is spent.
-                foreign = spec and named and job.pair.task.key.spec != spec.name
                 try:
-                    ready.append((job, *_task(job, None if foreign else spec)))
+                    ready.append((job, *_task(job, given.get(job.pair.task.key))))
                 except GraderError as error:
                     job.pair.failure = str(error)
             asyncio.run(self._work_through(iter(ready)))

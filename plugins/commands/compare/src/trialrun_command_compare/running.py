@@ -39,7 +39,7 @@ class Options:
 def _check_output(path: Path, sources: Sequence[Source]) -> None:
     """Before the judge is paid."""
     inputs = {source.path.resolve() for source in sources}
-    if path.exists() and (path.name in ("results.jsonl", "run.json") or path.resolve() in inputs):
+    if path.is_file() and (path.name in ("results.jsonl", "run.json") or path.resolve() in inputs):
         raise TrialrunError(f"--output: {path} is a run's record; choose another file")
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):

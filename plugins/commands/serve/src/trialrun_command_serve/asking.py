@@ -31,6 +31,10 @@ class Ask:
     """From the path, if the route has one."""
     query: Mapping[str, str]
 
+    def require_run(self, id: str) -> None:
+        if not self.store.query("SELECT 1 FROM runs WHERE id = ?", id):
+            raise not_found(f"Run not found: {id}")
+
     def _number(self, name: str, default: int, least: int, kind: str) -> int:
         text = self.query.get(name) or str(default)
         if not re.fullmatch("[0-9]{1,18}", text) or int(text) < least:

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from trialrun.record import find_runs
 from trialrun_command_serve.figures import group
 from trialrun_command_serve.store import Store
 
@@ -26,7 +27,7 @@ class Entry:
 
     @property
     def on_disk(self) -> bool:
-        return all(self.fingerprints) and self.folder.is_dir()
+        return all(self.fingerprints) and bool(find_runs(self.folder, 0))
 
 
 def entries(store: Store) -> list[Entry]:

@@ -12,7 +12,9 @@ from trialrun_reporting.text import one_line, plural
 
 _Directory = Annotated[
     Path | None,
-    Argument(help="A run folder, or a folder of them. Default: the project's results."),
+    Argument(
+        metavar="DIR", help="A run folder, or a folder of them. Default: the project's results."
+    ),
 ]
 
 
@@ -22,8 +24,10 @@ def _roots(directory: Path | None) -> list[Path]:
     if directory is None:
         project, kinds = find_project(Path.cwd()), ("results", "experiment-results")
         return list(dict.fromkeys(project.results_dir_for(kind, Path.cwd()) for kind in kinds))
+    if directory.name == "results.jsonl" and directory.is_file():
+        return [directory.parent]
     if not directory.is_dir():
-        raise TrialrunError(f"there is no directory {directory}; name a folder that holds runs")
+        raise TrialrunError(f"{directory} is not a folder; name a run's, or one that holds runs")
     return [directory]
 
 
@@ -63,8 +67,8 @@ def serve(
         Path | None,
         Option(metavar="FILE", help="Keep the index here. Alone, serve only what it holds."),
     ] = None,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 3200,
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free port.")] = 3200,
     allowed_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another name to answer to. Repeatable.")
     ] = None,

@@ -126,8 +126,7 @@ def ranking(ask: Ask) -> shapes.Ranking:
 
 def _parts(ask: Ask, table: str) -> list[Item]:
     """A run's rows of that table, each with its trial's model and verdict."""
-    if not ask.store.query("SELECT 1 FROM runs WHERE id = ?", ask.id):
-        raise not_found("Run not found or has no outcomes")
+    ask.require_run(ask.id)
     sql = f"""SELECT part.*, model, outcomes.passed AS trial_passed
         FROM outcomes JOIN {table} AS part ON outcome_id = id
         WHERE run_id = ? ORDER BY line, part.rowid"""

@@ -2,8 +2,10 @@
 
 import json
 import sqlite3
+from io import BytesIO
 from typing import Any, cast
 
+from trialrun.record import read_lines
 from trialrun_command_serve import shapes
 from trialrun_command_serve.asking import Ask, Refusal, not_found
 
@@ -18,6 +20,7 @@ FILTERS = {
     "experimentName": "experiment_name = ?",
     "variant": "variant = ?",
 }
+CHOICES = {"passed": ("true", "false"), "status": ("success", "error", "skipped")}
 
 
 def health(ask: Ask) -> shapes.Health:
@@ -74,19 +77,22 @@ def _outcomes(ask: Ask, filters: dict[str, str]) -> shapes.Outcomes:
 
 def outcomes(ask: Ask) -> shapes.Outcomes:
     """The trials of every run that match all the filters."""
-    if ask.query.get("passed", "true") not in ("true", "false"):
-        raise Refusal(400, "invalid_params", "passed must be 'true' or 'false'")
+    for name, choices in CHOICES.items():
+        if ask.query.get(name) not in (None, "", *choices):
+            raise Refusal(400, "invalid_params", f"{name} must be one of {', '.join(choices)}")
     return _outcomes(ask, {name: ask.query[name] for name in FILTERS if ask.query.get(name)})
 
 
 def run_outcomes(ask: Ask) -> shapes.Outcomes:
     """The trials of one run."""
+    ask.require_run(ask.id)
     return _outcomes(ask, {"runId": ask.id})
 
 
 def _stored(ask: Ask, column: str, what: str = "Outcome") -> dict[str, Any]:
-    for row in ask.store.query(f"SELECT {column} FROM outcomes WHERE id = ?", ask.id):
-        return cast(dict[str, Any], json.loads(row[0]))
+    for row in ask.store.query(f"SELECT CAST({column} AS BLOB) FROM outcomes WHERE id = ?", ask.id):
+        # The run folder's own reader, which copes with half a surrogate pair.
+        return next(read_lines(BytesIO(row[0]), ask.id)).document or {}
     raise not_found(f"{what} not found")
 
 

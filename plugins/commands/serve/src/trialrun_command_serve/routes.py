@@ -23,6 +23,7 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
     "limit": {"type": "integer", "minimum": 1, "default": 100, "description": "Capped at 1000."},
     "cursor": {"type": "string", "description": "The nextCursor of the page before."},
     "passed": {"type": "boolean"},
+    "status": {"type": "string", "enum": listings.CHOICES["status"]},
     "grader": {"type": "string", "description": "A grader's name or type."},
     "metric": {"type": "string", "default": "pass_rate", "description": "From /api/metrics."},
     "runs": {"type": "string", "description": "Run ids, separated by commas."},

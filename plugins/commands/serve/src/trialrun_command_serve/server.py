@@ -77,13 +77,18 @@ def run_server(
     ):
         refresh = Refresher(store, roots)
         refresh()
+        count = store.query("SELECT count(*) FROM runs")[0][0]
+        if not (count or index):
+            raise TrialrunError(
+                f'there are no runs in {roots[0]}; make one with "trialrun eval", '
+                "or pass --store to wait for some"
+            )
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             print(f"warning: anyone who can reach {host} can read these runs", file=sys.stderr)
         name = "localhost" if ipaddress.ip_address(address).is_unspecified else host
         url = f"http://{f'[{name}]' if ':' in name else name}:{port}/"
-        runs = plural(store.query("SELECT count(*) FROM runs")[0][0], "run")
-        print(f"Serving {runs} at {url} (Ctrl+C stops it)")
+        print(f"Serving {plural(count, 'run')} at {url} (Ctrl+C stops it)")
         print(f"The API is described at {url}api/openapi.json", flush=True)
         app = make_app(store, sites, refresh, [host, *allowed_hosts], cors=cors)
         config = uvicorn.Config(

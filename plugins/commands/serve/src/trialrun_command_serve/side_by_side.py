@@ -28,6 +28,8 @@ def compare_models(ask: Ask) -> shapes.ModelComparison:
         {item["stimulusName"]: item for item in items if item["model"] == model}
         for model in (model_a, model_b)
     )
+    if not (a and b):
+        raise not_found(f"The run has no model {model_b if a else model_a}")
     stimuli: list[shapes.StimulusPair] = [
         {
             "stimulus": name,
@@ -86,7 +88,7 @@ def _run_ids(ask: Ask) -> list[str]:
         size = next((n for n in range(most, 1, -1) if ",".join(parts[:n]).strip() in known), 1)
         found.append(",".join(parts[:size]).strip())
         del parts[:size]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def compare_runs(ask: Ask) -> shapes.RunComparison:
@@ -94,6 +96,7 @@ def compare_runs(ask: Ask) -> shapes.RunComparison:
     subjects: list[shapes.Subject] = []
     by_subject = {}
     for run_id in _run_ids(ask):
+        ask.require_run(run_id)
         for model, own in sorted(group(items_of(ask, run_id), lambda it: it["model"]).items()):
             id, label = f"{run_id}:{model}", f"{model} ({run_id})"
             by_subject[id] = group(own, lambda item: item["stimulusName"])
