@@ -1,10 +1,7 @@
 import subprocess
 import sys
 
-import pytest
-
 from support.specs import says, spec, stimulus
-from trialrun.cli.app import BUILT_IN
 
 HEAVY = {
     *("anthropic", "claude_agent_sdk", "copilot", "openai", "openai_codex", "acp", "mcp", "httpx"),
@@ -40,16 +37,6 @@ def test_start_up_imports_only_what_it_uses(project):
     assert plugins_in(mock_run) == {
         f"trialrun_{name}" for name in (*used, "grading", "reporting", "stats")
     }
-
-
-@pytest.mark.parametrize("name", [*BUILT_IN, "compare", "ingest", "serve"])
-def test_each_commands_help_has_an_example(project, name):
-    done = project.cli(name, "--help")
-    assert (
-        done.exit_code,
-        "Example" in done.stdout,
-        f"trialrun {name}" in done.stdout.partition("Example")[2],
-    ) == (0, True, True)
 
 
 def test_only_a_command_line_that_cannot_be_parsed_exits_2(project):

@@ -51,6 +51,12 @@ class _Commands(TyperGroup):
         with formatter.section("Commands"):
             formatter.write_dl(list(self._summaries().items()))
 
+    def shell_complete(self, ctx: Any, incomplete: str) -> list[Any]:
+        # Typer would import every command, and one broken plugin would stop them all.
+        names = [TyperCommand(name, short_help=text) for name, text in self._summaries().items()]
+        group = TyperGroup(commands=names, params=self.params)
+        return group.shell_complete(type(ctx)(group, **self.context_settings), incomplete)
+
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in BUILT_IN:
             module = importlib.import_module(f"trialrun.cli.{cmd_name}")
@@ -70,9 +76,8 @@ class _Commands(TyperGroup):
 
         summaries = dict(BUILT_IN)
         for point in sorted(entry_points(group="trialrun.commands"), key=lambda one: one.name):
-            summaries.setdefault(
-                point.name, f"{point.dist.metadata['Summary']}." if point.dist else ""
-            )
+            summary = point.dist and point.dist.metadata.json.get("summary")
+            summaries.setdefault(point.name, f"{str(summary).rstrip('.')}." if summary else "")
         return summaries
 
 
@@ -115,6 +120,8 @@ def run() -> None:
     try:
         app(prog_name="trialrun")
     except Exception as error:
+        if "_TRIALRUN_COMPLETE" in os.environ:  # A message would land in the line being typed.
+            sys.exit(1)
         from trialrun.cli.errors import explain
 
         if not explain(error) or os.environ.get("TRIALRUN_DEBUG"):

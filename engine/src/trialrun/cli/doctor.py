@@ -23,9 +23,7 @@ class _Finding:
 def command(
     names: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[NAME]...", help="Check only these, and exit 1 unless each is ready."
-        ),
+        typer.Argument(metavar="NAME", help="Check only these, and exit 1 unless each is ready."),
     ] = None,
 ) -> None:
     """Say which agents and judge providers are ready, and what each lacks.

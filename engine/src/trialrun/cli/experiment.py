@@ -122,7 +122,7 @@ def _notes(planned: "ExperimentPlan") -> list[str]:
 
 @app.command()
 def merge(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Every shard's folder.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR", help="Every shard's folder.")],
     output_dir: Annotated[Path, Option("--output-dir", "-o", metavar="DIR", help="A new folder.")],
     require_pass: RequirePass = False,
 ) -> None:

@@ -13,7 +13,7 @@ def command(
         str, Option(metavar="PLUGIN", help="The exporter, by name, package, module or path.")
     ],
     options: Annotated[
-        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="The exporter's options.")
+        list[str] | None, Argument(metavar="KEY=VALUE", help="The exporter's options.")
     ] = None,
     eval_spec: flags.Specs = None,
     output_dir: Annotated[

@@ -1,12 +1,15 @@
 """`trialrun init`."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+SCHEMA = "trialrun.schema.json"
 STARTER = """\
+# yaml-language-server: $schema=trialrun.schema.json
 name: hello
 description: A starter eval. It passes as it is, and needs no key.
 
@@ -35,17 +38,20 @@ stimuli:
 
 
 def command(
-    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where eval.yaml goes.")] = Path(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where eval.yaml goes.")] = Path(
         "evals/hello"
     ),
     force: Annotated[bool, Option("--force", help="Replace an eval.yaml that is there.")] = False,
 ) -> None:
     """Write a starter eval.
 
+    Beside it goes trialrun.schema.json, with which an editor completes and checks it.
+
     \b
     Example:
       trialrun init evals/greeting
     """
+    from trialrun.cli.schema import schema_text
     from trialrun_core import TrialrunError
 
     spec = folder / "eval.yaml"
@@ -53,4 +59,8 @@ def command(
         raise TrialrunError(f"{spec} exists; name another folder, or pass --force to replace it")
     folder.mkdir(parents=True, exist_ok=True)
     spec.write_text(STARTER)
+    try:
+        (folder / SCHEMA).write_text(schema_text(folder))
+    except TrialrunError as error:  # The eval is of use without it.
+        print(f"warning: {SCHEMA} is not written: {error}", file=sys.stderr)
     print(f"Wrote {spec}. Run it with:\n  trialrun eval -e {shlex.quote(str(spec))}")

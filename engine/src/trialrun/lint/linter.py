@@ -71,7 +71,8 @@ class _Linter:
     def run(self) -> tuple[str, bool]:
         options, plugins = self._options, self._configurer.plugins
         reporter = plugins.get(kinds.LINT_REPORTER, options.format)
-        specs = options.specs if options.eval_plugin else expand_paths(options.specs, self._project)
+        provided = options.eval_plugin or self._project.config.defaults.eval_provider
+        specs = options.specs if provided else expand_paths(options.specs, self._project)
         for path in specs:
             self._check_spec(path)
         skills = list(self._check_skills(options.skills)) if options.skills else []

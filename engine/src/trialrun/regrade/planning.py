@@ -80,7 +80,8 @@ def with_defaults(flags: Mapping[str, Any], first: Manifest | None, places: Plac
 def _specs_of(first: Manifest | None, run_dir: Path | None) -> Iterator[str]:
     earlier = first.invocation.options if first else {}
     # An eval that was provided, or graded again, may have a path that is not its spec's.
-    if first and (first.kind == "grade" or earlier.get("eval_plugin")) and "eval_spec" in earlier:
+    provided = first and any(" (provided as " in name for name in first.inputs)
+    if first and (first.kind == "grade" or provided) and "eval_spec" in earlier:
         yield from _strings(earlier["eval_spec"])
     elif first:
         yield from (one.eval_file_path for one in first.evals)

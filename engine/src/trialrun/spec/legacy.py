@@ -7,7 +7,7 @@ from trialrun.spec.site import Site
 from trialrun_core import GraderSpec
 
 _DEPRECATED = "deprecated-key"
-_CONSTRAINTS = {
+OLD_CONSTRAINTS = {
     "expect_tools": ("tool-calls", "required"),
     "reject_tools": ("tool-calls", "disallowed"),
     "expect_skills": ("skill-invocation", "required"),
@@ -61,7 +61,7 @@ def upgrade_stimulus(raw: dict[str, Any], site: Site) -> list[tuple[GraderSpec, 
 
     graders = []
     constraints = raw.get("constraints")
-    for key, (kind, list_name) in _CONSTRAINTS.items():
+    for key, (kind, list_name) in OLD_CONSTRAINTS.items():
         if not (isinstance(constraints, dict) and key in constraints):
             continue
         names, here = constraints.pop(key), site.at("constraints", key)

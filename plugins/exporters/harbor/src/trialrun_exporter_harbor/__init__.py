@@ -29,9 +29,6 @@ class Harbor:
             pattern=r"^[\w][\w.:/@-]*$",
             description="The base image. It needs Python 3.10 or later with pip, bash and git.",
         )
-        partial: bool = Field(
-            default=True, description="Whether to write a task that lacks some of its graders."
-        )
 
     def export(self, ctx: ExportContext) -> list[Path]:
         folders = [ctx.output_dir / name for name in _names(ctx.spec.stimuli)]
@@ -57,18 +54,18 @@ class Harbor:
 
 
 def _replace(ctx: ExportContext, stimulus: Stimulus, folder: Path) -> bool:
-    """A task appears whole or not at all."""
+    """A task appears whole or not at all. An older one goes either way: its checks are outdated."""
     with tempfile.TemporaryDirectory(dir=ctx.output_dir, prefix=".draft-") as scratch:
-        draft = Path(scratch, "task")
         try:
-            write_task(ctx, stimulus, draft)
+            draft = write_task(ctx, stimulus, Path(scratch, "task"))
         except NotExportable as reason:
             ctx.warn("stimulus-skipped", f"no task is written, since {reason}", stimulus)
-            return False
+            draft = None
         if folder.exists():
             shutil.move(folder, Path(scratch, "old"))
-        draft.rename(folder)
-    return True
+        if draft:
+            draft.rename(folder)
+    return draft is not None
 
 
 def _is_ours(folder: Path) -> bool:

@@ -31,8 +31,8 @@ exec python3 -I /tests/verify.py {WORKSPACE} /logs {BASELINE}
 """
 
 
-def write_task(ctx: ExportContext, stimulus: Stimulus, folder: Path) -> None:
-    """Raises `NotExportable`."""
+def write_task(ctx: ExportContext, stimulus: Stimulus, folder: Path) -> Path:
+    """Returns the folder. Raises `NotExportable`."""
     if len(stimulus.prompts) > 1:
         raise NotExportable("it has several turns")
     if stimulus.simulation and stimulus.simulation.tool_overrides:
@@ -55,10 +55,12 @@ def write_task(ctx: ExportContext, stimulus: Stimulus, folder: Path) -> None:
         ctx.stage(stimulus, "grading", folder / "tests/files")
     _write_solution(ctx, stimulus, folder / "solution")
 
-    for name in ("instruction.md", "task.toml", "environment/Dockerfile", "tests/checks.json"):
-        if ctx.holds_secret((folder / name).read_text(encoding="utf-8")):
-            raise NotExportable(f"its {name} would hold a secret; pass that through env")
+    made = "instruction.md", "task.toml", "environment/Dockerfile", "tests/checks.json"
+    for path in [*map(folder.joinpath, made), *folder.glob("solution/*")]:
+        if ctx.holds_secret(path.read_text(encoding="utf-8")):
+            raise NotExportable(f"its {path.name} would hold a secret; pass that through env")
     _warn_of_losses(ctx, stimulus)
+    return folder
 
 
 def _write(path: Path, text: str) -> None:

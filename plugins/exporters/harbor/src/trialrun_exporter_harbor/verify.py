@@ -18,13 +18,12 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
 MAX_OUTPUT = 1 << 20
-IGNORED = "ls-files", "-z", "--others", "--ignored", "--exclude-standard"
 Check = dict[str, Any]
 
 
@@ -66,10 +65,13 @@ def glob_matches(pattern: str, path: str) -> bool:
     return glob.globmatch(path, pattern, flags=flags)
 
 
-def regular_files(folder: Path) -> Iterator[Path]:
-    for entry in folder.iterdir():
-        if not entry.is_symlink():
-            yield from regular_files(entry) if entry.is_dir() else [entry] * entry.is_file()
+def files_in(folder: Path, prefix: str = "") -> Iterator[str]:
+    """Regular files and links, which are not followed."""
+    for entry in os.scandir(folder / prefix):
+        if entry.is_dir(follow_symlinks=False):
+            yield from files_in(folder, f"{prefix}{entry.name}/")
+        elif entry.is_symlink() or entry.is_file():
+            yield prefix + entry.name
 
 
 def overlay(source: Path, target: Path) -> None:
@@ -93,23 +95,42 @@ class Trial:
         self.workspace, self.logs, self.baseline = workspace, logs, baseline
         self.patch = ""
 
-    def git(self, *arguments: str) -> str:
+    def git(self, *arguments: str, names: Iterable[str] = ()) -> bytes:
         places = f"--git-dir={self.baseline}", f"--work-tree={self.workspace}"
         settings = "-c", "core.fileMode=false", "-c", "core.quotePath=false"
-        command = ["git", *places, *settings, *arguments]
-        env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        output = subprocess.check_output(command, cwd=self.workspace, env=env)
-        return output.decode(errors="replace")
+        done = subprocess.run(
+            ["git", *places, *settings, *arguments],
+            cwd=self.workspace,
+            env={"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"},
+            input=b"".join(b"./%b\0" % os.fsencode(name) for name in names),
+            stdout=subprocess.PIPE,
+            check=False,
+        )
+        if done.returncode > (arguments[0] == "check-ignore") or done.returncode < 0:
+            raise NoVerdict(f"git {arguments[0]} failed")
+        return done.stdout
+
+    def listing(self) -> tuple[set[str], set[str]]:
+        """All files, and those ignored. Git's own listing would stop at a nested repository."""
+        names = {one for one in files_in(self.workspace) if ".git" not in one.split("/")}
+        found = self.git("check-ignore", "--no-index", "-z", "--stdin", names=names)
+        return names, {os.fsdecode(one[2:]) for one in found.split(b"\0") if one}
 
     def take_patch(self) -> None:
-        self.git("add", "--all")
-        # A .gitignore cannot hide itself.
-        before = set((self.baseline / "ignored").read_text(encoding="utf-8").split("\0"))
-        for name in set(self.git(*IGNORED).split("\0")) - before:
-            rule = Path(name).name == ".gitignore" and self.git("check-ignore", "-v", "--", name)
-            if rule and rule.startswith(f"{name}:"):
-                self.git("add", "--force", "--", f":(literal){name}")
-        self.patch = self.git("diff", "--cached", "--no-renames", "--binary", "baseline", "--")
+        before, hidden = map(set, json.loads((self.baseline / "files.json").read_bytes()))
+        now, ignored = self.listing()
+        # A new rule hides neither old files, nor itself in an old folder.
+        folders = {Path(), *(folder for name in before for folder in Path(name).parents)}
+        ignored -= before | {str(folder / ".gitignore") for folder in folders}
+        self.git("read-tree", "baseline")
+        self.git("update-index", "--force-remove", "-z", "--stdin", names=before - now)
+        shown = now - ignored - hidden
+        self.git("update-index", "--add", "--replace", "-z", "--stdin", names=shown)
+        new = (one for one in shown - before if not (self.workspace / one).is_symlink())
+        programs = [one for one in new if (self.workspace / one).stat().st_mode & 0o100]
+        self.git("update-index", "--chmod=+x", "-z", "--stdin", names=programs)
+        patch = self.git("diff", "--cached", "--no-renames", "--binary", "baseline", "--")
+        self.patch = patch.decode(errors="replace")
 
     def messages(self) -> list[str]:
         path = self.logs / "agent" / "trajectory.json"
@@ -125,13 +146,13 @@ class Trial:
 
     def output(self, check: Check) -> float:
         answer = "".join(self.messages()[-1:])
-        return has(answer, check["needle"]) != check["negate"]
+        return has(answer, check["needle"]) != bool(check["negate"])
 
     def answered(self, _check: Check) -> float:
         return bool(self.messages())
 
     def diff(self, check: Check) -> float:
-        return has(self.patch, check["needle"]) != check["negate"]
+        return has(self.patch, check["needle"]) != bool(check["negate"])
 
     def unchanged(self, _check: Check) -> float:
         return not self.patch.strip()
@@ -142,12 +163,10 @@ class Trial:
             return has(text.replace("\r\n", "\n") if "regex" in needle else text, needle)
 
         needle = check["needle"]
-        found = any(
-            glob_matches(check["path"], str(path.relative_to(self.workspace)))
-            and (needle is None or holds_needle(path))
-            for path in regular_files(self.workspace)
-        )
-        return found != check["negate"]
+        names = (name for name in files_in(self.workspace) if glob_matches(check["path"], name))
+        paths = (self.workspace / name for name in names)
+        found = any(not one.is_symlink() and (not needle or holds_needle(one)) for one in paths)
+        return found != bool(check["negate"])
 
     def command(self, check: Check) -> float:
         folder = (self.workspace / check["sub_path"]).resolve()
@@ -191,7 +210,14 @@ def weighted_score(results: list[Check], weights: dict[str, float]) -> float:
     return earned / sum(shares.values()) if any(shares.values()) else 0.0
 
 
+def remove_rewards(logs: Path) -> None:
+    """The agent, or code of its that a grader runs, may have written one."""
+    for name in ("reward.json", "reward.txt"):
+        (logs / "verifier" / name).unlink(missing_ok=True)
+
+
 def main(workspace: Path, logs: Path, baseline: Path) -> int:
+    remove_rewards(logs)
     plan = json.loads((HERE / "checks.json").read_bytes())
     trial, results = Trial(workspace, logs, baseline), []
     if any(check["kind"] in ("diff", "unchanged") for check in plan["checks"]):
@@ -206,6 +232,7 @@ def main(workspace: Path, logs: Path, baseline: Path) -> int:
         except Exception as error:
             result |= {"score": 0.0, "error": f"{type(error).__name__}: {error}"}
             print("ERROR", f"{check['name']}: {error}")
+        remove_rewards(logs)
         results.append(result)
 
     score, threshold = weighted_score(results, plan["weights"]), plan["threshold"]
@@ -213,9 +240,6 @@ def main(workspace: Path, logs: Path, baseline: Path) -> int:
     passed = passed and bool(results) and score >= (threshold or 0) - 1e-9
     report = json.dumps({"score": score, "graders": results}, indent=2)
     (logs / "verifier" / "graders.json").write_text(report)
-    # A graded command may have run the agent's code, and Harbor prefers reward.json.
-    for name in ("reward.json", "reward.txt"):
-        (logs / "verifier" / name).unlink(missing_ok=True)
     if any("error" in one for one in results):
         return 1
     (logs / "verifier" / "reward.txt").write_text("1\n" if passed else "0\n")
@@ -227,12 +251,17 @@ def record_baseline(workspace: Path, baseline: Path) -> None:
     trial = Trial(workspace, Path(), baseline)
     baseline.mkdir(parents=True)
     trial.git("init", "--quiet")
-    trial.git("add", "--all")
-    trial.git("tag", "baseline", trial.git("write-tree").strip())
-    (baseline / "ignored").write_text(trial.git(*IGNORED), encoding="utf-8")
+    # So that no .gitattributes can make a change look binary.
+    (baseline / "info").mkdir(exist_ok=True)
+    (baseline / "info/attributes").write_text("* !diff -text -filter -ident -working-tree-encoding")
+    names, ignored = trial.listing()
+    trial.git("update-index", "--add", "-z", "--stdin", names=names - ignored)
+    trial.git("tag", "baseline", trial.git("write-tree").decode().strip())
+    (baseline / "files.json").write_text(json.dumps([sorted(names), sorted(ignored)]))
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if sys.argv[1] == "--baseline":
         record_baseline(*map(Path, sys.argv[2:]))
     else:
