@@ -1,6 +1,10 @@
 """Calling a plugin module's register function."""
 
 import inspect
+import linecache
+import re
+import traceback
+from collections.abc import Callable
 from difflib import get_close_matches
 from types import ModuleType
 from typing import Any
@@ -32,14 +36,32 @@ class _Manager(pluggy.PluginManager):
         return {} if name == self._wanted else None
 
 
-def collect(kind: Kind, module: ModuleType) -> list[Any]:
-    """Return all that the module registers. If it raises midway, nothing is kept."""
-    needed = getattr(module, "TRIALRUN_CONTRACT", CONTRACT_VERSION)
-    if not isinstance(needed, int) or needed > CONTRACT_VERSION:
+def _check_contract(needed: object) -> None:
+    if not isinstance(needed, int):
+        raise PluginError(f"TRIALRUN_CONTRACT must be a whole number, not {needed!r}")
+    if needed > CONTRACT_VERSION:
         raise PluginError(
             f"it is built for plugin contract {needed}, and this Trialrun has {CONTRACT_VERSION}; "
             "upgrade Trialrun, or install an older version of the plugin"
         )
+
+
+def import_plugin(run: Callable[[], ModuleType]) -> ModuleType:
+    """One built for a newer contract tends to fail on an import, before it can say so."""
+    try:
+        return run()
+    except Exception as error:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if frame.f_code.co_name == "<module>":
+                source = "".join(linecache.getlines(frame.f_code.co_filename))
+                if found := re.search(r"^TRIALRUN_CONTRACT\b[^=\n]*= *([0-9]+)", source, re.M):
+                    _check_contract(int(found[1]))
+        raise
+
+
+def collect(kind: Kind, module: ModuleType) -> list[Any]:
+    """Return all that the module registers. If it raises midway, nothing is kept."""
+    _check_contract(getattr(module, "TRIALRUN_CONTRACT", CONTRACT_VERSION))
     function = getattr(module, kind.hook, None)
     if not callable(function):
         near = get_close_matches(kind.hook, dir(module), n=1, cutoff=0.7)

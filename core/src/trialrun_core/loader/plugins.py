@@ -14,7 +14,7 @@ from typing import Any
 from trialrun_core.diagnostics import Diagnostic
 from trialrun_core.errors import PluginError
 from trialrun_core.loader.checks import check_item
-from trialrun_core.loader.hooks import collect
+from trialrun_core.loader.hooks import collect, import_plugin
 from trialrun_core.loader.installed import Entry, Installed
 from trialrun_core.loader.kinds import Kind
 from trialrun_core.loader.local import import_path
@@ -145,7 +145,7 @@ class Plugins:
         if file and (kind, str(file)) in self._modules:
             return self._modules[kind, str(file)]
         try:
-            module = run()
+            module = import_plugin(run)
             key = kind, os.path.realpath(module.__file__) if module.__file__ else module.__name__
             if key not in self._modules:
                 items = collect(kind, module)
