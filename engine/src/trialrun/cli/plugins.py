@@ -1,6 +1,7 @@
 """`trialrun plugins`."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -36,3 +37,21 @@ def list_plugins(
     for row in rows:
         print(printable("  ".join([*map(str.ljust, row, widths), row[3]]).rstrip()))
     print(f"\n{plural(len(listed), 'plugin')}, {sum(bool(one.problem) for one in listed)} broken")
+
+
+@app.command()
+def new(
+    kind: Annotated[str, typer.Argument(help="executor, grader, reporter or report.")],
+    name: Annotated[str, typer.Argument(help="The name that specs and flags will use.")],
+) -> None:
+    """Write a plugin package, with tests, into the folder trialrun-KIND-NAME.
+
+    \b
+    Example:
+      trialrun plugins new grader house-style
+    """
+    from trialrun.scaffold import next_steps, write_package
+
+    folder = write_package(kind, name, Path())
+    print(f"Wrote {folder}. Install it, test it and try it:")
+    print("\n".join(f"  {step}" for step in next_steps(kind, name)))

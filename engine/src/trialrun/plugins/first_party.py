@@ -45,7 +45,7 @@ _NEEDS = {
     "plugins/executors/api": ("plugins/providers/anthropic", "plugins/providers/openai"),
     "plugins/providers/copilot": ("plugins/executors/copilot-sdk",),
     "plugins/reports/compare": ("libs/reporting",),
-    "plugins/reports/history": ("libs/reporting",),
+    "plugins/reports/history": ("plugins/reports/compare",),
     "plugins/commands/compare": ("plugins/reports/compare",),
     "plugins/commands/serve": ("plugins/reports/history",),
 }
@@ -58,6 +58,11 @@ def _packages_by_name(kind: Kind) -> dict[str, str]:
 
 def first_party_names(kind: Kind) -> list[str]:
     return sorted(_packages_by_name(kind))
+
+
+def is_first_party(kind: Kind, name: str) -> bool:
+    """Whether a plugin of ours has that name, or its package is named for it."""
+    return name in _packages_by_name(kind) or name in _PACKAGES.get(kind.name, {})
 
 
 def folders_for(kind: Kind, name: str) -> list[str]:

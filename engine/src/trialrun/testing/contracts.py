@@ -18,11 +18,13 @@ from trialrun.testing.trials import execute, grade
 from trialrun_core import (
     DEFAULT_FEATURES,
     Feature,
+    GraderResult,
     PluginError,
     Requirement,
     ToolCall,
     ToolResult,
     TrialrunError,
+    UnknownEvent,
 )
 from trialrun_core.loader import Kind, check_item, describe_exception, kinds
 
@@ -38,7 +40,7 @@ _EVIDENCE: dict[str, dict[str, Any]] = {
             ToolResult(tool_call_id="no-such-call", success=False),
             ToolCall(tool_name="bash", tool_call_id="1", arguments="not a map", kind="shell"),
             ToolCall(tool_name="bash", tool_call_id="2", kind="shell"),
-            {"type": "from_a_newer_version", "data": {}},
+            UnknownEvent.model_validate({"type": "from_a_newer_version", "data": {}}),
         ),
         "output": AWKWARD_TEXT,
         "end_reason": "agent_timeout",
@@ -52,24 +54,31 @@ def check_grader(
     *,
     config: Mapping[str, Any] | None = None,
     stimulus: Mapping[str, Any] | None = None,
+    example: Mapping[str, Any] | None = None,
 ) -> None:
     """It gives a reasoned verdict or a `GraderError` on any evidence, keeps no state between
     trials, and reads only what it declares. No model is asked: `ctx.judge` raises `GraderError`.
+
+    `example` is more evidence, as arguments of `grade`, for a grader that can judge none of ours.
     """
+    cases = {**_EVIDENCE, **({"the example": dict(example)} if example else {})}
     with _checking(kinds.GRADER, grader) as (item, folder, breaches):
-        spy, verdicts = GraderSpy(item, breaches), dict[str, tuple[bool, float]]()
-        for number, about in enumerate([*_EVIDENCE, *reversed(_EVIDENCE)]):
-            evidence, workspace = _EVIDENCE[about], folder / str(number)
+        spy, results = GraderSpy(item, breaches), dict[str, GraderResult]()
+        for number, about in enumerate([*cases, *reversed(cases)]):
+            workspace = folder / str(number)
             workspace.mkdir()
-            if evidence["diff"]:
+            if cases[about].get("diff") == _PATCH:
                 (workspace / "notes.txt").write_text("hello\n")
             spy.about = about
-            result = grade(spy, config=config, stimulus=stimulus, workspace=workspace, **evidence)
+            evidence = {"workspace": workspace, **cases[about]}
+            result = grade(spy, config=config, stimulus=stimulus, **evidence)
             if not result.evidence.strip():
                 breaches.append(f"on {about}, its result has no evidence; say why in a sentence")
-            verdict = result.passed, result.score
-            if verdicts.setdefault(about, verdict) != verdict:
+            first = results.setdefault(about, result)
+            if (first.passed, first.score) != (result.passed, result.score):
                 breaches.append(f"on {about}, it gave two verdicts; keep a trial's state in locals")
+        if not breaches and not spy.asked and all(one.errored for one in results.values()):
+            breaches.append(f"it reached no verdict ({result.evidence}); give it an example=")
 
 
 def check_executor(
@@ -112,7 +121,7 @@ def check_executor(
 
 def check_reporter(reporter: Any, *, config: Mapping[str, Any] | None = None) -> None:
     """It raises nothing on any sort of result, in a whole run and in one that stops early, and
-    writes its `output_file`. An instance is used for both runs.
+    writes its `output_file`. Give its class, so that each run has an instance of its own.
     """
     for stop_early in (False, True):
         with _checking(kinds.REPORTER, reporter) as (item, folder, breaches):

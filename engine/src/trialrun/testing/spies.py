@@ -31,6 +31,8 @@ class _WithoutJudge(_Proxy):
 
 class GraderSpy(_Proxy):
     about = ""
+    asked = False
+    """Whether it has wanted a judge."""
 
     def __init__(self, grader: Any, breaches: list[str]) -> None:
         super().__init__(grader)
@@ -53,8 +55,12 @@ class GraderSpy(_Proxy):
             self._breaches.append(f"on {self.about}, it raised {describe_exception(error)}")
             raise
         finally:
+            self.asked |= watched.asked
             read: set[Evidence] = ctx.read | ({"judge"} if watched.asked else set())
-            if self._info.reads is not None and (more := sorted(read - self._info.reads)):
+            declared = self._info.reads
+            if declared and "workspace" in declared:  # The engine then keeps the diff too.
+                read -= {"diff"}
+            if declared is not None and (more := sorted(read - declared)):
                 self._breaches.append(f"it reads {more}, which describe() leaves out of `reads`")
         if not isinstance(result, GraderResult):
             self._breaches.append(f"it returned {type(result).__name__}; return a GraderResult")
