@@ -1,0 +1,20 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from trialrun_core.loader import kinds
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.mark.parametrize("kind", kinds.KINDS, ids=lambda kind: kind.name)
+def test_the_manual_links_an_example_that_is_run(kind):
+    table = (DOCS / "plugins.md").read_text()
+    link = re.search(rf"^\| `{kind.name}` \|.*\]\(([^#)]*)", table, re.MULTILINE)[1]
+    page = (DOCS / (link or "plugins.md")).read_text()
+    if kind is kinds.REPORT:  # tests/engine/reports/test_docs.py runs it.
+        assert "define_report(" in page
+    else:  # tests/test_docs.py runs these.
+        files = re.findall(r"^```python file=.*?^```$", page, re.MULTILINE | re.DOTALL)
+        assert any(f"def {kind.hook}(" in one for one in files)
