@@ -91,8 +91,8 @@ def sample_run(
         "ungraded": {},
         "skipped": {"supported_executors": ["mock"]},
     }
-    evals = {"sample": stimuli, "broken": {"unknown-grader": {"graders": [{"type": "unknown"}]}}}
-    for name, listed in evals.items():
+    broken: dict[str, Mapping[str, Any]] = {"unknown-grader": {"graders": [{"type": "unknown"}]}}
+    for name, listed in {"sample": stimuli, "broken": broken}.items():
         tasks = [
             {"name": key, "prompt": "Write notes.txt.", **more} for key, more in listed.items()
         ]
