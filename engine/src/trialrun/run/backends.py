@@ -31,14 +31,14 @@ class Session:
 
     def __init__(self, opened: backend.Session, ctx: "Context") -> None:
         self.run, self.temp_dir = opened.run, ctx.temp_dir
-        self._opened, self._ctx = opened, ctx
+        self.opened, self._ctx = opened, ctx
 
     def capacity(self) -> int | None:
-        return getattr(self._opened, "capacity", None)
+        return getattr(self.opened, "capacity", None)
 
     async def close(self) -> None:
         try:
-            await self._opened.close()
+            await self.opened.close()
         finally:
             self._ctx.close()
 

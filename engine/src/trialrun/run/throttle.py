@@ -17,18 +17,21 @@ class Throttle:
         self._allowed = float(workers)
         self._running = 0
         self._paused_until = 0.0
+        self._line = asyncio.Lock()
         self.slowdowns = 0
 
     async def enter(self) -> None:
-        while self._is_full() or time.monotonic() < self._paused_until:
-            await asyncio.sleep(0.02)
+        if self._is_shut():
+            async with self._line:  # Only the first in line polls, however many wait.
+                while self._is_shut():
+                    await asyncio.sleep(0.02)
         self._running += 1
 
-    def _is_full(self) -> bool:
+    def _is_shut(self) -> bool:
         capacity = self._capacity()
         # With no room at all, one trial goes on, for the backend to hold or refuse.
         room = self._allowed if capacity is None else min(self._allowed, max(capacity, 1))
-        return self._running >= int(room)
+        return self._running >= int(room) or time.monotonic() < self._paused_until
 
     def leave(self, *, succeeded: bool) -> None:
         self._running -= 1
