@@ -54,7 +54,7 @@ def seconds_for(root: Path, executor: object, trials: int, flags: list[str]) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=40)
-    parser.add_argument("--seconds", type=float, default=3, help="how long each agent waits")
+    parser.add_argument("--seconds", type=float, default=5, help="how long each agent waits")
     options = parser.parse_args()
     waiter = {"name": "command", "config": {"command": f"sleep {options.seconds}; cat"}}
     with ExitStack() as stack:

@@ -165,7 +165,7 @@ def test_one_name_with_two_values_is_never_restored_as_either(project, remote):
 def test_the_judge_is_called_with_the_workers_key_and_its_rate_limits_come_back(project, remote):
     task = stimulus("s", grader("prompt"), prompt="echo $JUDGE_LOGIN", rubric=["Good"])
     with ModelServer() as server:
-        server.script("", Fail(429, retry_after=0), submit(**grade_answer(5, {"Good": 5})))
+        server.script("", Fail(429, retry_after=0, times=1), submit(**grade_answer(5, {"Good": 5})))
         endpoint = block(server, apiKeyEnv="JUDGE_LOGIN")
         document = spec(task, executor=OBEY, defaults={"judge_provider": endpoint})
         done = evaluate(project, document, *remote(), env={"JUDGE_LOGIN": SECRET}, code=1)
