@@ -103,7 +103,7 @@ def test_a_git_url_with_uv(python, clone, tmp_path):
 def test_a_git_url_with_pip(python, clone, tmp_path):
     env = Environment(tmp_path, python)
     env.variables["PIP_CACHE_DIR"] = str(tmp_path / "cache")
-    url = f"git+{clone.as_uri()}@{env.sh('git rev-parse HEAD', cwd=clone).strip()}"
+    url = f"git+file://localhost{clone}@{env.sh('git rev-parse HEAD', cwd=clone).strip()}"
     env.sh(f'pip install "trialrun @ {url}" && pip check')
     assert_it_works(env)
     assert "Usage" in follow_the_hint(env, "trialrun serve --help")

@@ -52,7 +52,8 @@ def command_for(folders: Sequence[str]) -> str:
     beside = Path(unquote(urlsplit(origin.get("url", "")).path)).parent
     if "vcs_info" in origin:
         url = f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"
-        sources = [f"{package_in(one)} @ {url}#subdirectory={one}" for one in folders]
+        # With no `NAME @`, which older pips refuse before a `file:///` URL.
+        sources = [f"{url}#subdirectory={one}" for one in folders]
     elif "dir_info" in origin:
         editable = ["-e"] if origin["dir_info"].get("editable") else []
         sources = [word for one in folders for word in (*editable, str(beside / one))]
