@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Installs what the backends' tests run on: bubblewrap, Podman, and a shell to build an image from.
+# Installs what the backends' tests run on: bubblewrap, Podman with Compose and its network
+# tools, and a shell to build an image from.
 set -euo pipefail
 
 missing=()
-for package in bubblewrap podman runc busybox-static podman-compose; do
+for package in bubblewrap podman runc busybox-static podman-compose netavark aardvark-dns iptables; do
     if ! dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q "ok installed"; then
         missing+=("$package")
     fi

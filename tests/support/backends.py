@@ -26,6 +26,8 @@ default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
 runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "none"
+[network]
+network_backend = "netavark"
 """
 
 
@@ -55,10 +57,11 @@ def podman(env, *arguments):
     return done.stdout
 
 
-def import_busybox(folder, env, image=IMAGE):
+def import_busybox(folder, env, image=IMAGE, *changes, files=()):
     """An image with a shell and the usual commands, made with no registry."""
-    with tarfile.open(folder / "image.tar", "w") as tar:
-        tar.add("/bin/busybox", "bin/busybox")
+    with tarfile.open(folder / "image.tar", "w", dereference=True) as tar:
+        for path in ("/bin/busybox", *files):
+            tar.add(path)
         for name in set(subprocess.check_output(["/bin/busybox", "--list"], text=True).split()):
             link = tarfile.TarInfo(f"bin/{name}")
             link.type, link.linkname = tarfile.SYMTYPE, "busybox"
@@ -67,7 +70,8 @@ def import_busybox(folder, env, image=IMAGE):
         temp = tarfile.TarInfo("tmp")
         temp.type, temp.mode = tarfile.DIRTYPE, 0o1777
         tar.addfile(temp)
-    podman(env, "import", "--quiet", "--change", "ENV PATH=/bin", folder / "image.tar", image)
+    options = [f"--change={one}" for one in ("ENV PATH=/bin", *changes)]
+    podman(env, "import", "--quiet", *options, folder / "image.tar", image)
 
 
 def prepare_podman(folder):

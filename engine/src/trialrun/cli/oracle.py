@@ -33,6 +33,8 @@ def command(
     judge_model: flags.JudgeModel = None,
     judge_reasoning_effort: flags.JudgeEffort = None,
     workers: flags.Workers = None,
+    backend: flags.Backend = None,
+    backend_args: flags.BackendArgs = None,
     output: Annotated[
         str | None,
         Option(metavar="jsonl|atif", help="Print records, or the trajectory, on stdout."),
@@ -66,6 +68,8 @@ def command(
         judge_model=judge_model,
         judge_reasoning_effort=judge_reasoning_effort,
         workers=workers,
+        backend=backend,
+        backend_args=backend_args,
         run_id=run_id,
         grader_plugin=grader_plugin,
         eval_plugin=eval_plugin,
@@ -79,5 +83,5 @@ def command(
         keep_workspace=keep_workspace,
         diff_output=diff_output,
     )
-    plan, _ = plan_without_agent(options, Path.cwd(), project_backend=False)
+    plan, _ = plan_without_agent(options, Path.cwd())
     raise Exit(run_oracle(plan, own))

@@ -11,6 +11,7 @@ from trialrun.execute.context import AgentContext
 from trialrun.execute.metrics import last_answer
 from trialrun.text import cut_middle, storable, timestamp
 from trialrun.trial.state import TrialState
+from trialrun.workspace.files import is_folder
 from trialrun_core import AgentError, GraderError, Trajectory, UserMessage
 from trialrun_core.trajectory import Alterations, TrajectoryMetadata
 
@@ -107,6 +108,12 @@ def _finish_turns(ctx: AgentContext) -> AgentError | None:
     return None
 
 
+def _artifact_dir(ctx: AgentContext) -> str | None:
+    """Graders read it from outside any sandbox, so a link that the agent put there is dropped."""
+    used = "artifact_dir" in vars(ctx) and is_folder(ctx.artifact_dir)
+    return str(ctx.artifact_dir) if used else None
+
+
 def _trajectory(
     trial: TrialState,
     ctx: AgentContext,
@@ -144,7 +151,7 @@ def _trajectory(
             started_at=started_at,
             completed_at=timestamp(),
         ),
-        artifact_dir=str(ctx.artifact_dir) if "artifact_dir" in vars(ctx) else None,
+        artifact_dir=_artifact_dir(ctx),
         assets_dir=str(ctx.assets_dir) if ctx.assets_dir else None,
         alterations=Alterations(cut=tuple(sorted(cut))) if cut else None,
     )

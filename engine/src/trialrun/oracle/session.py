@@ -1,6 +1,5 @@
 """Running the oracle over a spec's stimuli, and saying what came of it."""
 
-import os
 import tempfile
 import uuid
 from collections.abc import AsyncIterator
@@ -19,13 +18,12 @@ from trialrun.regrade.console import Console
 from trialrun.regrade.ordered import Job, in_order, until_interrupted
 from trialrun.regrade.output import outcome_record, write_line
 from trialrun.regrade.targets import no_such_stimulus
+from trialrun.run.backends import open_backend
 from trialrun.run.signals import Interrupt, run_interruptibly
 from trialrun.text import plural
-from trialrun.trial.setup import staging_of
 from trialrun.trial.state import TrialState
-from trialrun.trial.work import WorkItem
+from trialrun.trial.work import Outcome, WorkItem
 from trialrun.trial.worker import Worker
-from trialrun.workspace.trial_folder import TrialFolder
 from trialrun_core import GraderInfo, GraderResult, Stimulus, TrialResult, TrialrunError
 from trialrun_core.loader import kinds
 
@@ -91,14 +89,21 @@ class _Oracle:
         self._failures = 0
 
     async def run(self, interrupt: Interrupt) -> int:
-        worker = Worker(self._plan.configurer, self._plan.redactor, owns_process=True)
+        plan = self._plan
+        if plan.backend and plan.backend.info.remote:
+            # The oracle runs here, confined as a worker would be.
+            plan.backend = plan.backend.inner
+        session = await open_backend(plan, owns_process=True, interrupt=interrupt)
+        if not isinstance(worker := session.opened, Worker):
+            await session.close()
+            raise TrialrunError("this backend cannot run the oracle; name another with --backend")
 
         async def jobs() -> AsyncIterator[Job[_Checked]]:
             for work in self._works:
                 yield self._check(work, worker)
 
         checks = in_order(jobs(), self._take, self._plan.workers)
-        await until_interrupted(checks, worker.close, interrupt)
+        await until_interrupted(checks, session.close, interrupt)
         if interrupt.number:
             return 128 + interrupt.number
         what = "passed with the golden input"
@@ -125,9 +130,16 @@ class _Oracle:
             kept = Path(tempfile.mkdtemp(prefix="trialrun-oracle-")).resolve()
         # In place, so that what the folder holds already is left there.
         work = work.model_copy(update={"workspace": kept, "in_place": kept is not None})
-        folder = TrialFolder(worker.services.storage, os.urandom(6).hex(), staging_of(work), kept)
-        attempt = OracleAttempt(TrialState(worker.services, work, self._console, folder), golden)
-        return _Checked(work, (await attempt.run()).result, golden, attempt.patch)
+        patch: bytes | None = None
+
+        async def apply_golden(trial: TrialState, _folder: Path | None) -> Outcome:
+            nonlocal patch
+            attempt = OracleAttempt(trial, golden)
+            outcome, patch = await attempt.run(), attempt.patch
+            return outcome
+
+        outcome = await worker.run(work, None, self._console, apply_golden)
+        return _Checked(work, outcome.result, golden, patch)
 
     def _golden(self, work: WorkItem) -> Golden:
         """Raises `TrialrunError` if the stimulus cannot be checked."""

@@ -1,7 +1,6 @@
 """One trial's use of its sandbox."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -44,25 +43,19 @@ class Confinement:
         writable = [*dict.fromkeys([*folders, *shared]), folder / "home"]
         for path in writable[1:]:
             path.mkdir(parents=True, exist_ok=True)
-        # A grader asks for the agent's artifact folder, which the agent can swap for a link.
-        visible = [
-            path
-            for path in map(Path, visible)
-            if not path.is_relative_to(self._root) or os.path.realpath(path) == str(path)
-        ]
         return Launch(
             argv=argv,
             cwd=cwd,
             env=env,
             side=side,
             writable=writable,
-            visible=visible,
+            visible=[*map(Path, visible)],
             folder=folder,
             _view=self._view,
         )
 
     async def command(self, launch: Launch) -> tuple[Sequence[str], Mapping[str, str]]:
-        if launch.side == "grading":
+        if launch.side != "task":
             await self.release("agent")  # A replay has setup, and no agent to end it with.
         async with self._lock:
             return await self.sandbox.command(launch)

@@ -17,7 +17,7 @@ from trialrun.process import launchers
 from trialrun.process.capture import Capture
 from trialrun.process.confinement import Confinement
 from trialrun.process.janitor import Janitor, root_owner
-from trialrun.process.sandbox import Launch, Role, Sandbox, changed
+from trialrun.process.sandbox import Launch, Role, changed
 from trialrun_core import CommandResult
 from trialrun_core.context import Command, EnvChanges
 
@@ -81,17 +81,21 @@ class Scope:
         role: Role,
         folders: Callable[[], Sequence[Path]],
         *,
-        sandbox: Sandbox | None = None,
         on_host: bool = False,
     ) -> None:
         """`folders` gives the workspace, a scratch folder and any others that it may write."""
         self._processes, self._role, self._folders = processes, role, folders
-        self._confinement = None if on_host or sandbox else processes.confinement
+        self._confinement = None if on_host else processes.confinement
         self._name: str | None = None
         self._homes: list[str] = []
         self._transports: list[asyncio.SubprocessTransport] = []
         self._preparing: list[Future[None]] = []
         self._closed = False
+
+    @property
+    def trial_is_confined(self) -> bool:
+        """True in a sandbox backend, even of a scope that is `on_host`."""
+        return self._processes.confinement is not None
 
     @property
     def used(self) -> bool:
@@ -169,8 +173,7 @@ class Scope:
             loop = self._confinement.loop  # A plugin may call this from a thread.
             self._preparing.append(asyncio.run_coroutine_threadsafe(preparing, loop))
         else:
-            script = launchers.starting(start.argv, {**start.env, **start.mark}, inherit=True)
-            launchers.write(path, script)
+            launchers.write(path, launchers.starting(start.argv, {**start.env, **start.mark}))
         return path
 
     async def close(self) -> list[int]:
@@ -223,9 +226,10 @@ class Scope:
         owner, cwd = f"{self._name}{next(self._processes.numbers)}/", cwd or folders[0]
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [*map(str, command)]
         env = {"PWD": str(cwd), **(env or {})} if own_cwd else env or {}
-        launch = confinement and confinement.launch(
-            self._role, argv, cwd if own_cwd else None, env, folders, visible
-        )
+        launch = None
+        if confinement:
+            chosen = cwd if own_cwd else None
+            launch = confinement.launch(self._role, argv, chosen, env, folders, visible)
         return _Start(owner, argv, cwd, env, {MARK: reaper.mark(owner)}, launch)
 
     def _check_open(self) -> None:
@@ -242,7 +246,7 @@ class Scope:
     async def _prepare_launcher(self, start: _Start, path: Path) -> None:
         try:
             argv, env = await self._command(start)
-            script = launchers.starting(argv, changed(env, {"PWD": None}), inherit=False)
+            script = launchers.starting(argv, changed(env, {"PWD": None}))
         except Exception as error:
             script = launchers.failing(str(error))
         with contextlib.suppress(FileNotFoundError):  # The trial is over.

@@ -3,7 +3,7 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +28,14 @@ from trialrun.workspace.trial_folder import Storage, TrialFolder
 from trialrun_core import Blame, TrialResult, TrialrunError
 
 
+async def _attempt(trial: TrialState, folder: Path | None) -> Outcome:
+    if trial.work.replay is None:
+        return await Attempt(trial, folder).run()
+    from trialrun.trial.replay import ReplayAttempt
+
+    return await ReplayAttempt(trial, folder).run()
+
+
 class Worker:
     def __init__(
         self,
@@ -36,7 +44,6 @@ class Worker:
         *,
         sandbox: Callable[[], Sandbox] | None = None,
         view: View | None = None,
-        remote: bool = False,
         owns_process: bool = False,
     ) -> None:
         """`sandbox` makes one for each trial.
@@ -57,7 +64,13 @@ class Worker:
             git=Git(),
         )
 
-    async def run(self, work: WorkItem, folder: Path | None, watcher: Watcher) -> Outcome:
+    async def run(
+        self,
+        work: WorkItem,
+        folder: Path | None,
+        watcher: Watcher,
+        attempt: Callable[[TrialState, Path | None], Awaitable[Outcome]] = _attempt,
+    ) -> Outcome:
         """Make one attempt, and write its files to `folder`. Cancel the task to stop it.
 
         A trial's failure is in the outcome. Only `RecordError` is raised.
@@ -65,7 +78,7 @@ class Worker:
         name = f"{next(self._numbers)}-{os.urandom(4).hex()}"
         trial_folder = TrialFolder(self.services.storage, name, staging_of(work), work.workspace)
         if self._sandbox is None:
-            return await _attempt(TrialState(self.services, work, watcher, trial_folder), folder)
+            return await attempt(TrialState(self.services, work, watcher, trial_folder), folder)
 
         sandbox = self._sandbox()
         confinement = Confinement(sandbox, self._view, trial_folder.root, watcher.warn)
@@ -75,7 +88,7 @@ class Worker:
                 await sandbox.open()
             except (OSError, TrialrunError) as error:
                 return not_run(work, folder, services.redactor, "setup", str(error))
-            return await _attempt(TrialState(services, work, watcher, trial_folder), folder)
+            return await attempt(TrialState(services, work, watcher, trial_folder), folder)
         finally:
             await to_the_end(confinement.tidy(sandbox.close()))
 
@@ -90,14 +103,6 @@ class Worker:
             await blocking(remove_temp_dir, self.temp_dir)
         finally:
             self.services.processes.close()
-
-
-async def _attempt(trial: TrialState, folder: Path | None) -> Outcome:
-    if trial.work.replay is None:
-        return await Attempt(trial, folder).run()
-    from trialrun.trial.replay import ReplayAttempt
-
-    return await ReplayAttempt(trial, folder).run()
 
 
 def not_run(

@@ -39,6 +39,20 @@ class Git:
                 raise SetupError(f"git {' '.join(arguments)} failed: {why[-2000:]}")
             return done.stdout.strip()
 
+        if isinstance(source, GitWorktree) and scope.trial_is_confined:
+            # A worktree keeps its objects in the user's repository, which a sandbox hides.
+            ask = ("-C", os.path.normpath(spec_dir / source.source), "rev-parse")
+            where = await git(*ask, "--show-object-format", "--absolute-git-dir")
+            hashes, repository = where.split("\n", 1)
+            # In two steps, since a suffix would become part of a ref such as ":/message".
+            named = await git(*ask, "--verify", "--end-of-options", source.ref)
+            commit = await git(*ask, "--verify", f"{named}^{{commit}}")
+            await git("init", "--quiet", f"--object-format={hashes}")
+            # With a ref to store it in, git also brings the tags of its history.
+            await git("fetch", "--quiet", "--update-shallow", repository, f"{commit}:refs/source")
+            await git("checkout", "--quiet", "--detach", commit)
+            return
+
         if isinstance(source, GitWorktree):
             repository = os.path.normpath(spec_dir / source.source)
             add = ("worktree", "add", "--quiet", "--detach", "--no-checkout", "--force")

@@ -1,4 +1,4 @@
-"""One container, which lives for as long as we hold its stdin, so it cannot outlive a killed run."""
+"""One container, which lives while we hold its stdin, so it cannot outlive a killed run."""
 
 import asyncio
 import contextlib

@@ -130,7 +130,7 @@ class Containers(Sandbox):
         mounts.append(Mount(_SCRIPTS, scripts, "read"))
         if not any(mount.path.parts[:2] == ("/", "workspace") for mount in mounts):
             mounts.append(Mount(Path("/workspace"), launch.writable[0], "write"))  # As in Vally.
-        options = setting.options(side, self._services and self._services.network)
+        options = setting.options(side, self._services.network if self._services else None)
         container = self._containers[side] = Container(setting.engine)
         await container.start(setting.image(side), options, mounts, launch.folder)
         return container

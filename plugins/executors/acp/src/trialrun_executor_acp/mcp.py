@@ -1,6 +1,7 @@
 """A spec's MCP servers. ACP never says whether one connected, so this finds out by itself."""
 
 import asyncio
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -89,8 +90,10 @@ class Servers:
 
 
 def _read(trace: Path, suffix: str) -> str:
-    with suppress(FileNotFoundError):
-        return trace.with_suffix(suffix).read_text("utf-8", "replace").strip()
+    # This runs outside any sandbox, and the agent could have put a link or a FIFO there.
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(OSError), open(os.open(trace.with_suffix(suffix), flags), "rb") as file:
+        return (file.read() or b"").decode(errors="replace").strip()
     return ""
 
 

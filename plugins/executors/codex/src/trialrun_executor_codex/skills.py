@@ -22,6 +22,8 @@ class Skills:
         self._activations = {
             path: SkillActivation(name=name, path=path) for path, name in offered.items()
         }
+        # Read now: this runs outside any sandbox, and the agent can swap a file for a link.
+        self._first_lines = {path: _first_line(path) for path in offered}
 
     def only_reads(self, command: str, cwd: str) -> bool:
         """Whether the command reads a skill and does nothing else."""
@@ -42,12 +44,18 @@ class Skills:
             for skill in self._activations.values()
             # Codex cannot parse every command, so the output is evidence too.
             if (skill in parsed and command.get("exitCode") == 0)
-            or (Path(skill.path).parent.name in text + command["cwd"] and _shows(output, skill))
+            or (
+                Path(skill.path).parent.name in text + command["cwd"] and self._shows(output, skill)
+            )
         ]
 
     def pasted_in(self, message: str) -> SkillActivation | None:
         """The skill that Codex added to the conversation because a prompt named it with `$`."""
         return self._at(found[1]) if (found := _PASTED.match(message)) else None
+
+    def _shows(self, output: str, skill: SkillActivation) -> bool:
+        line = self._first_lines[skill.path]
+        return line is not None and line in output
 
     def _at(self, path: str) -> SkillActivation | None:
         return self._activations.get(os.path.realpath(path))
@@ -74,9 +82,9 @@ async def choose_skills(ctx: ExecutorContext, codex: Connection) -> Skills:
     return Skills(offered)
 
 
-def _shows(output: str, skill: SkillActivation) -> bool:
+def _first_line(path: str) -> str | None:
     try:
-        found = _FIRST_LINE.search(Path(skill.path).read_text("utf-8-sig", "replace"))
+        found = _FIRST_LINE.search(Path(path).read_text("utf-8-sig", "replace"))
     except OSError:
-        return False
-    return found is not None and found[1].strip() in output
+        return None
+    return found[1].strip() if found else None

@@ -73,13 +73,25 @@ async def open_client(
     )
     try:
         async with blamed(SetupError, f"the Copilot CLI at {cli} did not start"):
-            await client.start()
+            await _start(client, cli)
             if not endpoint and not (status := await client.get_auth_status()).isAuthenticated:
                 raise SetupError(f"Copilot is not logged in ({status.statusMessage}); {LOG_IN}")
         yield client
     finally:
         with suppress(Exception):  # The engine ends whatever is left.
             await client.force_stop()
+
+
+async def _start(client: CopilotClient, cli: Path) -> None:
+    try:
+        await client.start()
+    except Exception as error:
+        if "Failed to extract bundled package" not in str(error):
+            raise
+        raise SetupError(
+            f"the Copilot CLI cannot unpack itself into {package_cache()}, as in a sandbox; "
+            f"run `{cli} help` once, outside any"
+        ) from None
 
 
 class Conversation:

@@ -1,6 +1,7 @@
 """Passing a live session's events to the engine."""
 
 import asyncio
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,6 +53,8 @@ class Recorder:
 
     async def recover(self, log: Path) -> None:
         """Add what the SDK dropped, as it does any event whose fields it does not expect."""
+        if os.path.realpath(log) != str(log) or not os.path.isfile(log):
+            return  # This runs outside any sandbox, and the agent could have put a link there.
         stored: list[Json] = []
         with suppress(TrialrunError):  # The log is absent or cut if the CLI was stopped.
             await asyncio.to_thread(stored.extend, (event for _, event in read_events(log)))

@@ -38,6 +38,7 @@ async def run(ctx: ExecutorContext) -> None:
         "enable_session_telemetry": False,
     }
     env = _environment(ctx)
+    home = Path(str(env["COPILOT_HOME"])).resolve()
     visible = [*ctx.attachments, *server_paths(ctx.mcp_servers)]
     conversation, simulator = Conversation(), Simulator(ctx)
     recorder = Recorder(ctx, simulator)
@@ -58,7 +59,7 @@ async def run(ctx: ExecutorContext) -> None:
             for event in conversation.unread():
                 await recorder.record(event)
             if session_id := conversation.start.get("sessionId"):
-                await recorder.recover(log_path(Path(str(env["COPILOT_HOME"])), session_id))
+                await recorder.recover(log_path(home, session_id))
 
 
 def _uses_host_home() -> bool:
