@@ -1,7 +1,6 @@
 """The standard report of a real run, in Chromium."""
 
 import json
-import os
 import shutil
 import sys
 import threading
@@ -10,14 +9,14 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from support.browser import chromium, visit
 from support.report_runs import damage_usage, execute, page
 from trialrun.reports import ReportServer, execute_report, export_site, load_report
 from trialrun.testing import Project
 
 pytestmark = pytest.mark.real
-expect.set_options(timeout=30_000)
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 AGENT = f"""
@@ -69,26 +68,8 @@ def site(execution, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    found = [shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome")]
-    path = os.environ.get("CHROMIUM") or next(filter(None, found), None)
-    assert path, "Chromium is missing; run .ci/install/browser.sh"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@contextmanager
-def visit(browser, url, errors=(), **options):
-    """Fails on a console error, a dialog, or a request that leaves the site."""
-    context, problems = browser.new_context(**options), []
-    tab, home = context.new_page(), url.rpartition("/")[0]
-    tab.on("console", lambda message: problems.append(message.text))
-    tab.on("pageerror", lambda error: problems.append(str(error)))
-    tab.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-    tab.on("request", lambda sent: sent.url.startswith(home) or problems.append(sent.url))
-    tab.goto(url)
-    yield tab
-    context.close()
-    assert [text for text in problems if not any(known in text for known in errors)] == []
+    with chromium() as found:
+        yield found
 
 
 @contextmanager

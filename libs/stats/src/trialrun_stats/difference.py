@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from math import acos, copysign, cos, fsum, pi, sqrt
 
 from trialrun_stats.exact import permutation_p_value
-from trialrun_stats.numeric import normal_critical, normal_p_value, root, t_critical
+from trialrun_stats.means import t_interval
+from trialrun_stats.numeric import normal_critical, normal_p_value, root
 from trialrun_stats.strata import Interval, Stratum
 
 _TINY = 1e-9
@@ -109,10 +110,10 @@ def similar_tasks_interval(strata: Sequence[Stratum], confidence: float = 0.95) 
     """The change on stimuli like these, with each as one observation. None with only one."""
     if len(strata) < 2:
         return None
-    count, here = len(strata), rate_change(strata, confidence)
-    mean = fsum(one.change for one in strata) / count
-    # The 1 stands for a stimulus that flips outright: a few that agree do not rule one out.
-    spread = (fsum((one.change - mean) ** 2 for one in strata) + 1) / (count - 1)
-    half = t_critical(confidence, count - 1) * sqrt(spread / count)
+    here = rate_change(strata, confidence)
+    mean, _, high = t_interval([one.change for one in strata], confidence)
+    # A few stimuli that agree prove little: this share of others could differ, and go undrawn.
+    unseen = 1 - ((1 - confidence) / 2) ** (1 / len(strata))
+    half = max(high - mean, unseen)
     low, high = min(mean - half, here.low), max(mean + half, here.high)
     return Interval(mean, max(low, -1.0), min(high, 1.0))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
@@ -83,7 +84,15 @@ def make_app(
             raise not_found("Run not found")
         return Response(found.body, found.status, found.headers)
 
+    def unrouted(request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        code = "method_not_allowed" if error.status_code == 405 else "not_found"
+        reply = _json(Refusal(error.status_code, code, error.detail).body, error.status_code)
+        reply.headers.update(error.headers or {})
+        return reply
+
     return Starlette(
+        exception_handlers={HTTPException: unrouted},
         routes=[*map(api, ENDPOINTS), Route("/{path:path}", guarded(page))],
         middleware=[Middleware(CORSMiddleware, allow_origins=["*"])] * cors,
     )

@@ -72,7 +72,9 @@ def serve(
     allowed_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another name to answer to. Repeatable.")
     ] = None,
-    cors: Annotated[bool, Option("--cors", help="Let any web page read the API.")] = False,
+    cors: Annotated[
+        bool, Option("--cors", help="Let any web page read all that it serves.")
+    ] = False,
 ) -> None:
     """Serve the reports of runs, and a read-only REST API. It follows runs as they grow.
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from trialrun_core.report import Run
 from trialrun_report_compare.arms import Arm, Key, keyed
-from trialrun_report_compare.trials import Trial
+from trialrun_report_compare.trials import Trial, count_of
 from trialrun_stats import (
     MIN_EFFECT,
     Decision,
@@ -35,7 +35,7 @@ class Task:
 
     @cached_property
     def stratum(self) -> Stratum:
-        return Stratum(_side(self.baseline), _side(self.treatment))
+        return Stratum(count_of(self.baseline), count_of(self.treatment))
 
     @property
     def skipped(self) -> bool:
@@ -55,11 +55,6 @@ class Task:
             for side in (self.baseline, self.treatment)
         )
         return baseline, treatment
-
-
-def _side(trials: Sequence[Trial]) -> Side:
-    results = [trial.passed for trial in trials if trial.passed is not None]
-    return Side(sum(results), len(results), sum(trial.missing for trial in trials))
 
 
 class Comparison:

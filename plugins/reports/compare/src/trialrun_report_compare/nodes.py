@@ -21,7 +21,7 @@ def text(words: str, tone: str | None = None) -> Node:
     return {"type": "text", "text": words, "tone": tone}
 
 
-def _table(rows: Sequence[Sequence[Any]], **more: str) -> Node:
+def table(rows: Sequence[Sequence[Any]], **more: str) -> Node:
     heading, *rest = rows
     cells = [dict(zip(heading, row, strict=True)) for row in rest]
     return {"type": "table", "columns": heading, "rows": cells, **more}
@@ -67,7 +67,7 @@ def intervals(comparisons: Sequence[Comparison]) -> Node:
 def details(comparison: Comparison, route_of: Callable[[str], str]) -> Node:
     children = [text(" ".join(wording.context(comparison)), "muted")]
     children += [text(one, "warning") for one in comparison.warnings]
-    children.append(_table(wording.measure_rows(comparison), empty="Nothing was measured."))
+    children.append(table(wording.measure_rows(comparison), empty="Nothing was measured."))
 
     moved = {task.key for task in comparison.moved}
     tasks = comparison.moved + [task for task in comparison.tasks if task.key not in moved]
@@ -78,8 +78,8 @@ def details(comparison: Comparison, route_of: Callable[[str], str]) -> Node:
         tone = None if not size else "good" if size > 0 else "bad"
         link = {"text": name, "route": route_of(task.key.stimulus)}
         linked.append([link, ours, theirs, {"value": size, "text": change, "tone": tone}])
-    about = "Those that moved most come first. Open one to see its trials side by side."
-    children.append(_table(linked, title="Stimuli", description=about))
+    about = "Those that moved most come first, noise included. Open one to see its trials."
+    children.append(table(linked, title="Stimuli", description=about))
     if len(left_out := wording.left_out_rows(comparison)) > 1:
-        children.append(_table(left_out, title="Not counted"))
+        children.append(table(left_out, title="Not counted"))
     return {"type": "section", "title": comparison.treatment.name, "children": children}

@@ -1,5 +1,6 @@
 """A baseline trial beside a treatment trial."""
 
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from trialrun_core.report import (
@@ -49,13 +50,16 @@ def _column(input: ReportInput, name: str, trial: Trial | None) -> Node:
 
 def section(input: ReportInput, comparison: Comparison, task: Task) -> Node:
     """The first pair shows the change: where the treatment did better, a failure and a pass."""
-    gained = task.stratum.usable and task.stratum.change > 0
-    pairs = list(
-        zip_longest(
-            sorted(task.baseline, key=lambda trial: (not trial.ran, trial.passed is gained)),
-            sorted(task.treatment, key=lambda trial: (not trial.ran, trial.passed is not gained)),
-        )
+    change = task.stratum.change if task.stratum.usable else 0
+
+    def ordered(trials: Sequence[Trial], *, passes_first: bool) -> list[Trial]:
+        return sorted(trials, key=lambda trial: (not trial.ran, trial.passed is not passes_first))
+
+    sides = (
+        ordered(task.baseline, passes_first=change < 0),
+        ordered(task.treatment, passes_first=change > 0),
     )
+    pairs = list(zip_longest(*sides))
     names = comparison.baseline.name, comparison.treatment.name
     tabs = []
     for number, pair in enumerate(pairs[:_MOST_PAIRS], 1):
@@ -66,9 +70,10 @@ def section(input: ReportInput, comparison: Comparison, task: Task) -> Node:
         )
     _, ours, theirs, _ = task_rows([task])[1]
     cut = f" These are {_MOST_PAIRS} of {len(pairs):,} pairs." * (len(pairs) > _MOST_PAIRS)
+    order = " Trials are paired to show the change first." * bool(change)
     return {
         "type": "section",
         "title": f"{task.name}: {names[1]} against {names[0]}",
-        "description": f"Passed: {ours} on the baseline, {theirs} on the treatment.{cut}",
+        "description": f"Passed: {ours} on the baseline, {theirs} on the treatment.{order}{cut}",
         "children": [{"type": "tabs", "tabs": tabs}],
     }

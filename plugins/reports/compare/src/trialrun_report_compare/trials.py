@@ -1,7 +1,7 @@
 """What a comparison needs to know about one planned trial."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from trialrun_core.report import (
     usage,
     verdict,
 )
+from trialrun_stats import Side
 
 Result = Literal[
     "passed", "failed", "timed out", "errored", "ungraded", "skipped", "not run", "damaged"
@@ -55,6 +56,11 @@ class Trial:
         if not self.derived:
             return self
         return replace(self, result="passed" if self.values["score"] >= threshold else "failed")
+
+
+def count_of(trials: Sequence[Trial]) -> Side:
+    results = [trial.passed for trial in trials if trial.passed is not None]
+    return Side(sum(results), len(results), sum(trial.missing for trial in trials))
 
 
 def unreadable(slot: Slot, *issues: str) -> Trial:

@@ -25,7 +25,7 @@ def points(change: float) -> str:
 
 
 def _signed(value: float, format: Format) -> str:
-    value = round(value, 3 if format == "number" else 9)
+    value = round(value, 9 if format != "number" else 3 if abs(value) < 10 else 0)
     return "+" * (value > 0) + format_value(value, format)
 
 
@@ -118,7 +118,7 @@ def _label(comparison: Comparison, measure: str) -> str:
 
 def measure_rows(comparison: Comparison) -> list[Row]:
     """The first row of each table is its heading."""
-    rows = [["Per trial", "Baseline", "Treatment", "Change", interval_name(comparison)]]
+    rows: list[Row] = [["Per trial", "Baseline", "Treatment", "Change", interval_name(comparison)]]
     if rate := comparison.decision.change:
         both = percent(rate.baseline), percent(rate.treatment)
         between = f"{points(rate.low)} to {points(rate.high)}"
@@ -129,7 +129,7 @@ def measure_rows(comparison: Comparison) -> list[Row]:
             between = f"{_signed(change.low, format)} to {_signed(change.high, format)}"
         both = format_value(change.baseline, format), format_value(change.treatment, format)
         rows.append([_label(comparison, measure), *both, _signed(change.estimate, format), between])
-    return [*rows]
+    return rows
 
 
 def _count(side: Side) -> str:

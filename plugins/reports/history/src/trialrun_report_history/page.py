@@ -13,13 +13,13 @@ from trialrun_core.report import (
     Route,
     format_value,
 )
+from trialrun_report_compare.nodes import Node, table
 from trialrun_report_compare.trials import FACTS
 from trialrun_report_compare.wording import table_text
 from trialrun_report_history.timeline import Break, Step, breaks, by_stimulus, read_steps
 from trialrun_reporting.text import one_line, percent, plural
 from trialrun_stats import Side, wilson_interval
 
-Node = dict[str, Any]
 _Steps = Mapping[str, Sequence[Step]]
 _MOST_COLUMNS = 12
 _RUN_AXIS = {"label": "Run, oldest first"}
@@ -104,12 +104,6 @@ def _run_rows(steps: _Steps) -> list[list[str]]:
     return rows
 
 
-def _table(rows: Sequence[Sequence[Any]], **more: str) -> Node:
-    heading, *rest = rows
-    cells = [dict(zip(heading, row, strict=True)) for row in rest]
-    return {"type": "table", "columns": heading, "rows": cells, **more}
-
-
 def _matrix(experiment: str, steps: Sequence[Step], found: Sequence[Break]) -> Node:
     numbers = [step.number for step in steps[-_MOST_COLUMNS:]]
     broken = {(one.stimulus, one.number) for one in found if one.experiment == experiment}
@@ -125,7 +119,7 @@ def _matrix(experiment: str, steps: Sequence[Step], found: Sequence[Break]) -> N
     for stimulus, counts in by_stimulus(steps).items():
         rows.append([stimulus, *(cell(stimulus, n, counts.get(n)) for n in numbers)])
     cut = f" The last {len(numbers)} of {len(steps):,} runs." * (len(steps) > len(numbers))
-    return _table(rows, title=experiment, description=f"Trials passed.{cut}")
+    return table(rows, title=experiment, description=f"Trials passed.{cut}")
 
 
 def render(input: ReportInput) -> PageContent:
@@ -144,9 +138,9 @@ def render(input: ReportInput) -> PageContent:
     body = [
         *({"type": "text", "tone": "warning", "text": note} for note in notes),
         *_charts(steps, found),
-        _table(broke, title="Where a stimulus broke", empty="No stimulus broke."),
+        table(broke, title="Where a stimulus broke", empty="No stimulus broke."),
         {"type": "section", "title": "Stimuli", "children": matrices},
-        _table(runs, title="Runs", description="Cost and time are the mean of a trial."),
+        table(runs, title="Runs", description="Cost and time are the mean of a trial."),
     ]
     parts = (
         "\n".join([title, *(one_line(note) for note in notes)]),

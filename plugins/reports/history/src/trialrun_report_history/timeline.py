@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from trialrun_core.report import ReportInput, Run
-from trialrun_report_compare.trials import Trial, read_trial
+from trialrun_report_compare.trials import Trial, count_of, read_trial
 from trialrun_stats import Side, Stratum, rate_change
 
-_LEAP = 0.5
+_CONFIDENCE = 0.99  # Each stimulus is tested at each run, so 95% would often cry wolf.
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Step:
 
     @property
     def count(self) -> Side:
-        return _count(self.trials)
+        return count_of(self.trials)
 
     def mean(self, measure: str) -> float | None:
         values = [trial.values[measure] for trial in self.trials if measure in trial.values]
@@ -41,11 +41,6 @@ class Break:
     certain: bool
     """The fall is more than noise would explain."""
     recovered: int | None = None
-
-
-def _count(trials: Sequence[Trial]) -> Side:
-    results = [trial.passed for trial in trials if trial.passed is not None]
-    return Side(sum(results), len(results), sum(trial.missing for trial in trials))
 
 
 def read_steps(input: ReportInput) -> dict[str, list[Step]]:
@@ -66,7 +61,7 @@ def by_stimulus(steps: Sequence[Step]) -> dict[str, dict[int, Side]]:
         for trial in step.trials:
             found[trial.slot.stimulus][step.number].append(trial)
     return {
-        stimulus: {number: _count(trials) for number, trials in runs.items()}
+        stimulus: {number: count_of(trials) for number, trials in runs.items()}
         for stimulus, runs in sorted(found.items())
     }
 
@@ -78,9 +73,10 @@ def breaks(experiment: str, stimulus: str, counts: Mapping[int, Side]) -> Iterat
         if not now.trials:
             continue
         if before.trials and now.rate != before.rate:
-            change = rate_change([Stratum(before, now)])
+            change = rate_change([Stratum(before, now)], _CONFIDENCE)
             certain = change.high < 0 or change.low > 0
-            if certain or abs(change.estimate) > _LEAP:
+            # With a run or two of each stimulus nothing is certain, yet a flip should show.
+            if certain or (now.rate in (0, 1) and abs(change.estimate) > 0.5):
                 if change.estimate < 0:
                     unmended.append(Break(experiment, stimulus, number, before, now, certain))
                     yield unmended[-1]
