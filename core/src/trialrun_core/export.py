@@ -63,4 +63,4 @@ class Exporter(Protocol):
     name: str
 
     def export(self, ctx: ExportContext) -> Awaitable[Iterable[Path]] | Iterable[Path]:
-        """Called once for each eval. Returns the files or folders that it wrote; none is an error."""
+        """Called once for each eval. Returns the paths that it wrote; none at all is an error."""

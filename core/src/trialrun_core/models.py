@@ -40,9 +40,11 @@ class FrozenList(list[Any]):
 
 def freeze(value: Any) -> Any:
     """Return a read-only copy of a JSON value."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return FrozenDict({key: freeze(item) for key, item in value.items()})
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return FrozenList([freeze(item) for item in value])
     return value
 

@@ -1,13 +1,16 @@
 import json
+import os
 import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from support.documents import agent, atif, jsonl, outcomes, printed, record, user
-from support.specs import grader, says, spec, stimulus, wait_for
+from support.specs import grader, is_running, says, spec, stimulus, wait_for
 from support.trajectories import bash
+from trialrun.regrade.lanes import spare_cores
 
 
 def grade(project, document, stdin, *flags, **options):
@@ -217,3 +220,42 @@ def test_results_come_while_stdin_is_open_and_a_signal_ends_it(project):
 def test_names_match_however_their_accents_are_encoded(project):
     document = spec(stimulus("caf\u00e9", says("hello")))
     assert grade(project, document, jsonl(record("cafe\u0301"))).exit_code == 0
+
+
+def test_the_number_of_workers_changes_nothing_that_is_printed(project):
+    document = spec(stimulus("s", says("hello"), says("there") | {"required": True}))
+    outputs = ["hello there", "hello", "there", "no"] * 25
+    lines = [record(output=output, itemId=f"n{n}", runId="r") for n, output in enumerate(outputs)]
+    lines[41:41] = ["{torn", record("unknown", runId="r")]
+    alone, shared = (grade(project, document, jsonl(*lines), "--workers", n) for n in ("1", "4"))
+
+    def verdicts(result):
+        return [(one.get("itemId"), one["passed"]) for one in printed(result)]
+
+    expected = [(f"n{n}", output == "hello there") for n, output in enumerate(outputs)]
+    assert [one for one in verdicts(shared) if one[0]] == expected
+    assert (verdicts(alone), alone.stderr, 1) == (verdicts(shared), shared.stderr, shared.exit_code)
+
+
+@pytest.mark.skipif(not spare_cores(), reason="grading shares out its work only with two cores")
+@pytest.mark.parametrize("victim", ["command", "copy"])
+def test_no_copy_outlives_the_command_and_a_lost_one_is_an_error(project, tmp_path, victim):
+    project.write("eval.yaml", HELLO)
+    (temp := tmp_path / "temp").mkdir()
+    command = [sys.executable, "-m", "trialrun", "grade", "-e", "eval.yaml", "--output", "jsonl"]
+    options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    env = {**os.environ, "TMPDIR": str(temp)}
+    with subprocess.Popen(command, cwd=project.path, text=True, env=env, **options) as process:
+        process.stdin.write(jsonl(*[record()] * 10))
+        process.stdin.flush()
+        assert all(json.loads(process.stdout.readline())["passed"] for _ in range(10))
+        ours = psutil.Process(process.pid)
+        copies = [one for one in ours.children() if one.cmdline() == ours.cmdline()]
+        if victim == "copy":
+            copies[0].kill()
+            said = process.communicate(jsonl(*[record()] * 10))[1]
+            assert (process.returncode, "was grading has died" in said) == (1, True), said
+        else:
+            process.terminate()
+            assert (process.wait(), list(temp.iterdir())) == (143, [])
+    assert copies and not any(is_running(one.pid) for one in copies)

@@ -26,6 +26,11 @@ class Console:
     def trial(
         self, name: str, result: TrialResult, amiss: Iterable[GraderResult] | None = None
     ) -> None:
+        self.say(self.describe(name, result, amiss))
+
+    def describe(
+        self, name: str, result: TrialResult, amiss: Iterable[GraderResult] | None = None
+    ) -> str:
         """`amiss` are the graders to show, by default those that did not pass."""
         grade, verbose = result.grade, self._plan.options.verbose
         about = result.error or result.skip_reason or "not graded"
@@ -42,7 +47,7 @@ class Console:
                 outcome = "error" if one.errored else "passed" if one.passed else "failed"
                 evidence = one.evidence if verbose else shorten(one.evidence, 400)
                 lines.append(f"{outcome}: {one.name}: {evidence}{f' ({kept})' if kept else ''}")
-        self.say("\n".join(lines).replace("\n", "\n      "))
+        return "\n".join(lines).replace("\n", "\n      ")
 
     # It is the `Watcher` of the trials too.
 

@@ -10,10 +10,12 @@ T = TypeVar("T")
 Job = Coroutine[Any, Any, T]
 
 
-async def in_order(jobs: AsyncIterator[Job[T]], take: Callable[[T], None], width: int) -> None:
+async def in_order(
+    jobs: AsyncIterator[Awaitable[T]], take: Callable[[T], None], width: int
+) -> None:
     """At most `width` jobs are under way or waiting to be taken, which bounds the memory."""
     room = asyncio.Semaphore(width)
-    started: asyncio.Queue[asyncio.Task[T] | None] = asyncio.Queue()
+    started: asyncio.Queue[Awaitable[T] | None] = asyncio.Queue()
 
     async def take_all() -> None:
         while task := await started.get():
@@ -25,7 +27,7 @@ async def in_order(jobs: AsyncIterator[Job[T]], take: Callable[[T], None], width
             group.create_task(take_all())
             await room.acquire()
             async for job in jobs:
-                started.put_nowait(group.create_task(job))
+                started.put_nowait(group.create_task(job) if asyncio.iscoroutine(job) else job)
                 await room.acquire()
             started.put_nowait(None)
     except ExceptionGroup as errors:

@@ -1,32 +1,30 @@
 """Grading a stream. Each result is printed in the input's order, and nothing is kept."""
 
-import asyncio
 import select
-import uuid
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from trialrun.calling import call_plugin
-from trialrun.plan.model import EvalPlan, Plan, StimulusPlan
+from trialrun.plan.model import EvalPlan, Plan
 from trialrun.regrade.console import Console
 from trialrun.regrade.entries import Entry
 from trialrun.regrade.evidence import Evidence
-from trialrun.regrade.ordered import Job, in_order, until_interrupted
-from trialrun.regrade.output import atif_line, outcome_record, write_line
-from trialrun.regrade.subjects import Subject, Unreadable, read_subject
-from trialrun.regrade.targets import Target, Targets
-from trialrun.run.backends import Session, open_backend
+from trialrun.regrade.grader import EntryGrader, Graded
+from trialrun.regrade.lanes import Lane, forked, spare_cores
+from trialrun.regrade.ordered import in_order, until_interrupted
+from trialrun.regrade.output import write_line
+from trialrun.regrade.targets import Targets
 from trialrun.run.signals import Interrupt, run_interruptibly
 from trialrun.score.summary import EvalTally
 from trialrun.text import plural
-from trialrun_core import EvalSummary, TrialResult, TrialrunError
-from trialrun_core.loader import kinds
+from trialrun_core import EvalSummary, TrialrunError
 
 NOTHING = "holds nothing to grade; it takes results.jsonl, ATIF or a session log's pointer"
-Graded = tuple[Subject, Target | None, TrialResult]
+_QUEUED = 4
+"""The entries that a lane is sent ahead, so that it never waits for us."""
+_LARGE = 4 << 20
+"""Sending an entry makes copies of it."""
 
 
 @dataclass(frozen=True)
@@ -44,27 +42,34 @@ class Grading:
 
 def grade_stream(grading: Grading) -> int:
     """Returns the exit code."""
-    return run_interruptibly(_Stream(grading).run)
+    plan = grading.plan
+    console = Console(plan, stdout_taken=grading.output is not None)
+    grader = EntryGrader(plan, grading.targets, grading.evidence, grading.output, console)
+    count = 0 if grader.waits else min(spare_cores(), plan.workers - 1)
+    with forked(count, grader.opened) as lanes:
+        return run_interruptibly(_Stream(grading, grader, lanes, console).run)
 
 
 class _Stream:
-    def __init__(self, grading: Grading) -> None:
+    def __init__(
+        self,
+        grading: Grading,
+        grader: EntryGrader,
+        lanes: Sequence[Lane[Entry, Graded]],
+        console: Console,
+    ) -> None:
         self._grading, self._plan = grading, grading.plan
-        self._console = Console(grading.plan, stdout_taken=grading.output is not None)
-        self._run_id = str(uuid.uuid4())
+        self._grader, self._lanes, self._console = grader, lanes, console
         self._tallies: dict[tuple[EvalPlan, str, str | None], EvalTally] = {}
-        stimuli = [planned for one in self._plan.evals for planned in one.stimuli]
-        self._reading_files = {id(one) for one in stimuli if self._reads_files(one)}
-        # Graders that never wait are quicker one trial at a time, which stays in the cache.
-        waits = self._reading_files or self._plan.backend or any(s.judge_calls for s in stimuli)
-        self._width = self._plan.workers if waits else 1
-        self._in_use: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._taken = self._strays = 0
 
     async def run(self, interrupt: Interrupt) -> int:
-        session = await open_backend(self._plan, owns_process=True)
-        work = in_order(self._jobs(session), self._take, self._width)
-        await until_interrupted(work, session.close, interrupt)
+        for lane in self._lanes:
+            await lane.open()
+        stack = AsyncExitStack()
+        await stack.enter_async_context(self._grader.opened(interrupt))
+        width = _QUEUED * (len(self._lanes) + 1) if self._lanes else self._grader.width
+        await until_interrupted(in_order(self._jobs(), self._take, width), stack.aclose, interrupt)
         if interrupt.number:
             self._console.note(f"Interrupted after {plural(self._taken, 'trial')}.")
             return 128 + interrupt.number
@@ -72,16 +77,16 @@ class _Stream:
             raise TrialrunError(f"{self._grading.source} {NOTHING}")
         return self._conclude()
 
-    async def _jobs(self, session: Session) -> AsyncIterator[Job[Graded]]:
+    async def _jobs(self) -> AsyncIterator[Awaitable[Graded]]:
+        number = 0
         while entry := await self._next_entry():
-            try:
-                subject = read_subject(entry, self._plan.configurer.plugins)
-            except Unreadable as error:
-                self._strays += 1
-                self._console.note(f"error: {error}")
-                continue
-            if subject:
-                yield self._grade(subject, self._grading.targets.find(subject), session)
+            number += 1
+            lane = min(self._lanes, key=lambda one: len(one.waiting), default=None)
+            # All get some of the first entries, so that they warm up at the same time.
+            if lane and len(lane.waiting) < min(_QUEUED, number - 1) and len(entry.raw) < _LARGE:
+                yield lane.ask(entry)
+            else:
+                yield self._grader.grade(entry)
 
     async def _next_entry(self) -> Entry | None:
         """A slow writer must not hold up the graders that are at work."""
@@ -91,52 +96,27 @@ class _Stream:
         found: Entry | None = await call_plugin(lambda _: next(entries, None), None)
         return found
 
-    async def _grade(self, subject: Subject, target: Target | None, session: Session) -> Graded:
-        trial = subject.trial
-        if target is None or trial.status == "skipped":
-            passed = False if trial.status == "error" else None
-            result = trial.to_result().model_copy(update={"grade": None, "passed": passed})
-            return subject, target, self._plan.redactor.model(result)
-        replay = self._grading.evidence.replay_of(subject, target)
-        work = target.planned.work.model_copy(update={"replay": replay})
-        # Commands that share a folder would disturb each other.
-        shared = replay.workspace if id(target.planned) in self._reading_files else None
-        async with self._in_use[shared] if shared else nullcontext():
-            return subject, target, (await session.run(work, None, self._console)).result
-
-    def _reads_files(self, planned: StimulusPlan) -> bool:
-        get, entries = self._plan.configurer.get, planned.work.item.stimulus.graders
-        reads = [get(kinds.GRADER, one.type, one.config).info.reads for one in entries]
-        return any(one is None or "workspace" in one for one in reads)
-
     def _take(self, graded: Graded) -> None:
-        subject, target, result = graded
-        trial = subject.trial
-        self._taken += 1
-        name = target.stimulus.name if target else trial.stimulus
-        if self._grading.output == "atif":
-            write_line(atif_line(result.model_copy(update={"item_id": trial.item_id or ""})))
-        elif self._grading.output:
-            run_id = self._plan.options.run_id or trial.run_id or self._run_id
-            fields = {**subject.fields, "runId": run_id, "stimulus": name}
-            before, after = trial.trajectory, result.trajectory
-            same = before and after and before.events is after.events
-            events = subject.events_json if same else None
-            write_line(outcome_record(self._plan.redactor.value(fields), result, events))
-
-        number = f" (trial {trial.trial_index + 1})" if trial.total_trials > 1 else ""
-        self._console.trial(f"{name or subject.kind}{number}", result)
-        if target is None:
-            self._strays += result.status == "error"
+        if graded.problem:
+            self._strays += 1
+            self._console.note(f"error: {graded.problem}")
+        if graded.result is None:
             return
-        key = target.eval, trial.variant, trial.model
+        self._taken += 1
+        if graded.line:
+            write_line(graded.line)
+        self._console.say(graded.text)
+        if graded.target is None:
+            self._strays += graded.result.status == "error"
+            return
+        target = self._grading.targets.all[graded.target]
+        key = target.eval, graded.variant, graded.model
         if key not in self._tallies:
-            scope = {"variant": trial.variant, "model": trial.model}
+            scope = {"variant": graded.variant, "model": graded.model}
             planned = target.eval.planned.model_copy(update=scope)
             self._tallies[key] = EvalTally(planned, 0, skip_grade=self._plan.options.skip_grade)
         self._tallies[key].waiting += 1
-        item = target.planned.work.item
-        self._tallies[key].add(item, result.model_copy(update={"trajectory": None}))
+        self._tallies[key].add(target.planned.work.item, graded.result)
 
     def _conclude(self) -> int:
         summaries = [tally.summary() for tally in self._tallies.values()]

@@ -1,11 +1,13 @@
 """Reading one document of the input: a record, ATIF, or a pointer to an agent's session log."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from trialrun.execute.metrics import last_answer, metrics_of
 from trialrun.record.reader import first_problem
@@ -18,7 +20,7 @@ from trialrun_core.trajectory import TrajectoryMetadata
 
 _EVIDENCE = ("trajectory", "gradeResult", "grade")
 _DISPENSABLE = ("gradeResult", "grade", "passed", "timings", "commands", "judgeUsage")
-_EVENTS_START, _EVENTS_END = b'"events":[', b'],"metrics":{'
+_EVENTS_START, _AFTER_EVENTS = re.compile(rb'"events": ?\['), b'"metrics":'
 _MARK = os.urandom(8).hex()
 
 
@@ -89,8 +91,12 @@ def _read_quickly(entry: Entry) -> Subject | None:
     stead turns up as the trajectory's events.
     """
     raw = entry.raw
-    start, end = raw.find(_EVENTS_START) + len(_EVENTS_START) - 1, raw.rfind(_EVENTS_END) + 1
-    if not len(_EVENTS_START) < start < end:
+    opening = _EVENTS_START.search(raw)
+    if opening is None:
+        return None
+    start = opening.end() - 1
+    end = raw.rfind(b"]", start, max(raw.rfind(_AFTER_EVENTS), 0)) + 1
+    if not end:
         return None
     try:
         document = parse_json(b'%b"%b"%b' % (raw[:start], _MARK.encode(), raw[end:]))
@@ -123,7 +129,10 @@ def _from_record(
     if "events" not in written and trial.status == "success":
         # Taken for none, they would pass every check that something did not happen.
         return subject.refuse("its trajectory has no events")
-    events = trial.trajectory.events if events is None else events
+    if events is None:
+        # Plain JSON is written several times faster than the models that were made of it.
+        subject.events_json = to_json(written.get("events", ()), inf_nan_mode="null")
+        events = trial.trajectory.events
     changes: dict[str, Any] = {"events": events}
     if not written.get("metrics"):
         changes["metrics"] = metrics_of(events)

@@ -16,6 +16,8 @@ from trialrun_core import Stimulus, TrialrunError
 class Target:
     eval: EvalPlan
     planned: StimulusPlan
+    number: int
+    """Its place in `Targets.all`."""
 
     @property
     def stimulus(self) -> Stimulus:
@@ -42,7 +44,9 @@ class Targets:
         self._chosen = chosen
         self._by_name: dict[str, list[Target]] = defaultdict(list)
         self._by_prompt: dict[str, list[Target]] = defaultdict(list)
-        for target in (Target(one, planned) for one in evals for planned in one.stimuli):
+        pairs = ((one, planned) for one in evals for planned in one.stimuli)
+        self.all = [Target(*pair, number) for number, pair in enumerate(pairs)]
+        for target in self.all:
             self._by_name[_composed(target.stimulus.name)].append(target)
             self._by_prompt[_squeezed(target.stimulus.prompts[0])].append(target)
         if chosen is not None and not self._named(chosen):

@@ -82,6 +82,8 @@ class TrialOutput:
         self.has_checkpoint = True
 
     def save_result(self, result: TrialResult) -> None:
+        if self.folder is None:
+            return
         item, trajectory = self._work.item, result.trajectory
         if result.facts:
             self._write(FACTS, facts_json(result.facts))

@@ -16,11 +16,10 @@ def pair_results(events: Sequence[Event]) -> tuple[dict[int, ToolResult], list[T
     results: dict[int, ToolResult] = {}
     orphans: list[ToolResult] = []
     for index, event in enumerate(events):
-        if event.type == "tool_call" and isinstance(event.data, ToolCall):
-            key = event.agent_id, event.data.tool_call_id
-            waiting.setdefault(key, []).append((index, event.data))
-        elif event.type == "tool_result" and isinstance(event.data, ToolResult):
-            result = event.data
+        kind = event.type
+        if kind == "tool_call" and isinstance(call := event.data, ToolCall):
+            waiting.setdefault((event.agent_id, call.tool_call_id), []).append((index, call))
+        elif kind == "tool_result" and isinstance(result := event.data, ToolResult):
             calls = waiting.get((event.agent_id, result.tool_call_id))
             if not calls:
                 orphans.append(result)

@@ -74,8 +74,9 @@ def collect_calls(events: Sequence[Event]) -> list[Call]:
     steps: dict[str | None, int] = {}
     open_turns: dict[str | None, str] = {}
     for index, event in enumerate(events):
-        kind, data, agent = event.type, event.data, event.agent_id
+        kind = event.type
         if kind == "tool_call":
+            data, agent = event.data, event.agent_id
             if not isinstance(data, ToolCall):
                 raise GraderError(f"event {index} is a tool_call of the wrong shape")
             step = steps.get(agent, 0)
@@ -83,11 +84,12 @@ def collect_calls(events: Sequence[Event]) -> list[Call]:
             batch = agent, event.turn or 0, data.turn_id or open_turns.get(agent) or step
             result = results.get(index)
             calls.append(Call(data.tool_name, data.kind, data.arguments, result, step, batch))
-        elif kind == "tool_result" and not isinstance(data, ToolResult):
+        elif kind == "tool_result" and not isinstance(event.data, ToolResult):
             raise GraderError(f"event {index} is a tool_result of the wrong shape")
         elif kind == "turn_start":
+            start, agent = event.data, event.agent_id
             steps[agent] = steps.get(agent, -1) + 1
-            open_turns[agent] = data.turn_id if isinstance(data, TurnStart) else ""
+            open_turns[agent] = start.turn_id if isinstance(start, TurnStart) else ""
         elif kind == "turn_end":
-            open_turns.pop(agent, None)
+            open_turns.pop(event.agent_id, None)
     return calls
