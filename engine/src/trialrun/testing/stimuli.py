@@ -14,6 +14,8 @@ from trialrun.project.discovery import discover_in
 from trialrun.run.result import RunResult
 from trialrun_core import Diagnostic, TrialItem, TrialrunError
 
+__all__ = ["PlannedStimulus", "find_specs", "list_stimuli"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class PlannedStimulus:
