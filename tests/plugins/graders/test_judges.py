@@ -161,7 +161,7 @@ def test_secrets_reach_the_judge_in_no_evidence(judge, server):
 def test_the_grader_in_the_docs(server):
     page = Path(__file__).parents[3] / "docs" / "judges.md"
     plugin = {}
-    exec(page.read_text().partition("```python")[2].partition("```")[0], plugin)
+    exec(page.read_text().partition("```python file=polite.py")[2].partition("```")[0], plugin)
     server.script("", submit(polite=True))
     result = grade(plugin["Polite"](), output="Hi!", defaults={"judge_provider": block(server)})
     assert result.passed

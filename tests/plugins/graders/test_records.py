@@ -12,7 +12,7 @@ def regrade(project):
     def run(graders, trajectory, *flags):
         stimulus = {"name": "task", "prompt": "Do it."}
         project.write("eval.yaml", {"name": "e", "stimuli": [stimulus | {"graders": graders}]})
-        trajectory = {"id": "t", "stimulus": stimulus, "output": "done", **trajectory}
+        trajectory = {"id": "t", "stimulus": stimulus, "output": "done", "events": [], **trajectory}
         record = {"type": "trial-result", "status": "success", "trajectory": trajectory}
         done = project.cli(
             "grade", "-e", "eval.yaml", "--output", "jsonl", *flags, stdin=json.dumps(record)

@@ -12,7 +12,7 @@ from trialrun_stats import Side
     ("passes", "runs", "found"),
     [
         ([5, 5, 0, 0, 5], 5, [(3, True, 5)]),
-        ([5, 2, 4, 0, 0], 5, [(4, True, None)]),
+        ([5, 2, 4, 0, 0], 5, [(4, False, None)]),  # 11 of 15 to 0 of 5 has p = 0.016.
         ([4, 3, 5, 2, 4, 3], 5, []),
         ([20, 19, 8, 9], 20, [(3, True, None)]),
         ([1, 1, 0, 0, 1, 0], 1, [(3, False, 5), (6, False, None)]),

@@ -91,7 +91,7 @@ def forked(count: int, service: Service[Q, A]) -> Iterator[list[Lane[Q, A]]]:
 def _live(end: socket.socket, service: Service[Q, A]) -> NoReturn:
     async def serve(stack: AsyncExitStack) -> None:
         reader, writer = await asyncio.open_connection(sock=end, limit=_BUFFER)
-        answer = None
+        answer: Callable[[Q], Awaitable[A]] | None = None
         while (question := await _receive(reader)) is not None:
             try:
                 answer = answer or await stack.enter_async_context(service())

@@ -47,6 +47,8 @@ class Cell:
     place: tuple[str, int, int] | None = None
     line_hash: int = 0
     attempt_id: str | None = None
+    gist: int = 0
+    """A hash of what came of the trial, to tell it from another with the same ids."""
     problem: str | None = None
 
     @property
@@ -158,6 +160,10 @@ class Folder:
         if self.manifest and self.manifest.kind == "grade":  # The same work, with other verdicts.
             marks.append(self.manifest.started_at)
         cell.attempt_id = hashlib.sha256(json.dumps(marks).encode()).hexdigest()[:16]
+        said = [document.get(key) for key in ("status", "passed", "error")]
+        said += [dig(document, "gradeResult", key) for key in ("passed", "score")]
+        said += [dig(document, "trajectory", key) for key in ("output", "metrics")]
+        cell.gist = hash(json.dumps(said, sort_keys=True))
         for name, found in (
             ("runId", document.get("runId")),
             ("baseline", dig(document, "experiment", "baseline")),

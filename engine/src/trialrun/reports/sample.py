@@ -47,6 +47,10 @@ def open_record(
                 left_out = (experiments and label not in experiments) or (
                     stimuli and cell.stimulus not in stimuli
                 )
+                namesake = attempts.get(cell.attempt_id or "")
+                if namesake and namesake[2].gist != cell.gist:  # A line that a tool has rescored.
+                    marks = f"{cell.attempt_id}{run_id}".encode()
+                    cell.attempt_id = hashlib.sha256(marks).hexdigest()[:16]
                 slots.append(_slot(run_id, cell, width, excluded=bool(left_out)))
                 if cell.attempt_id:
                     attempts.setdefault(cell.attempt_id, (folder, experiment, cell))
