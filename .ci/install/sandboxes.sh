@@ -4,7 +4,8 @@
 set -euo pipefail
 
 missing=()
-for package in bubblewrap podman runc busybox-static podman-compose netavark aardvark-dns iptables; do
+for package in bubblewrap podman runc busybox-static podman-compose netavark aardvark-dns iptables \
+    ca-certificates; do
     if ! dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q "ok installed"; then
         missing+=("$package")
     fi

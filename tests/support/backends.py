@@ -60,7 +60,7 @@ def podman(env, *arguments):
 def import_busybox(folder, env, image=IMAGE, *changes, files=()):
     """An image with a shell and the usual commands, made with no registry."""
     with tarfile.open(folder / "image.tar", "w", dereference=True) as tar:
-        for path in ("/bin/busybox", *files):
+        for path in {"/bin/busybox", *map(str, files)}:
             tar.add(path)
         for name in set(subprocess.check_output(["/bin/busybox", "--list"], text=True).split()):
             link = tarfile.TarInfo(f"bin/{name}")

@@ -19,10 +19,10 @@ def chromium():
 
 
 @contextmanager
-def visit(browser, url, errors=(), **options):
+def visit(browser, url, errors=(), site=None, **options):
     """Fails on a console error, a dialog, or a request that leaves the site."""
     context, problems = browser.new_context(**options), []
-    tab, home = context.new_page(), url.rpartition("/")[0]
+    tab, home = context.new_page(), site or url.rpartition("/")[0]
     tab.on("console", lambda message: problems.append(message.text))
     tab.on("pageerror", lambda error: problems.append(str(error)))
     tab.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))

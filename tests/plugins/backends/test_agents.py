@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -74,13 +75,16 @@ def test_an_agent_works_under_bubblewrap(bench):
 
 @pytest.fixture(scope="module")
 def glibc_image(podman_env, tmp_path_factory):
-    """The least that the agents' programs need: bash, and this machine's C libraries."""
-    linked = re.findall(r"/\S+", subprocess.check_output(["ldd", "/bin/bash"], text=True))
+    """The least that the agents' programs need: bash, ripgrep, certificates and C libraries."""
+    programs = "/bin/bash", os.path.realpath(shutil.which("rg"))
+    linked = re.findall(r"\s(/\S+) \(", subprocess.check_output(["ldd", *programs], text=True))
     folder = next(Path(path).parent for path in linked if "/libc.so" in path)
     names = "m", "dl", "rt", "pthread", "util", "gcc_s", "stdc++"
-    files = {"/bin/bash", *linked, *(p for n in names for p in folder.glob(f"lib{n}.so.[0-9]"))}
+    files = {*programs, *linked, *(p for n in names for p in folder.glob(f"lib{n}.so.[0-9]"))}
+    files.add("/etc/ssl/certs/ca-certificates.crt")
     name = f"localhost/trialrun-test-{os.urandom(6).hex()}"
-    import_busybox(tmp_path_factory.mktemp("image"), podman_env, name, files=files)
+    path = f"ENV PATH=/bin:{Path(programs[1]).parent}"
+    import_busybox(tmp_path_factory.mktemp("image"), podman_env, name, path, files=files)
     yield name
     podman(podman_env, "rmi", "--force", name)
 

@@ -274,3 +274,9 @@ def test_at_the_budget_nothing_new_starts(backend, project):
     ran = [one for one in records(project.latest_run()) if one["status"] == "success"]
     assert (done.exit_code, len(ran)) == (1, 2), done.output
     assert "--max-total-tokens" in done.output
+
+
+def test_an_agent_that_ignores_its_input_keeps_its_answer(backend, project):
+    document = spec(stimulus("s", says("the answer")), executor=shell("echo the answer"))
+    done = backend.eval(project, document, "--runs=12", "--workers=2")
+    assert done.exit_code == 0, done.output

@@ -285,5 +285,5 @@ def test_regrading_and_the_oracle_are_confined_too(backend, project, tmp_path):
 def test_a_missing_program_is_a_setup_error_that_says_so(backend, project):
     done = backend.eval(project, spec(executor=shell(["no-such-agent"])))
     trial = trials_of(project, done)["s"]
-    assert trial["blame"] == "setup"
+    assert trial["blame"] == "setup", trial["error"]
     assert trial["error"].startswith("cannot start no-such-agent: it is not in the ")

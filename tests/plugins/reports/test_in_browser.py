@@ -49,7 +49,8 @@ def test_compare_plots_the_intervals_and_leads_to_two_trials_side_by_side(browse
 )
 def test_pages_fit_a_phone_without_scripts(browser, runs, page):
     options = {"viewport": {"width": 390, "height": 800}, "java_script_enabled": False}
-    with visit(browser, (runs.path / page).as_uri(), **options) as tab:
+    site = (runs.path / page.partition("/")[0]).as_uri()
+    with visit(browser, (runs.path / page).as_uri(), site=site, **options) as tab:
         expect(tab.get_by_role("heading", level=1)).to_be_visible()
         assert tab.evaluate("document.documentElement.scrollWidth") <= 390
 
@@ -59,7 +60,7 @@ def test_serve_leads_from_the_newest_run_to_the_history_and_an_older_run(browser
         expect(tab.locator("main")).to_contain_text("tuesday")
         tab.get_by_role("link", name="History").click()
         expect(tab.get_by_role("heading", name="History of 2 runs")).to_be_visible()
-        expect(tab.get_by_text(f"{MARKUP} broke").filter(visible=True).first).to_be_visible()
+        expect(tab.get_by_role("row", name=f"{MARKUP} 8/8 0/8 broke")).to_be_visible()
         tab.get_by_role("link", name="Runs", exact=True).click()
         tab.get_by_role("link", name="monday").click()
         expect(tab.locator("main")).to_contain_text("100%")

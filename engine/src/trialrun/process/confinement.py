@@ -36,6 +36,7 @@ class Confinement:
         env: Mapping[str, str | None],
         folders: Sequence[Path],
         visible: Sequence[Path],
+        stdin: bytes | None,
     ) -> Launch:
         side = _side(role)
         folder = self._root / f"sandbox-{side}"
@@ -47,6 +48,7 @@ class Confinement:
             argv=argv,
             cwd=cwd,
             env=env,
+            stdin=stdin,
             side=side,
             writable=writable,
             visible=[*map(Path, visible)],

@@ -23,6 +23,8 @@ class Launch:
     """None if an SDK will choose it: then it is the `PWD` that the command is started with."""
     env: Mapping[str, str | None]
     """Changes to the base environment. None removes a variable."""
+    stdin: bytes | None
+    """What will be written to its input. None if that is a stream, as for an SDK's process."""
     side: Side
     writable: Sequence[Path]
     """The side's own folders: the workspace first, and a folder for HOME last."""

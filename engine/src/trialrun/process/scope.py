@@ -115,7 +115,7 @@ class Scope:
         stop_on_overflow: bool = False,
         visible: Sequence[Path] = (),
     ) -> CommandResult:
-        start = self._describe(command, cwd, env, visible)
+        start = self._describe(command, cwd, env, visible, stdin=stdin or b"")
         capture = Capture(max_output, stop_on_overflow)
         transport = await self._start(start, capture, DEVNULL if stdin is None else PIPE)
         if stdin is not None:
@@ -212,6 +212,7 @@ class Scope:
         env: EnvChanges | None,
         visible: Sequence[Path],
         *,
+        stdin: bytes | None = None,
         own_cwd: bool = True,
     ) -> _Start:
         from trialrun.process.posix import MARK
@@ -229,7 +230,7 @@ class Scope:
         launch = None
         if confinement:
             chosen = cwd if own_cwd else None
-            launch = confinement.launch(self._role, argv, chosen, env, folders, visible)
+            launch = confinement.launch(self._role, argv, chosen, env, folders, visible, stdin)
         return _Start(owner, argv, cwd, env, {MARK: reaper.mark(owner)}, launch)
 
     def _check_open(self) -> None:

@@ -86,7 +86,11 @@ class Containers(Sandbox):
         argv = [self._program, "exec"]
         if launch.cwd is None:
             argv = ["/bin/sh", "-c", 'exec "$0" exec --workdir "$PWD" "$@"', self._program]
-        argv += ["--interactive", container.name, "/bin/sh", str(_SCRIPTS / name)]
+        if launch.stdin is None:
+            argv.append("--interactive")
+        else:  # Podman can drop the output of a command that ends with some input unread.
+            (launch.folder / "scripts" / f"{name}.in").write_bytes(launch.stdin)
+        argv += [container.name, "/bin/sh", str(_SCRIPTS / name)]
         return argv, dict(os.environ)
 
     def check(self, launch: Launch, result: CommandResult) -> None:
@@ -148,4 +152,5 @@ class Containers(Sandbox):
         program = shlex.quote(launch.argv[0])
         lines.append(f"command -v {program} >/dev/null || {{ echo {_MISSING} >&2; exit 127; }}")
         argv = ["env", *odd, *launch.argv] if odd else launch.argv
-        return "\n".join([*lines, f'exec {shlex.join(argv)} "$@"\n'])
+        source = "" if launch.stdin is None else f" <{_SCRIPTS / name}.in"
+        return "\n".join([*lines, f'exec {shlex.join(argv)} "$@"{source}\n'])
