@@ -7,7 +7,7 @@ import pytest
 
 from support.backends import IMAGE, import_busybox, podman
 from support.cli import started
-from support.specs import grader, records, shell, spec, stimulus, wait_for
+from support.specs import grader, records, says, shell, spec, stimulus, wait_for
 
 pytestmark = pytest.mark.real
 BACKEND = "docker"
@@ -108,3 +108,15 @@ def test_what_the_engine_lacks_stops_the_run(backend, project, tmp_path, argumen
     done = backend.eval(project, spec(), arguments=[argument], env=env)
     assert (done.exit_code, message in " ".join(done.output.split())) == (1, True), done.output
     assert not list(project.path.glob("trialrun-results/*/results.jsonl"))
+
+
+def test_podman_serves_when_docker_has_no_daemon(backend, project):
+    project.write("bin/docker", "#!/bin/sh\necho Cannot connect to the daemon >&2; exit 1").chmod(
+        0o755
+    )
+    project.write("eval.yaml", spec(stimulus("s", says("hello")), executor=shell("cat")))
+    env = {**backend.env, "PATH": f"{project.path}/bin:{os.environ['PATH']}"}
+    line = "eval", "-e", "eval.yaml", "--backend=docker", f"--backend-args=task-image={IMAGE}"
+    assert project.cli(*line, env=env).exit_code == 0
+    named = project.cli(*line, "--backend-args=engine=docker", env=env)
+    assert (named.exit_code, "Cannot connect to the daemon" in named.output) == (1, True)

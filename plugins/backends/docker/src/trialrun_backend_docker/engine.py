@@ -49,16 +49,22 @@ class Engine:
 
     @classmethod
     async def find(cls, name: str | None) -> "Engine":
-        found = shutil.which(name) if name else shutil.which("docker") or shutil.which("podman")
-        if not found:
+        """Without a name, the first that answers: Docker's client is often there with no daemon."""
+        problems = []
+        for found in filter(None, map(shutil.which, [name] if name else ["docker", "podman"])):
+            try:
+                return await cls._ask(os.path.abspath(found))
+            except (SetupError, ValueError) as error:
+                problems.append(str(error))
+        if not problems:
             raise SetupError(f"there is no {name or 'docker or podman'} on PATH; install it")
-        program = os.path.abspath(found)
-        try:
-            info = json.loads(await call(program, "info", "--format", "{{json .}}", seconds=60))
-            if problems := info.get("ServerErrors"):  # Older clients exit with 0 all the same.
-                raise SetupError(problems[0])
-        except (SetupError, ValueError) as error:
-            raise SetupError(f"{error}; start the engine, or choose one with engine=") from None
+        raise SetupError("\n".join([*problems, "Start the engine, or choose one with engine="]))
+
+    @classmethod
+    async def _ask(cls, program: str) -> "Engine":
+        info = json.loads(await call(program, "info", "--format", "{{json .}}", seconds=60))
+        if problems := info.get("ServerErrors"):  # Older clients exit with 0 all the same.
+            raise SetupError(problems[0])
         rootless = info.get("host", {}).get("security", {}).get("rootless") or any(
             "rootless" in option for option in info.get("SecurityOptions") or ()
         )
