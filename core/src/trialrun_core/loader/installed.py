@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from importlib.metadata import Distribution, distributions
+from typing import NamedTuple
 
 from trialrun_core.loader.kinds import Kind
 
@@ -12,8 +12,7 @@ def normalise(distribution: str) -> str:
     return re.sub(r"[-_.]+", "-", distribution).lower()
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     name: str
     module: str
     distribution: Distribution

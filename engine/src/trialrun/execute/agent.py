@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun.calling import call_plugin, cancel_and_wait, to_the_end
 from trialrun.execute.bounds import MAX_TEXT
@@ -20,8 +19,7 @@ class AgentTimeout(AgentError):
     pass
 
 
-@dataclass(frozen=True)
-class AgentRun:
+class AgentRun(NamedTuple):
     trajectory: Trajectory
     error: BaseException | None
     produced_nothing: bool

@@ -168,6 +168,7 @@ class AgentContext(BaseContext):
 
     def close(self) -> None:
         self._closed = True
+        self.stopper.close()
         if self._log:
             self._log.close()
 

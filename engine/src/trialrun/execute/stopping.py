@@ -18,6 +18,9 @@ from trialrun_core import (
 LIMITS = ("max_turns", "max_tokens")
 
 
+def _too_late(reason: str) -> None: ...
+
+
 class Stopper:
     def __init__(
         self,
@@ -36,6 +39,10 @@ class Stopper:
         self._open: dict[tuple[str | None, str], ToolCall] = {}
         self._triggers: set[tuple[str | None, str]] = set()
         self.searches: list[asyncio.Task[None]] = []
+
+    def close(self) -> None:
+        """Let go of the context. A cycle would keep the trial's evidence until a collection."""
+        self._stop = _too_late
 
     def exceeded(self) -> str | None:
         limits, usage = self._limits, self._tally.usage

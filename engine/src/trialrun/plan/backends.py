@@ -1,9 +1,8 @@
 """Choosing a backend, and refusing what it cannot confine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trialrun.backend import BackendInfo
 from trialrun.plan.backend_args import key_of, read_config
@@ -18,8 +17,7 @@ if TYPE_CHECKING:
 LOCAL = "local"
 
 
-@dataclass(frozen=True)
-class ChosenBackend:
+class ChosenBackend(NamedTuple):
     item: Any
     config: Any
     info: BackendInfo

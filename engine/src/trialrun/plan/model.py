@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trialrun.plan.options import EvalOptions
 from trialrun.plugins import Configurer
@@ -26,8 +26,7 @@ class NothingChanged(TrialrunError):
     """`--changed-since` leaves nothing to run, which the command line takes as a success."""
 
 
-@dataclass(frozen=True, slots=True)
-class StimulusPlan:
+class StimulusPlan(NamedTuple):
     work: WorkItem
     """Its first trial."""
     skip_reason: str | None = None

@@ -1,9 +1,8 @@
 """Which specs a run is about: `-e`, `--suite` or `--tag`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun.plan.options import EvalOptions
 from trialrun.project import Project, find_project
@@ -14,8 +13,7 @@ from trialrun_core import TrialrunError
 from trialrun_core.models import freeze
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     project: Project
     paths: list[Path]
     tags: TagFilter

@@ -1,9 +1,8 @@
 """A plugin together with its validated config."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun.spec.document import Document
 from trialrun.spec.site import Site
@@ -13,8 +12,7 @@ from trialrun_core.loader import Kind, Plugins, describe_exception
 from trialrun_core.models import freeze
 
 
-@dataclass(frozen=True, slots=True)
-class Configured:
+class Configured(NamedTuple):
     item: Any
     config: Any
     info: GraderInfo

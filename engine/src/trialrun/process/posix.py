@@ -50,6 +50,7 @@ class Reaper:
         self._look_back = look_back
         self._foreign = {(self._pid, self._session)} if look_back else _running()
         self._sessions: dict[int, str] = {}
+        self._sweeps = 0
         if adopt:
             adopt_orphans()
 
@@ -73,6 +74,12 @@ class Reaper:
 
     async def end(self, prefix: str) -> list[int]:
         """SIGTERM, then SIGKILL. Returns the pids of any that would not go."""
+        # Trials that end together share one look: any from now on that shows nothing will do.
+        seen = self._sweeps
+        await asyncio.sleep(0)
+        owners = (one.owner or self.root for one in self._tracked.values())
+        if self._sweeps > seen and not any(owner.startswith(prefix) for owner in owners):
+            return []
         began, warned = time.monotonic(), set()
         while found := self.find(prefix):
             waited = time.monotonic() - began
@@ -100,6 +107,7 @@ class Reaper:
 
     def _sweep(self) -> None:
         running = _running()
+        self._sweeps += 1
         self._foreign &= running
         owners = {pid: one.owner for (pid, _), one in self._tracked.items() if one.owner}
         unsure = {key for key, one in self._tracked.items() if not one.owner} & running

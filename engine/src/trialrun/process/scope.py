@@ -7,10 +7,9 @@ import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from trialrun.calling import to_the_end
 from trialrun.process import launchers
@@ -62,8 +61,7 @@ class Processes:
             janitor.dismiss()
 
 
-@dataclass(frozen=True, slots=True)
-class _Start:
+class _Start(NamedTuple):
     owner: str
     argv: Sequence[str]
     cwd: Path

@@ -21,9 +21,9 @@ from trialrun.text import plural
 from trialrun_core import EvalSummary, TrialrunError
 
 NOTHING = "holds nothing to grade; it takes results.jsonl, ATIF or a session log's pointer"
-_QUEUED = 4
+_QUEUED = 16
 """The entries that a lane is sent ahead, so that it never waits for us."""
-_LARGE = 4 << 20
+_LARGE = 1 << 20
 """Sending an entry makes copies of it."""
 
 

@@ -1,9 +1,8 @@
 """Which reporters are on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun.plan.options import EvalOptions
 from trialrun.plugins import validate_config
@@ -15,8 +14,7 @@ from trialrun_core.loader import Loaded, Plugins, kinds
 DEFAULTS = ("console", "markdown")
 
 
-@dataclass(frozen=True)
-class ChosenReporter:
+class ChosenReporter(NamedTuple):
     specifier: str
     item: Any
     config: Any

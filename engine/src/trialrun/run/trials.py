@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from trialrun.execute.metrics import UsageTally
 from trialrun.plan.model import Plan, Slot
@@ -23,8 +23,7 @@ _FIRST_WAIT_SECONDS = 2.0
 _LONGEST_BACKOFF_SECONDS = 60.0
 
 
-@dataclass(frozen=True)
-class Shared:
+class Shared(NamedTuple):
     """What all trials of a run use."""
 
     plan: Plan

@@ -1,8 +1,7 @@
 """What can be known of a spec without running it. `lint` and planning share these checks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun.plugins import Configured, Configurer
 from trialrun.spec import file_checks
@@ -24,8 +23,7 @@ from trialrun_core.spec import ExecutorSpec
 _BAD_CONFIG = "invalid-grader-config"
 
 
-@dataclass(frozen=True)
-class CheckedStimulus:
+class CheckedStimulus(NamedTuple):
     stimulus: Stimulus
     """Resolved."""
     graders: Sequence[Configured]

@@ -5,9 +5,8 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun.spec.document import Document, DocumentError, Node, Zipped, typed
 from trialrun.spec.site import Site
@@ -25,8 +24,7 @@ _REFUSED_NAMES = ("__proto__", "constructor", "prototype")
 Value = str | list[str]
 
 
-@dataclass(frozen=True)
-class Combination:
+class Combination(NamedTuple):
     values: Mapping[str, str]
     suffix: str = ""
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun.plugins import first_party_names
 from trialrun.project import Project
@@ -99,8 +99,7 @@ class _ProvidedDocument(Document):
         return list(keys), location
 
 
-@dataclass(frozen=True)
-class _Answer:
+class _Answer(NamedTuple):
     text: str
     """The spec as JSON, since loading changes the data that it is given."""
     document: Document

@@ -1,15 +1,28 @@
 """The part of a context that executors and graders have in common."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from trialrun.process.sandbox import Role
 from trialrun.process.scope import Scope
+from trialrun.redaction import Redactor
 from trialrun.trial.state import TrialState
 from trialrun_core.context import EnvChanges
 
 T = TypeVar("T")
+
+
+def _learn_and_start(
+    redactor: Redactor,
+    start: Callable[..., T],
+    *arguments: Any,
+    env: EnvChanges | None = None,
+    **options: Any,
+) -> T:
+    redactor.learn_variables(env or {})
+    return start(*arguments, env=env, **options)
 
 
 class BaseContext:
@@ -28,13 +41,7 @@ class BaseContext:
     def learning_secrets(self, start: Callable[..., T]) -> Callable[..., T]:
         """A plugin may pass on a key from neither spec nor host, such as a stored login."""
         # Not through `self`: a cycle would keep the trial's evidence until the next collection.
-        redactor = self._trial.services.redactor
-
-        def learn_and_start(*arguments: Any, env: EnvChanges | None = None, **options: Any) -> T:
-            redactor.learn_variables(env or {})
-            return start(*arguments, env=env, **options)
-
-        return learn_and_start
+        return partial(_learn_and_start, self._trial.services.redactor, start)
 
     @property
     def scratch(self) -> Path:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun.execute.metrics import UsageTally
 from trialrun.patterns.search import Searcher
@@ -26,8 +26,7 @@ from trialrun_core.context import Command
 _MOST_WARNINGS = 20
 
 
-@dataclass(frozen=True)
-class Services:
+class Services(NamedTuple):
     """What all trials on one worker share."""
 
     configurer: Configurer

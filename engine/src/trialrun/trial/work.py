@@ -21,6 +21,9 @@ from trialrun_core import (
 from trialrun_core.models import EMPTY, Map, Model
 from trialrun_core.spec import ExecutorSpec
 
+# Built once, here, so that each model that holds one shares its schema and does not build another.
+Trajectory.model_rebuild()
+
 
 class Replay(Model):
     """Evidence that stands in for running the agent."""

@@ -82,7 +82,7 @@ class Worker:
 
         sandbox = self._sandbox()
         confinement = Confinement(sandbox, self._view, trial_folder.root, watcher.warn)
-        services = replace(self.services, processes=self.services.processes.confined(confinement))
+        services = self.services._replace(processes=self.services.processes.confined(confinement))
         try:
             try:
                 await sandbox.open()

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from trialrun.text import storable
 from trialrun.workspace import files
@@ -22,8 +22,7 @@ _LARGE_BYTES = 4 << 20
 _one_large_patch = threading.Lock()  # Making one takes several times its size in memory.
 
 
-@dataclass(frozen=True, slots=True)
-class Patch:
+class Patch(NamedTuple):
     data: bytes = b""
     left_out: tuple[str, ...] = ()
     cut: bool = False

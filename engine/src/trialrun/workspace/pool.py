@@ -7,6 +7,7 @@ import stat
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from trialrun.calling import blocking
 from trialrun.workspace import files
@@ -19,8 +20,7 @@ _UNUSED_TEMPLATES_KEPT = 4
 _MOST_TO_MEND = 200
 
 
-@dataclass(frozen=True)
-class Staging:
+class Staging(NamedTuple):
     """What goes into a workspace. Trials with an equal one share a template."""
 
     files: tuple[tuple[Path, str], ...] = ()

@@ -37,14 +37,15 @@ class TrialFolder:
         self.root = storage.temp_dir / name
         self.workspace = kept or self.root / "workspace"
         self.assets: Path | None = None
-        self._made = self._is_bare = False
+        self._made = self._is_bare = self._has_scratch = False
         self._template: Template | None = None
         self._pristine: Snapshot | None = None
         self._tracker: Tracker | None = None
         self._baseline = self._turn_baseline = Baseline()
 
     def scratch(self, name: str) -> Path:
-        self._made, self._is_bare = True, False  # Any process needs a scratch folder.
+        self._made = self._has_scratch = True
+        self._is_bare = False  # Any process needs a scratch folder.
         path = self.root / name
         path.mkdir(parents=True, exist_ok=True)
         return path
@@ -144,12 +145,13 @@ class TrialFolder:
             self._storage.spare.append(str(self.root))
             return
         forget_worktree(self.root)
-        try:  # Most often both are empty, or the workspace is gone.
-            if not self.kept and os.path.lexists(self.workspace):
-                os.rmdir(self.workspace)
-            os.rmdir(self.root)
-        except OSError:
-            await blocking(files.remove, self.root)
+        if not self._has_scratch:
+            with contextlib.suppress(OSError):  # Most often both are empty, or one is gone.
+                if not self.kept and os.path.lexists(self.workspace):
+                    os.rmdir(self.workspace)
+                os.rmdir(self.root)
+                return
+        await blocking(files.remove, self.root)
 
     def _track(self) -> Tracker:
         if self._tracker is None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from trialrun_core import GraderResult, Location, TrialItem, TrialResult
 from trialrun_reporting.text import cut_middle, one_line, plural, printable, scope_name, score_text
@@ -12,8 +12,7 @@ _DETAILS_SHOWN = 5
 _VARYING = re.compile(r"[0-9a-f]{8,}|[0-9]+")
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """A grader that failed, a limit that was reached, or an error."""
 
     title: str

@@ -1,6 +1,6 @@
 """Whether an eval or a run passed, and why not."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from trialrun_core import EvalSummary, RunStatus, RunSummary
 from trialrun_reporting.tally import Tally
@@ -9,8 +9,7 @@ from trialrun_reporting.text import errors_text, one_line, plural, scope_name, s
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     passed: bool
     reason: str
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import acos, copysign, cos, fsum, pi, sqrt
+from typing import NamedTuple
 
 from trialrun_stats.exact import permutation_p_value
 from trialrun_stats.means import t_interval
@@ -13,8 +13,7 @@ from trialrun_stats.strata import Interval, Stratum
 _TINY = 1e-9
 
 
-@dataclass(frozen=True, slots=True)
-class RateChange:
+class RateChange(NamedTuple):
     baseline: float
     treatment: float
     estimate: float

@@ -1,15 +1,14 @@
 """Intervals for measurements, such as scores, tokens and time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import fsum, sqrt
+from typing import NamedTuple
 
 from trialrun_stats.numeric import t_critical
 from trialrun_stats.strata import Interval, weight
 
 
-@dataclass(frozen=True, slots=True)
-class MeanChange:
+class MeanChange(NamedTuple):
     baseline: float
     treatment: float
     estimate: float

@@ -2,9 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from math import fsum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from trialrun_stats.difference import RateChange, rate_change
 from trialrun_stats.strata import Side, Stratum
@@ -13,8 +12,7 @@ Verdict = Literal["better", "worse", "no-difference", "underpowered", "incomplet
 MIN_EFFECT = 0.1
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+class Decision(NamedTuple):
     verdict: Verdict
     confidence: float
     """Of this one interval, such that those of all the treatments hold together at 95%."""
