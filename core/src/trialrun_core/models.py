@@ -43,7 +43,7 @@ def freeze(value: Any) -> Any:
     if isinstance(value, str):
         return value
     if isinstance(value, dict):
-        return FrozenDict({key: freeze(item) for key, item in value.items()})
+        return FrozenDict({k: v if type(v) is str else freeze(v) for k, v in value.items()})
     if isinstance(value, (list, tuple)):
         return FrozenList([freeze(item) for item in value])
     return value

@@ -44,7 +44,8 @@ class GraderResult(Model):
     @property
     def errored(self) -> bool:
         """Whether it, or any detail, could not reach a verdict."""
-        return self.status == "error" or any(detail.errored for detail in self.details or ())
+        details = self.details
+        return self.status == "error" or bool(details and any(one.errored for one in details))
 
 
 class Grade(GraderResult):

@@ -1,5 +1,6 @@
 """Grading a stream. Each result is printed in the input's order, and nothing is kept."""
 
+import asyncio
 import select
 from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from contextlib import AsyncExitStack
@@ -21,7 +22,7 @@ from trialrun.text import plural
 from trialrun_core import EvalSummary, TrialrunError
 
 NOTHING = "holds nothing to grade; it takes results.jsonl, ATIF or a session log's pointer"
-_QUEUED = 16
+_QUEUED = 8
 """The entries that a lane is sent ahead, so that it never waits for us."""
 _LARGE = 1 << 20
 """Sending an entry makes copies of it."""
@@ -68,7 +69,7 @@ class _Stream:
             await lane.open()
         stack = AsyncExitStack()
         await stack.enter_async_context(self._grader.opened(interrupt))
-        width = _QUEUED * (len(self._lanes) + 1) if self._lanes else self._grader.width
+        width = 2 * _QUEUED * (len(self._lanes) + 1) if self._lanes else self._grader.width
         await until_interrupted(in_order(self._jobs(), self._take, width), stack.aclose, interrupt)
         if interrupt.number:
             self._console.note(f"Interrupted after {plural(self._taken, 'trial')}.")
@@ -85,6 +86,10 @@ class _Stream:
             # All get some of the first entries, so that they warm up at the same time.
             if lane and len(lane.waiting) < min(_QUEUED, number - 1) and len(entry.raw) < _LARGE:
                 yield lane.ask(entry)
+            elif lane:  # At once, so that the lanes are offered the next one first.
+                done = asyncio.get_running_loop().create_future()
+                done.set_result(await self._grader.grade(entry))
+                yield done
             else:
                 yield self._grader.grade(entry)
 

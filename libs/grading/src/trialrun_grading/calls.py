@@ -1,35 +1,37 @@
 """Pairing tool calls with their results."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from trialrun_core import Event, ToolCall, ToolResult, TrialContext
 
-__all__ = ["matching_names", "pair_results"]
+__all__ = ["matching_names", "pair_results", "take_answered"]
+
+T = TypeVar("T")
 
 
-def pair_results(events: Sequence[Event]) -> tuple[dict[int, ToolResult], list[ToolResult]]:
-    """Each result by the index of its call's event, and the results that have no call.
+def take_answered(waiting: list[tuple[T, str]], result: ToolResult) -> T:
+    """From the open calls that have the result's id, each with its tool's name.
 
-    Where open calls share an id, or have none, the oldest one of the same name is answered.
+    Where calls share an id, or have none, the oldest one of the same name is answered.
     """
-    waiting: dict[tuple[str | None, str], list[tuple[int, ToolCall]]] = {}
+    if len(waiting) == 1:
+        return waiting.pop()[0]
+    named = (n for n, (_, name) in enumerate(waiting) if name == result.tool_name)
+    return waiting.pop(next(named, 0))[0]
+
+
+def pair_results(events: Sequence[Event]) -> dict[int, ToolResult]:
+    """Each result by the index of its call's event."""
+    waiting: dict[tuple[str | None, str], list[tuple[int, str]]] = {}
     results: dict[int, ToolResult] = {}
-    orphans: list[ToolResult] = []
     for index, event in enumerate(events):
-        kind = event.type
-        if kind == "tool_call" and isinstance(call := event.data, ToolCall):
-            waiting.setdefault((event.agent_id, call.tool_call_id), []).append((index, call))
-        elif kind == "tool_result" and isinstance(result := event.data, ToolResult):
-            calls = waiting.get((event.agent_id, result.tool_call_id))
-            if not calls:
-                orphans.append(result)
-                continue
-            at = 0
-            if len(calls) > 1:
-                named = (n for n, (_, c) in enumerate(calls) if c.tool_name == result.tool_name)
-                at = next(named, 0)
-            results[calls.pop(at)[0]] = result
-    return results, orphans
+        data, agent = event.data, event.agent_id
+        if isinstance(data, ToolCall):
+            waiting.setdefault((agent, data.tool_call_id), []).append((index, data.tool_name))
+        elif isinstance(data, ToolResult) and (calls := waiting.get((agent, data.tool_call_id))):
+            results[take_answered(calls, data)] = data
+    return results
 
 
 async def matching_names(

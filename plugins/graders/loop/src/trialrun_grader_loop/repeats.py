@@ -33,7 +33,7 @@ def _compared(call: ToolCall, result: ToolResult | None, match: MatchMode) -> st
 
 def find_steps(events: Sequence[Event], watched: Collection[str], match: MatchMode) -> list[Step]:
     """The watched calls of each model turn. Outside a turn, each call is a step."""
-    results = pair_results(events)[0] if match == "observation" else {}
+    results = pair_results(events) if match == "observation" else {}
     steps: list[set[tuple[str, str]]] = []
     in_turn = extend = False
     for index, event in enumerate(events):

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from trialrun_core import Event, GraderError, ToolCall, ToolKind, ToolResult, TurnStart
-from trialrun_grading.calls import pair_results
+from trialrun_grading.calls import take_answered
 from trialrun_grading.values import as_text
 from trialrun_grading.wording import head
 
@@ -64,15 +64,10 @@ class Call:
 
 def collect_calls(events: Sequence[Event]) -> list[Call]:
     """Raises `GraderError` if the record may have lost a call."""
-    results, orphans = pair_results(events)
-    if orphans:
-        raise GraderError(
-            f'the result of {orphans[0].tool_name or "a tool"} with id "{orphans[0].tool_call_id}" '
-            "has no tool_call event before it, so the record of calls is incomplete"
-        )
     calls = []
     steps: dict[str | None, int] = {}
     open_turns: dict[str | None, str] = {}
+    waiting: dict[tuple[str | None, str], list[tuple[Call, str]]] = {}
     for index, event in enumerate(events):
         kind = event.type
         if kind == "tool_call":
@@ -82,10 +77,18 @@ def collect_calls(events: Sequence[Event]) -> list[Call]:
             step = steps.get(agent, 0)
             # Some agents start their turn ids afresh at each prompt.
             batch = agent, event.turn or 0, data.turn_id or open_turns.get(agent) or step
-            result = results.get(index)
-            calls.append(Call(data.tool_name, data.kind, data.arguments, result, step, batch))
-        elif kind == "tool_result" and not isinstance(event.data, ToolResult):
-            raise GraderError(f"event {index} is a tool_result of the wrong shape")
+            call = Call(data.tool_name, data.kind, data.arguments, None, step, batch)
+            calls.append(call)
+            waiting.setdefault((agent, data.tool_call_id), []).append((call, call.name))
+        elif kind == "tool_result":
+            if not isinstance(result := event.data, ToolResult):
+                raise GraderError(f"event {index} is a tool_result of the wrong shape")
+            if not (asked := waiting.get((event.agent_id, result.tool_call_id))):
+                raise GraderError(
+                    f'the result of {result.tool_name or "a tool"} with id "{result.tool_call_id}" '
+                    "has no tool_call event before it, so the record of calls is incomplete"
+                )
+            take_answered(asked, result).result = result
         elif kind == "turn_start":
             start, agent = event.data, event.agent_id
             steps[agent] = steps.get(agent, -1) + 1

@@ -44,11 +44,9 @@ def _in_time(entry: RequiredEntry, call: Call) -> bool:
 
 async def check_required(matcher: Matcher, entry: RequiredEntry) -> Breach | None:
     candidates = await matcher.candidates(entry)
-    hits = [
-        call
-        for call in candidates
-        if call.result is not None and await matcher.fits(entry, call) and _in_time(entry, call)
-    ]
+    hits = [call for call in candidates if call.result is not None]
+    if entry.conditions():
+        hits = [call for call in hits if await matcher.fits(entry, call) and _in_time(entry, call)]
     if len(hits) >= entry.min_count:
         if not entry.final or hits[-1] is matcher.calls[-1]:
             return None
