@@ -11,7 +11,7 @@ def main() -> None:
         print(VERSION)
         return
     # Imports make many objects and little garbage, so collecting during them is wasted.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(150_000, 20, 100)
     from trialrun.cli.app import run
 
     try:

@@ -110,9 +110,10 @@ class Reaper:
         self._sweeps += 1
         self._foreign &= running
         owners = {pid: one.owner for (pid, _), one in self._tracked.items() if one.owner}
-        unsure = {key for key, one in self._tracked.items() if not one.owner} & running
+        # A zombie has no more to tell, and each sandbox leaves one.
+        unsure = {key for key, one in self._tracked.items() if not (one.owner or one.dead_since)}
         new = {}
-        for key in (running - self._foreign - self._tracked.keys()) | unsure:
+        for key in (running - self._foreign - self._tracked.keys()) | (unsure & running):
             with contextlib.suppress(psutil.Error):
                 process = psutil.Process(key[0])
                 new[key] = process, process.ppid()

@@ -1,6 +1,7 @@
 """Gathering what a subject is graded on: its patch, its workspace and its other folders."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from trialrun_core import Environment, Trajectory, TrialrunError
 from trialrun_core.environment import GitClone
 
 _NOTHING = Environment()
+_ESCAPE = re.compile(rb"\\[u/]")
 IMPORTED = "imported"
 """A key of a record that we made from another tool's."""
 
@@ -108,7 +110,7 @@ class Evidence:
         if events is None or not self._redactor.has_secrets:
             return events is not None
         # An escape, or a cut, could hide a secret from a search of the bytes.
-        hides = b"\\u" in events or b"\\/" in events or "…".encode() in events
+        hides = _ESCAPE.search(events) or (not events.isascii() and "…".encode() in events)
         return not hides and not self._redactor.holds_secret(events)
 
     def _misfit(self, recorded: Trajectory, target: Target) -> str | None:

@@ -23,7 +23,7 @@ _TMP = Path("/tmp")
 class Bubble(Sandbox):
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._networks: dict[Side, tuple[asyncio.subprocess.Process, str]] = {}
+        self._networks: dict[Side, asyncio.Task[tuple[asyncio.subprocess.Process, str]]] = {}
 
     async def command(self, launch: Launch) -> tuple[Sequence[str], Mapping[str, str]]:
         machine = self._machine
@@ -50,8 +50,8 @@ class Bubble(Sandbox):
             raise OSError(errno.EIO, said[:500], launch.argv[0])
 
     async def close(self) -> None:
-        for holder, _ in self._networks.values():
-            await holder.communicate(b"\n")
+        made = await asyncio.gather(*self._networks.values(), return_exceptions=True)
+        await asyncio.gather(*(one[0].communicate(b"\n") for one in made if isinstance(one, tuple)))
 
     def _files(self, launch: Launch) -> list[str]:
         temp = launch.folder / "tmp"
@@ -90,25 +90,30 @@ class Bubble(Sandbox):
     async def _enter_network(self, side: Side) -> list[str]:
         """A side's commands share one loopback, so that setup's server serves the agent."""
         machine = self._machine
-        if side not in self._networks:
-            holder = await asyncio.create_subprocess_exec(
-                *(machine.bwrap, "--unshare-user", "--unshare-net", "--ro-bind", "/", "/"),
-                *("/bin/sh", "-c", "echo $$; read -r line"),
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=STDOUT,
-                cwd="/",
-                env={},
-                start_new_session=True,
-            )
-            assert holder.stdout
-            self._networks[side] = holder, ""
-            self._networks[side] = holder, (await holder.stdout.readline()).decode().strip()
-        holder, said = self._networks[side]
+        if not self._networks:  # Both sides' at once, since each takes some milliseconds.
+            offline = [one for one, online in machine.online.items() if not online]
+            self._networks = {one: asyncio.create_task(_hold_network(machine)) for one in offline}
+        holder, said = await asyncio.shield(self._networks[side])
         # The pid of one that has ended could by now be that of a process with a network.
         if not said.isdigit() or holder.returncode is not None:
             raise SetupError(f"the sandbox has no network of its own to enter: {said}")
         return [machine.nsenter, "--target", said, "--user", "--net", "--preserve-credentials"]
+
+
+async def _hold_network(machine: Machine) -> tuple[asyncio.subprocess.Process, str]:
+    """A process that keeps a new network open until its stdin ends, and what it said: its pid."""
+    holder = await asyncio.create_subprocess_exec(
+        *(machine.bwrap, "--unshare-user", "--unshare-net", "--ro-bind", "/", "/"),
+        *("/bin/sh", "-c", "echo $$; read -r line"),
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=STDOUT,
+        cwd="/",
+        env={},
+        start_new_session=True,
+    )
+    assert holder.stdout
+    return holder, (await holder.stdout.readline()).decode().strip()
 
 
 def _needed_by_programs(launch: Launch) -> Iterator[Path]:
