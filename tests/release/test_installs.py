@@ -143,7 +143,7 @@ def test_the_minimal_set_says_how_to_get_the_rest(
     env.sh("trialrun eval -e eval.yaml")
 
     (env.work / "agent.yaml").write_text(SPEC % ("{name: command, config: {command: cat}}", GRADER))
-    (env.work / "grader.yaml").write_text(SPEC % ("mock", "{type: completed}"))
+    (env.work / "grader.yaml").write_text(SPEC % ("mock", "{type: exit-success}"))
     follow_the_hint(env, "trialrun eval -e agent.yaml")
     follow_the_hint(env, "trialrun eval -e grader.yaml")
     follow_the_hint(env, "trialrun eval -e eval.yaml --junit")

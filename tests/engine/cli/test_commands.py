@@ -1,7 +1,9 @@
 import subprocess
 import sys
 
-from support.specs import says, spec, stimulus
+import pytest
+
+from support.specs import grader, says, spec, stimulus
 
 HEAVY = {
     *("anthropic", "claude_agent_sdk", "copilot", "openai", "openai_codex", "acp", "mcp", "httpx"),
@@ -53,3 +55,15 @@ def test_init_never_replaces_a_spec_unasked(project):
     assert (project.cli("init").exit_code, mine.read_text()) == (1, "mine")
     assert project.cli("init", "--force").exit_code == 0
     assert "stimuli" in mine.read_text()
+
+
+@pytest.mark.parametrize("console", [True, False])
+def test_why_an_eval_cannot_run_is_said_once_with_or_without_the_console(project, console):
+    reporters = [{"name": "console", "enabled": console}]
+    project.write(".trialrun.yaml", {"plugins": {"reporter": reporters}})
+    project.write("eval.yaml", spec(stimulus("s", grader("no-such-grader"))))
+    done = project.cli("eval", "-e", "eval.yaml")
+    lines = [
+        line for line in done.output.splitlines() if "eval.yaml:" in line and "no-such" in line
+    ]
+    assert (done.exit_code, len(lines)) == (1, 1), done.output

@@ -16,7 +16,7 @@ from trialrun.run.backends import open_backend
 from trialrun.run.result import RunResult
 from trialrun.run.runner import Earlier, Runner
 from trialrun.run.signals import Interrupt, run_interruptibly
-from trialrun.text import storable
+from trialrun.text import printable, storable
 
 Prepare = Callable[[], tuple[RunFolder, Earlier | None]]
 
@@ -54,7 +54,15 @@ def invocation_of(plan: Plan, cwd: Path) -> Invocation:
     return safe.model_copy(update={"secrets": plan.redactor.checks(safe.to_json())})
 
 
+def _show_errors_that_no_console_will(plan: Plan) -> None:
+    if not (plan.options.quiet or any(one.specifier == "console" for one in plan.reporters)):
+        for error in (one for one in plan.diagnostics if one.severity == "error"):
+            print(printable(plan.redactor.text(str(error))), file=sys.stderr)
+
+
 def carry_out(plan: Plan, prepare: Prepare, *, owns_process: bool) -> RunResult:
+    _show_errors_that_no_console_will(plan)
+
     async def main(interrupt: Interrupt) -> RunResult:
         # The backend comes first, so that one that is unavailable leaves no empty run behind.
         session = await open_backend(plan, owns_process=owns_process, interrupt=interrupt)
