@@ -52,9 +52,11 @@ def assert_it_works(env, *extras):
     assert "write-a-greeting" in (env.work / "site/index.html").read_text()
 
 
-def follow_the_hint(env, line, **variables):
+def follow_the_hint(env, line, exit_code=1, **variables):
     """`line` fails for want of a plugin, and works after the command that it prints."""
-    command = re.search(r"install it with: (.*?)( \[[a-z-]+\])?$", env.sh(line, exit_code=1), re.M)
+    command = re.search(
+        r"install it with: (.*?)( \[[a-z-]+\])?$", env.sh(line, exit_code=exit_code), re.M
+    )
     env.sh(command[1], **variables)
     return env.sh(line)
 
@@ -149,7 +151,7 @@ def test_the_minimal_set_says_how_to_get_the_rest(
     follow_the_hint(env, "trialrun eval -e eval.yaml --junit")
     follow_the_hint(env, "trialrun lint -e eval.yaml")
     follow_the_hint(env, "trialrun compare --help")
-    assert "tiny" in follow_the_hint(env, "trialrun show")
+    assert "tiny" in follow_the_hint(env, "trialrun show", exit_code=2)
     assert ", 0 broken" in env.sh("trialrun plugins")
 
 
