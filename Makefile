@@ -60,8 +60,8 @@ check: install
 
 bench: install
 	$(BIN)/python benchmarks/overhead.py $(if $(VALLY),--vally $(VALLY))
-	if command -v bwrap >/dev/null; then $(BIN)/python benchmarks/sandboxes.py; fi
 	$(BIN)/python benchmarks/cluster.py
+	if command -v bwrap >/dev/null; then $(BIN)/python benchmarks/sandboxes.py; fi
 
 # Pins the development versions. uv.lock is not kept, since it records the index's address.
 constraints: | $(BIN)/uv

@@ -40,6 +40,7 @@ def main() -> None:
     for way, own in each.items():
         print(f"{way:22}{own:10.1f}{own - each['local']:8.1f}{own / each['local']:8.2f}")
     print(f"(goal: under {GOAL_MS} ms added)")
+    sys.exit(max(each.values()) - each["local"] >= GOAL_MS)
 
 
 if __name__ == "__main__":
