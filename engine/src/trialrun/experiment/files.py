@@ -13,12 +13,12 @@ from trialrun.experiment.shards import Shard, key_order
 from trialrun.experiment.variants import config_of, masked, settings_of
 from trialrun.plan.model import EvalPlan, Plan, Slot
 from trialrun.record import RunReader
+from trialrun.record.manifest import SHARD_MANIFEST
 from trialrun.record.writer import replace_file
 from trialrun.text import timestamp
 from trialrun.version import VERSION
 
 SNAPSHOT = "plan-snapshot.json"
-SHARD_MANIFEST = "shard-manifest.json"
 SUMMARY = "run-summary.jsonl"
 ARTIFACT_VERSION = 2
 

@@ -8,8 +8,9 @@ from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
-from trialrun.experiment.files import SHARD_MANIFEST, SNAPSHOT
+from trialrun.experiment.files import SNAPSHOT
 from trialrun.record import RunReader
+from trialrun.record.manifest import SHARD_MANIFEST
 from trialrun.record.reader import first_problem
 from trialrun_core import GraderSpec, PlannedEval, TrialrunError
 from trialrun_core.models import JsonMap, Model

@@ -30,12 +30,10 @@ class ChosenBackend(NamedTuple):
         return self.info.needs | self.inner.needs if self.inner else self.info.needs
 
 
-def choose_backend(
-    plan: "Plan", plugin_base: Path, cwd: Path, *, from_project: bool = True
-) -> ChosenBackend | None:
+def choose_backend(plan: "Plan", plugin_base: Path, cwd: Path) -> ChosenBackend | None:
     """None is `local`. Raises `TrialrunError` if there is no such backend, or a bad argument."""
     options, project, plugins = plan.options, plan.project, plan.configurer.plugins
-    default = project.config.defaults.backend if from_project else None
+    default = project.config.defaults.backend
     if options.backend_args and not options.backend:
         raise TrialrunError("--backend-args needs --backend, to say whose arguments they are")
     for specifier in project.config.plugins.backend:
@@ -117,10 +115,7 @@ def check_backend(
             grader = plan.configurer.get(kinds.GRADER, entry.type, entry.config)
         except TrialrunError:
             continue  # It has been reported.
-        reads = grader.info.reads
-        if (reads is None or "workspace" in reads) and "sandbox" not in getattr(
-            grader.item, "supports", ()
-        ):
+        if grader.may_read_workspace and "sandbox" not in getattr(grader.item, "supports", ()):
             message = (
                 f'backend "{name}" cannot run grader "{entry.type}", which may use the workspace '
                 "and does not say that it can be confined"

@@ -76,15 +76,7 @@ def _shared_inputs(plan: Plan) -> list[Path]:
     return [path for path in (plan.project.file, *local) if path]
 
 
-def new_plan(
-    options: EvalOptions,
-    project: Project,
-    plugin_base: Path,
-    cwd: Path,
-    *,
-    project_backend: bool = True,
-) -> Plan:
-    """Without `project_backend`, only the flag chooses a backend."""
+def new_plan(options: EvalOptions, project: Project, plugin_base: Path, cwd: Path) -> Plan:
     plugins = new_plugins()
     flags = {kinds.EXECUTOR: options.executor_plugin, kinds.GRADER: options.grader_plugin}
     load_listed(plugins, project, {**flags, kinds.PROVIDER: ()}, plugin_base)
@@ -93,7 +85,7 @@ def new_plan(
     redactor.learn(project.config.environments)
     root = options.output_dir or project.results_dir_for("results", cwd)
     plan = Plan(options, project, Configurer(plugins), redactor, root)
-    plan.backend = choose_backend(plan, plugin_base, cwd, from_project=project_backend)
+    plan.backend = choose_backend(plan, plugin_base, cwd)
     return plan
 
 

@@ -18,6 +18,10 @@ class Configured(NamedTuple):
     info: GraderInfo
     """What a grader says of itself."""
 
+    @property
+    def may_read_workspace(self) -> bool:
+        return self.info.reads is None or "workspace" in self.info.reads
+
 
 def _configure(
     item: Any, raw: Mapping[str, Any] | None, site: Site, code: str

@@ -8,6 +8,7 @@ from trialrun_core.models import EMPTY, JsonMap, Map, Model
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
 RESULTS = "results.jsonl"
+SHARD_MANIFEST = "shard-manifest.json"
 SUPERSEDED = "superseded.jsonl"
 FACTS = "facts.json"
 PATCH = "workspace.patch"

@@ -1,6 +1,7 @@
 """The one reader of run folders: ours, unfinished ones, and Vally's. It streams."""
 
 import codecs
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,14 @@ from typing import IO, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from trialrun.record.manifest import FACTS, FORMAT_VERSION, MANIFEST, RESULTS, Manifest
+from trialrun.record.manifest import (
+    FACTS,
+    FORMAT_VERSION,
+    MANIFEST,
+    RESULTS,
+    SHARD_MANIFEST,
+    Manifest,
+)
 from trialrun.record.stored import StoredTrial, is_trial, parse_trial
 from trialrun.text import parse_json
 from trialrun_core import Fact, TrialrunError
@@ -140,6 +148,14 @@ class RunReader:
         if trial_dir is None or not (file := self.file(f"{trial_dir}/{FACTS}")).is_file():
             return {}
         return TypeAdapter(dict[str, Fact]).validate_json(file.read_bytes())
+
+
+def is_shard(folder: Path) -> bool:
+    """Whether it holds one share of an experiment, which has yet to be merged."""
+    try:
+        return bool(json.loads((folder / SHARD_MANIFEST).read_bytes())["shard"]["total"] > 1)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 def is_run_folder(path: Path) -> bool:

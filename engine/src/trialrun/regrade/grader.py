@@ -104,8 +104,7 @@ class EntryGrader:
 
     def _reads_files(self, target: Target) -> bool:
         get, entries = self._plan.configurer.get, target.stimulus.graders
-        reads = [get(kinds.GRADER, one.type, one.config).info.reads for one in entries]
-        return any(one is None or "workspace" in one for one in reads)
+        return any(get(kinds.GRADER, one.type, one.config).may_read_workspace for one in entries)
 
 
 def _for_verdict(result: TrialResult) -> TrialResult:

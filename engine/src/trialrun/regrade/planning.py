@@ -21,12 +21,12 @@ _INHERITED = ("threshold", "skill_dir", "judge_model", "judge_reasoning_effort")
 
 
 def plan_without_agent(
-    options: EvalOptions, cwd: Path, experiment: Path | None = None, *, project_backend: bool = True
+    options: EvalOptions, cwd: Path, experiment: Path | None = None
 ) -> tuple[Plan, Path]:
     """Also returns where plugins' paths resolve from. Any error raises `InvalidInput`."""
     selection = select(options, cwd)
     base = experiment.parent if experiment else selection.plugin_base
-    plan = new_plan(options, selection.project, base, cwd, project_backend=project_backend)
+    plan = new_plan(options, selection.project, base, cwd)
     plan.metadata = selection.metadata
     if experiment is None:
         for loaded in load_specs(plan, selection.paths, base, cwd):

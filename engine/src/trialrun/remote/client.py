@@ -115,8 +115,9 @@ class Remote:
             return []
         stimulus, trajectory = work.item.stimulus, work.replay.trajectory
         entries = () if work.item.run.skip_grade else stimulus.graders
-        reads = [self._configurer.get(kinds.GRADER, e.type, e.config).info.reads for e in entries]
-        graded = any(one is None or "workspace" in one for one in reads)
+        graded = any(
+            self._configurer.get(kinds.GRADER, e.type, e.config).may_read_workspace for e in entries
+        )
         wanted = [
             (work.replay.workspace, graded or (folder and stimulus.artifacts)),
             (trajectory.artifact_dir, graded or folder),

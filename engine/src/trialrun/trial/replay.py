@@ -39,8 +39,7 @@ class ReplayAttempt(Attempt):
                 raise TrialrunError(replay.error)
 
         evidence, patch = self._restore(replay)
-        reads = [one.info.reads for one in self.graders]
-        needs_files = any(one is None or "workspace" in one for one in reads)
+        needs_files = any(one.may_read_workspace for one in self.graders)
         keeps_files = self.item.stimulus.artifacts and self.output.folder
         if replay.workspace:
             self.trial.folder.workspace = replay.workspace

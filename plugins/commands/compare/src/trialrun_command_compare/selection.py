@@ -1,13 +1,11 @@
 """Which runs a command line means. The first source of each result is the baseline."""
 
-import json
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from trialrun.project import find_project
-from trialrun.record import find_runs
+from trialrun.record import find_runs, is_shard
 from trialrun.reports import select_runs
 from trialrun_command_compare.reading import Source, read_arms
 from trialrun_core import TrialrunError
@@ -32,11 +30,10 @@ def _find(text: str) -> list[Path]:
 
 def _refuse_a_shard(path: Path) -> None:
     for folder in (path, *path.absolute().parents[: 1 + path.is_file()]):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            if json.loads((folder / "shard-manifest.json").read_bytes())["shard"]["total"] > 1:
-                raise TrialrunError(
-                    f'{folder} is one shard of an experiment; run "trialrun experiment merge" first'
-                )
+        if is_shard(folder):
+            raise TrialrunError(
+                f'{folder} is one shard of an experiment; run "trialrun experiment merge" first'
+            )
 
 
 def _read(path: Path, only: Collection[str], *, by_model: bool = False) -> list[Source]:

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
-from trialrun.record import Line, RunReader, find_runs, read_lines
+from trialrun.record import Line, RunReader, find_runs, is_shard, read_lines
 from trialrun.reports import execute_report
 from trialrun_command_serve.rows import insert_trial
 from trialrun_command_serve.store import Store
@@ -49,10 +49,8 @@ class _Folder:
         self.problems: list[str] = []
 
     def refuse_a_shard(self) -> None:
-        for folder in (self.path, self.path.parent):
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                if json.loads((folder / "shard-manifest.json").read_bytes())["shard"]["total"] > 1:
-                    raise TrialrunError('it is one shard; run "trialrun experiment merge" first')
+        if is_shard(self.path) or is_shard(self.path.parent):
+            raise TrialrunError('it is one shard; run "trialrun experiment merge" first')
 
     def fingerprint(self, file: str) -> str:
         """A run grows by appending, and a resume rewrites it; both show here."""
