@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from trialrun.cli.app import BUILT_IN, app
-from trialrun.plugins import first_party_names
+from trialrun.inputs.plugins import first_party_names
 from trialrun_core.loader import kinds
 
 PAGE = Path(__file__).parent.parent / "docs/cli.md"

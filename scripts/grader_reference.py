@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trialrun.plugins import new_plugins
+from trialrun.inputs.plugins import new_plugins
 from trialrun_core.loader import kinds
 
 PAGE = Path(__file__).parent.parent / "docs" / "graders.md"

@@ -6,7 +6,7 @@ import pytest
 
 from support.installing import install
 from support.specs import only_trial, run, spec, stimulus
-from trialrun.plugins import new_plugins
+from trialrun.inputs.plugins import new_plugins
 from trialrun_core import PluginError
 from trialrun_core.loader.kinds import GRADER, REPORTER
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.specs import grader, only_trial, patch_of, records, run, says, shell, spec, stimulus
-from trialrun.redaction import Redactor
+from trialrun.base.redaction import Redactor
 from trialrun.testing import execute
 
 HOST, SPEC, HEADER, NAMED = (

@@ -9,8 +9,8 @@ from packaging.utils import canonicalize_name
 
 from support.packages import DEFAULT, EXTRAS, PACKAGES, ROOT, SETTINGS, with_siblings
 from trialrun import __version__
-from trialrun.plugins.first_party import first_party_names, folders_for
-from trialrun.plugins.installer import package_in
+from trialrun.inputs.plugins.first_party import first_party_names, folders_for
+from trialrun.inputs.plugins.installer import package_in
 from trialrun_core.loader import kinds
 
 PROVIDERS = {

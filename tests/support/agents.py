@@ -20,7 +20,7 @@ from pathlib import Path
 import yaml
 
 from support.model_server import ModelServer
-from trialrun.plugins import new_plugins
+from trialrun.inputs.plugins import new_plugins
 from trialrun_core.loader import kinds
 
 PROFILES = ("api", "copilot_sdk", "claude", "codex", "acp")

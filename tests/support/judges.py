@@ -5,7 +5,7 @@ import re
 
 from support.model_server import Call, Reply
 from trialrun import judging
-from trialrun.plugins import new_plugins
+from trialrun.inputs.plugins import new_plugins
 from trialrun_core import ProviderSettings
 from trialrun_core.judge import JudgeRequest
 

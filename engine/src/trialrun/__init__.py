@@ -1,6 +1,6 @@
 """Trialrun evaluates AI agents by what they did."""
 
-from trialrun.version import VERSION as __version__
+from trialrun.base.version import VERSION as __version__
 
 TYPE_CHECKING = False  # Importing `typing` would be a third of the cost of `--version`.
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ def resume(
     workers: int | None = None,
 ) -> RunResult:
     """Do what `trialrun resume` does."""
-    from trialrun.run.resume import resume_run
+    from trialrun.commands.resume import resume_run
 
     changes = {"max_cost": max_cost, "max_total_tokens": max_total_tokens, "workers": workers}
     return _passing_signals_on(resume_run(Path(run_dir), changes, errors=errors))

@@ -7,7 +7,7 @@ from support.documents import jsonl, printed, record
 from support.specs import grader, says, spec, stimulus
 from support.trajectories import NO_RESULT, bash, call, event, say, turn
 from trialrun.atif import from_atif, to_atif
-from trialrun.execute.metrics import metrics_of
+from trialrun.model.metrics import metrics_of
 from trialrun_core import Stimulus, Trajectory, parse_event
 
 HARBOR = Path(__file__).parents[3] / ".tools/harbor/bin/python"

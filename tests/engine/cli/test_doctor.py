@@ -5,7 +5,7 @@ import typer
 from typer.testing import CliRunner
 
 from trialrun.cli import doctor
-from trialrun.plugins import new_plugins
+from trialrun.inputs.plugins import new_plugins
 from trialrun_core.loader import kinds
 
 NO_KEYS = {"OPENAI_API_KEY": "", "ANTHROPIC_API_KEY": ""}

@@ -7,7 +7,7 @@ from jsonschema import Draft7Validator
 
 from support.specs import grader, shell, spec, stimulus
 from trialrun.cli.schema import schema_text
-from trialrun.spec.document import Document
+from trialrun.inputs.documents.document import Document
 
 ROOT = Path(__file__).parents[3]
 PLUGIN = """

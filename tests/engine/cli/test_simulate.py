@@ -10,8 +10,8 @@ from yamlcore import CCoreLoader
 from support.judges import block
 from support.mcp_server import stdio_server
 from support.model_server import Call, ModelServer, Reply
-from trialrun.simulation.recording import Recording
-from trialrun.spec.params import fill
+from trialrun.inputs.documents.params import fill
+from trialrun.stages.simulation.recording import Recording
 from trialrun_core import parse_event
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import trialrun
 from support.specs import emit, records, says, shell, spec, stimulus
-from trialrun.experiment.merging import merge_shards
-from trialrun.experiment.planning import ExperimentOptions, plan_experiment
+from trialrun.commands.experiment.merging import merge_shards
+from trialrun.commands.experiment.planning import ExperimentOptions, plan_experiment
 from trialrun.record import Line, RunReader
 from trialrun.run.start import start_run
 from trialrun.testing import Project

@@ -5,7 +5,7 @@ import pytest
 
 from support.judges import KEY, SECRET, Host, ask, block, documents, question, submit
 from support.model_server import Call, Fail, Hang, Reply, Tokens
-from trialrun.judging import session
+from trialrun.stages.judging import session
 from trialrun_core import GraderError, ProviderSettings
 from trialrun_core.judge import JudgeTool
 from trialrun_core.loader import kinds

@@ -1,8 +1,8 @@
 import pytest
 
 from support.judges import KEY, ask, block, submit
+from trialrun.inputs.plugins import new_plugins
 from trialrun.judging import JudgeSettings, check, provider_name
-from trialrun.plugins import new_plugins
 from trialrun_core import GraderError, ProviderFromEnvironment, ProviderSettings
 from trialrun_core.loader import kinds
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from trialrun.lint.linter import LintOptions, lint
+from trialrun.commands.lint.linter import LintOptions, lint
 
 
 @pytest.fixture

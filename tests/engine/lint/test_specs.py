@@ -187,7 +187,7 @@ def test_lint_imports_nothing_heavy(project):
     command = [sys.executable, "-X", "importtime", "-m", "trialrun", "lint", "-e", "eval.yaml"]
     done = subprocess.run(command, cwd=project.path, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "trialrun.spec.checks" in imported
+    assert "trialrun.inputs.spec.checks" in imported
     assert not imported & {"asyncio", "rich", "trialrun.trial", "trialrun.plan", "markdown_it"}
 
 

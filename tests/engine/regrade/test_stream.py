@@ -10,7 +10,7 @@ import pytest
 from support.documents import agent, atif, jsonl, outcomes, printed, record, user
 from support.specs import grader, is_running, says, spec, stimulus, wait_for
 from support.trajectories import bash
-from trialrun.regrade.lanes import spare_cores
+from trialrun.commands.grade.lanes import spare_cores
 
 
 def grade(project, document, stdin, *flags, **options):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trialrun.remote.kit import check_versions
-from trialrun.remote.link import Link, Message
-from trialrun.remote.transfer import Entry
+from trialrun.run.remote.kit import check_versions
+from trialrun.run.remote.link import Link, Message
+from trialrun.run.remote.transfer import Entry
 from trialrun_core import TrialrunError
 
 

@@ -16,8 +16,8 @@ from support.report_runs import (
     trial,
     write_run,
 )
+from trialrun.commands.reports.terminal import execution_data
 from trialrun.reports import Site, export_site, page_text
-from trialrun.reports.terminal import execution_data
 from trialrun_core.report import Observed, ReportPlan, conversation, format_value, usage
 
 

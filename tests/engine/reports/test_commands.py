@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 import pytest
 
 from support.report_runs import FOLDER, damage_usage, fact, trial, write_run
-from trialrun.reports.selection import select_runs
+from trialrun.commands.reports.selection import select_runs
 
 # The contract's own example, which must keep working as it is.
 ENERGY = """

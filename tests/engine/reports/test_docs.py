@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from support.report_runs import Html, trial, write_run
-from trialrun.reports.html import nodes
+from trialrun.commands.reports.html import nodes
 from trialrun_core import report
 
 DOCS = Path(__file__).parents[3] / "docs"

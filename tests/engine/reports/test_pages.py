@@ -19,8 +19,8 @@ from support.report_runs import (
     trial,
     write_run,
 )
+from trialrun.commands.reports.html.nodes import NODES
 from trialrun.reports import Site, export_site, page_text
-from trialrun.reports.html.nodes import NODES
 from trialrun_core import TrialrunError
 from trialrun_core.report import (
     Download,

@@ -15,7 +15,8 @@ from support.report_runs import (
     trial,
     write_run,
 )
-from trialrun.reports import Site, decoders
+from trialrun.commands.reports import decoders
+from trialrun.reports import Site
 from trialrun_core import TrialrunError
 from trialrun_core.report import (
     Download,

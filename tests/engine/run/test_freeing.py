@@ -1,7 +1,7 @@
 import gc
 
 from support.specs import run, says, shell, spec, stimulus
-from trialrun.trial.state import TrialState
+from trialrun.stages.state import TrialState
 
 
 def test_a_finished_trial_is_freed_without_a_collection(project):

@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from support.installing import install
-from trialrun.scaffold import write_package
+from trialrun.commands.scaffold import write_package
 from trialrun_core import CONTRACT_VERSION, TrialrunError
 
 KINDS = "executor", "grader", "reporter", "report"

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.specs import grader, run, says, shell, spec, stimulus
-from trialrun.score.trial import weighted_score
+from trialrun.model.verdict import weighted_score
 from trialrun_core import GraderResult
 
 results = st.lists(

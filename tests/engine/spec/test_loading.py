@@ -1,10 +1,10 @@
 import pytest
 
 from support.specs import grader, only_trial, run, says, shell, spec, stimulus
-from trialrun.plugins import Configurer, new_plugins
+from trialrun.inputs.plugins import Configurer, new_plugins
+from trialrun.inputs.spec.checks import check_spec
+from trialrun.inputs.spec.loading import load_spec
 from trialrun.project import find_project
-from trialrun.spec.checks import check_spec
-from trialrun.spec.loading import load_spec
 
 HEAD = "name: demo\nstimuli:\n  - name: s\n    prompt: hi\n"
 

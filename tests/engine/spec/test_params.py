@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trialrun.inputs.documents.document import Document
+from trialrun.inputs.documents.params import Combination, fill
+from trialrun.inputs.spec.loading import load_spec
 from trialrun.project import find_project
-from trialrun.spec.document import Document
-from trialrun.spec.loading import load_spec
-from trialrun.spec.params import Combination, fill
 
 
 def load(project, prompt, sidecar=None, extra="", **flags):

@@ -14,7 +14,7 @@ from pydantic import ConfigDict
 
 from support.agents import KEY, PROFILES, open_bench
 from support.model_server import Reply
-from trialrun.plugins import first_party_names
+from trialrun.inputs.plugins import first_party_names
 from trialrun.testing import check_executor, check_grader, check_report, check_reporter
 from trialrun_core import (
     AssistantMessage,

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from support.judges import grade_answer
-from trialrun.plugins import new_plugins, validate_config
+from trialrun.inputs.plugins import new_plugins, validate_config
 from trialrun.testing import FakeExecutorContext, FakeGraderContext, sample_run
 from trialrun_core import AssistantMessage, CommandResult, GraderError, ToolCall
 from trialrun_core.judge import JudgeRequest

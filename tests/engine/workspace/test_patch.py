@@ -4,9 +4,9 @@ import subprocess
 import pytest
 
 from support.specs import grader, only_trial, patch_of, run, shell, spec, stimulus
-from trialrun.workspace import scan as scanning
-from trialrun.workspace.changes import Baseline, Tracker
-from trialrun.workspace.differ import Differ
+from trialrun.stages.workspace import scan as scanning
+from trialrun.stages.workspace.changes import Baseline, Tracker
+from trialrun.stages.workspace.differ import Differ
 
 FIXTURE = {"files": [{"src": "fixture", "dest": "."}]}
 

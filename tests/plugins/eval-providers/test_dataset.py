@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.specs import grader, says, shell, spec, stimulus
-from trialrun.patterns.matching import find
-from trialrun.plugins import new_plugins
+from trialrun.base.patterns.matching import find
+from trialrun.inputs.plugins import new_plugins
+from trialrun.inputs.spec.providing import SpecLoader
 from trialrun.project import find_project
-from trialrun.spec.providing import SpecLoader
 from trialrun_core import Pattern, TrialrunError
 from trialrun_eval_provider_dataset import rows
 from trialrun_eval_provider_dataset.syntax import ESCAPES

@@ -2,7 +2,7 @@
 
 import pytest
 
-from trialrun.plugins import new_plugins, validate_config
+from trialrun.inputs.plugins import new_plugins, validate_config
 from trialrun_core import TrialrunError
 from trialrun_core.loader import kinds
 

@@ -9,7 +9,7 @@ import trialrun_grader_panel
 import trialrun_grader_prompt
 from support.judges import block, documents, grade_answer, question, submit
 from support.model_server import Fail, ModelServer, Reply, Tokens
-from trialrun.plugins import validate_config
+from trialrun.inputs.plugins import validate_config
 from trialrun.testing import grade
 from trialrun_core import TrialrunError
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from support.trajectories import bash, call, event, say, turn
-from trialrun.plugins import new_plugins, validate_config
+from trialrun.inputs.plugins import new_plugins, validate_config
 from trialrun.testing import grade
 from trialrun_core.loader import kinds
 

@@ -11,7 +11,8 @@ from contextlib import ExitStack
 import pytest
 
 from support.report_runs import Html, damage_usage, edit_line, errored, event, trial, write_run
-from trialrun.reports import Site, decoders, execute_report, page_text
+from trialrun.commands.reports import decoders
+from trialrun.reports import Site, execute_report, page_text
 from trialrun_core.report import Slot
 from trialrun_report_standard import report
 from trialrun_report_standard.rates import repeated

@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from trialrun.version import VERSION
+from trialrun.base.version import VERSION
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from trialrun.version import VERSION
+from trialrun.base.version import VERSION
 
 # Each is a module of this package, with a function `command` or a Typer `app`.
 BUILT_IN = {
@@ -61,7 +61,7 @@ class _Commands(TyperGroup):
         if cmd_name in BUILT_IN:
             module = importlib.import_module(f"trialrun.cli.{cmd_name}")
             return as_command(cmd_name, getattr(module, "app", None) or module.command)
-        from trialrun.plugins import first_party_names, new_plugins
+        from trialrun.inputs.plugins import first_party_names, new_plugins
         from trialrun_core.loader import kinds
 
         plugins = new_plugins()

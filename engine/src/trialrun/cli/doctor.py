@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trialrun.plugins import first_party_names, install_command, new_plugins
+from trialrun.inputs.plugins import first_party_names, install_command, new_plugins
 from trialrun_core import Requirement, TrialrunError
 from trialrun_core.loader import Kind, PluginNotFound, Plugins, describe_exception, kinds
 

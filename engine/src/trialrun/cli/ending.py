@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import typer
 
+from trialrun.base.text import plural, printable
 from trialrun.plan.model import Plan
 from trialrun.record.writer import RunFolder
 from trialrun.run.result import RunResult
-from trialrun.text import plural, printable
 
 _UNRUN_SHOWN = 20
 

@@ -3,8 +3,8 @@
 import re
 import sys
 
-from trialrun.redaction import Redactor
-from trialrun.text import printable
+from trialrun.base.redaction import Redactor
+from trialrun.base.text import printable
 from trialrun_core import TrialrunError
 
 

@@ -10,7 +10,7 @@ from typer import Argument, Context, Option
 from trialrun.cli import flags
 
 if TYPE_CHECKING:
-    from trialrun.experiment.planning import ExperimentPlan
+    from trialrun.commands.experiment.planning import ExperimentPlan
 
 app = typer.Typer(no_args_is_help=True)
 RequirePass = Annotated[bool, Option(help="Exit 1 if any variant fails, the baseline too.")]
@@ -77,8 +77,8 @@ def run(
       trialrun experiment run experiment.yaml --shard 1/4 --run-id nightly
     """
     from trialrun.cli.ending import announce, leave, show_plan
-    from trialrun.experiment.comparing import comparison
-    from trialrun.experiment.planning import ExperimentOptions, plan_experiment
+    from trialrun.commands.experiment.comparing import comparison
+    from trialrun.commands.experiment.planning import ExperimentOptions, plan_experiment
     from trialrun.run.start import start_run
     from trialrun_core import TrialrunError
 
@@ -111,7 +111,7 @@ def run(
 
 
 def _notes(planned: "ExperimentPlan") -> list[str]:
-    from trialrun.experiment.comparing import power_note
+    from trialrun.commands.experiment.comparing import power_note
 
     lines = [f"Baseline: {planned.experiment.baseline}"]
     for one in planned.described:
@@ -132,7 +132,7 @@ def merge(
     Example:
       trialrun experiment merge trialrun-experiment-results/nightly/shard-* -o merged
     """
-    from trialrun.experiment.merging import merge_shards
+    from trialrun.commands.experiment.merging import merge_shards
 
     result = merge_shards(folders, output_dir, require_pass=require_pass)
     if result.summary.stop_reason:

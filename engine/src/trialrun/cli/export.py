@@ -35,7 +35,7 @@ def command(
     Example:
       trialrun export -e eval.yaml --exporter harbor image=python:3.13
     """
-    from trialrun.export.exporting import export
+    from trialrun.commands.export.exporting import export
     from trialrun.plan.options import EvalOptions
     from trialrun_core import TrialrunError
 

@@ -71,9 +71,9 @@ def command(
     Example:
       trialrun grade -e eval.yaml --run-dir trialrun-results/RUN
     """
-    from trialrun.regrade.evidence import Places
-    from trialrun.regrade.output import check_format
-    from trialrun.regrade.start import regrade
+    from trialrun.commands.grade.evidence import Places
+    from trialrun.commands.grade.output import check_format
+    from trialrun.commands.grade.start import regrade
 
     check_format(output)
     given = {k: v for k, v in context.params.items() if k not in ("stimulus", "output")}

@@ -43,9 +43,9 @@ def command(
     Example:
       trialrun lint skills/ -e evals/ --strict
     """
-    from trialrun.lint.linter import LintOptions, lint
-    from trialrun.spec.params import parse_flags
-    from trialrun.text import storable
+    from trialrun.base.text import storable
+    from trialrun.commands.lint.linter import LintOptions, lint
+    from trialrun.inputs.documents.params import parse_flags
     from trialrun_core.loader import kinds
 
     specs = list(eval_spec or ())

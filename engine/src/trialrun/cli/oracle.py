@@ -52,10 +52,10 @@ def command(
     Example:
       trialrun oracle -e eval.yaml && trialrun oracle -e eval.yaml --no-golden-input
     """
-    from trialrun.oracle.session import OracleOptions, run_oracle
+    from trialrun.commands.grade.output import check_format
+    from trialrun.commands.grade.planning import plan_without_agent
+    from trialrun.commands.oracle.session import OracleOptions, run_oracle
     from trialrun.plan.options import EvalOptions
-    from trialrun.regrade.output import check_format
-    from trialrun.regrade.planning import plan_without_agent
     from trialrun_core import TrialrunError
 
     check_format(output)

@@ -22,8 +22,8 @@ def list_plugins(
     """
     if context.invoked_subcommand:
         return
-    from trialrun.plugins.listing import installed_plugins
-    from trialrun.text import plural, printable
+    from trialrun.base.text import plural, printable
+    from trialrun.inputs.plugins.listing import installed_plugins
 
     listed = installed_plugins()
     if as_json:
@@ -50,7 +50,7 @@ def new(
     Example:
       trialrun plugins new grader house-style
     """
-    from trialrun.scaffold import next_steps, write_package
+    from trialrun.commands.scaffold import next_steps, write_package
 
     folder = write_package(kind, name, Path())
     print(f"Wrote {folder}. Install it, test it and try it:")

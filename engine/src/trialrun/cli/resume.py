@@ -28,7 +28,7 @@ def command(
       trialrun resume trialrun-results/2026-01-02T03-04-05-678Z --errors
     """
     from trialrun.cli.ending import leave
-    from trialrun.run.resume import resume_run
+    from trialrun.commands.resume import resume_run
 
     changes = {
         "max_cost": max_cost,

@@ -25,10 +25,10 @@ def command(
 def schema_text(folder: Path, graders: Sequence[str] = (), executors: Sequence[str] = ()) -> str:
     import contextlib
 
-    from trialrun.plugins import new_plugins
-    from trialrun.plugins.loading import load_listed
-    from trialrun.project import find_project
-    from trialrun.spec.schema import spec_schema
+    from trialrun.inputs.plugins import new_plugins
+    from trialrun.inputs.plugins.loading import load_listed
+    from trialrun.inputs.project import find_project
+    from trialrun.inputs.spec.schema import spec_schema
     from trialrun_core.loader import kinds
 
     plugins = new_plugins()

@@ -59,9 +59,9 @@ def command(
     """
     import json
 
-    from trialrun.reports.commands import execute_selected, exit_codes
-    from trialrun.reports.errors import PlanInvalid
-    from trialrun.reports.terminal import execution_data, page_text
+    from trialrun.commands.reports.commands import execute_selected, exit_codes
+    from trialrun.commands.reports.errors import PlanInvalid
+    from trialrun.commands.reports.terminal import execution_data, page_text
 
     with exit_codes():
         try:

@@ -11,11 +11,11 @@ import typer
 from pydantic import ValidationError
 
 from trialrun.atif import from_atif, is_atif
+from trialrun.base.text import parse_json, plural
 from trialrun.record import RunReader, read_lines
 from trialrun.record.reader import first_problem
 from trialrun.record.stored import is_trial, parse_trial
-from trialrun.simulation.recording import Recording
-from trialrun.text import parse_json, plural
+from trialrun.stages.simulation.recording import Recording
 from trialrun_core import Trajectory, TrialrunError
 
 app = typer.Typer(no_args_is_help=True)

@@ -31,10 +31,10 @@ def command(
     Example:
       trialrun view --out site
     """
-    from trialrun.reports.commands import execute_selected, exit_codes, serve
-    from trialrun.reports.errors import Misuse
-    from trialrun.reports.export import check_target, export_site
-    from trialrun.text import plural
+    from trialrun.base.text import plural
+    from trialrun.commands.reports.commands import execute_selected, exit_codes, serve
+    from trialrun.commands.reports.errors import Misuse
+    from trialrun.commands.reports.export import check_target, export_site
 
     with exit_codes():
         if out:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from trialrun.spec.validation import near_miss
+from trialrun.inputs.documents.validation import near_miss
 from trialrun_core import TrialrunError
 from trialrun_core.models import freeze
 

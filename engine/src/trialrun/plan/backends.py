@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from trialrun.backend import BackendInfo
+from trialrun.inputs.project import find_project
+from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.plan.backend_args import key_of, read_config
-from trialrun.project import find_project
-from trialrun.spec.loading import LoadedSpec
+from trialrun.trial.backend import BackendInfo
 from trialrun_core import DEFAULT_FEATURES, Feature, PluginError, TrialrunError
 from trialrun_core.loader import Plugins, describe_exception, kinds
 

@@ -8,10 +8,10 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from trialrun.inputs.documents.params import sidecar_of
+from trialrun.inputs.spec.golden import golden_paths
+from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.plan.model import Plan, StimulusPlan
-from trialrun.spec.golden import golden_paths
-from trialrun.spec.loading import LoadedSpec
-from trialrun.spec.params import sidecar_of
 from trialrun_core.environment import GitWorktree
 
 

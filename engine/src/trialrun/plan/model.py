@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from trialrun.base.redaction import Redactor
+from trialrun.inputs.plugins import Configurer
+from trialrun.inputs.project import Project
+from trialrun.inputs.project.tags import TagFilter
+from trialrun.inputs.spec.loading import LoadedSpec
+from trialrun.inputs.spec.providing import SpecLoader
+from trialrun.model.work import Replay, WorkItem
 from trialrun.plan.options import EvalOptions
-from trialrun.plugins import Configurer
-from trialrun.project import Project
-from trialrun.project.tags import TagFilter
-from trialrun.redaction import Redactor
-from trialrun.reporting.selection import ChosenReporter
-from trialrun.spec.loading import LoadedSpec
-from trialrun.spec.providing import SpecLoader
-from trialrun.trial.work import Replay, WorkItem
+from trialrun.plan.reporters import ChosenReporter
 from trialrun_core import Diagnostic, PlannedEval, TrialItem, TrialrunError
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
-from trialrun.spec.validation import near_miss
+from trialrun.inputs.documents.validation import near_miss
 from trialrun_core import Duration, ReasoningEffort, Timeout, TrialrunError
 from trialrun_core.models import SpecModel
 from trialrun_core.spec import ModelName

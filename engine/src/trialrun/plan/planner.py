@@ -5,23 +5,23 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from trialrun.base.redaction import Redactor
+from trialrun.inputs.documents.params import parse_flags, sidecar_of
+from trialrun.inputs.plugins import Configurer, new_plugins
+from trialrun.inputs.plugins.loading import load_listed
+from trialrun.inputs.project import Project
+from trialrun.inputs.spec.checks import check_executor, check_spec, executor_of
+from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.plan.backends import check_backend, choose_backend
 from trialrun.plan.inputs import inputs_of
 from trialrun.plan.model import EvalPlan, NothingChanged, Plan, Slot, StimulusPlan
 from trialrun.plan.options import EvalOptions
+from trialrun.plan.reporters import choose_reporters
 from trialrun.plan.selection import select
 from trialrun.plan.sources import load_specs
 from trialrun.plan.stimuli import StimulusPlanner
 from trialrun.plan.workspaces import assign_workspaces, check_in_place
-from trialrun.plugins import Configurer, new_plugins
-from trialrun.plugins.loading import load_listed
-from trialrun.project import Project
 from trialrun.record.names import RESERVED_EVAL_NAMES, sanitise
-from trialrun.redaction import Redactor
-from trialrun.reporting.selection import choose_reporters
-from trialrun.spec.checks import check_executor, check_spec, executor_of
-from trialrun.spec.loading import LoadedSpec
-from trialrun.spec.params import parse_flags, sidecar_of
 from trialrun_core import EvalScope, PlannedEval, Stimulus, TrialrunError
 from trialrun_core.loader import kinds
 from trialrun_core.spec import ExecutorSpec
@@ -187,7 +187,7 @@ def _check_run(plan: Plan, loaded: LoadedSpec, stimuli: Sequence[StimulusPlan]) 
     judged = next((one.work for one in running if one.judge_calls), None)
     # A remote worker checks its own keys, when it joins.
     if judged and not (plan.backend and plan.backend.info.remote):
-        from trialrun import judging
+        from trialrun.stages import judging
 
         run = judged.item.run
         settings = judging.JudgeSettings(

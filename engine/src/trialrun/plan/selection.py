@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trialrun.inputs.documents.validation import near_miss
+from trialrun.inputs.project import Project, find_project
+from trialrun.inputs.project.discovery import discover, expand_paths, match_specs
+from trialrun.inputs.project.tags import TagFilter
 from trialrun.plan.options import EvalOptions
-from trialrun.project import Project, find_project
-from trialrun.project.discovery import discover, expand_paths, match_specs
-from trialrun.project.tags import TagFilter
-from trialrun.spec.validation import near_miss
 from trialrun_core import TrialrunError
 from trialrun_core.models import freeze
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from trialrun.inputs.documents.params import parse_flags
+from trialrun.inputs.documents.site import InvalidInput
+from trialrun.inputs.project import Project, find_project
+from trialrun.inputs.spec.checks import check_spec
+from trialrun.inputs.spec.loading import LoadedSpec
+from trialrun.inputs.spec.providing import SpecLoader
 from trialrun.plan.model import Plan
 from trialrun.plan.selection import folder_of
-from trialrun.project import Project, find_project
-from trialrun.spec.checks import check_spec
-from trialrun.spec.loading import LoadedSpec
-from trialrun.spec.params import parse_flags
-from trialrun.spec.providing import SpecLoader
-from trialrun.spec.site import InvalidInput
 
 
 def load_specs(plan: Plan, paths: Sequence[Path], plugin_base: Path, cwd: Path) -> list[LoadedSpec]:

@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from trialrun.inputs.documents.params import sidecar_of
+from trialrun.inputs.documents.site import Site
+from trialrun.inputs.project.discovery import is_spec_name
+from trialrun.inputs.project.skills import SKILL_FILE, discover_skills
+from trialrun.inputs.spec.checks import CheckedStimulus, check_support
+from trialrun.inputs.spec.golden import golden_paths
+from trialrun.inputs.spec.loading import LoadedSpec
+from trialrun.model.work import WorkItem
 from trialrun.plan.model import Plan, StimulusPlan
-from trialrun.project.discovery import is_spec_name
-from trialrun.project.skills import SKILL_FILE, discover_skills
-from trialrun.spec.checks import CheckedStimulus, check_support
-from trialrun.spec.golden import golden_paths
-from trialrun.spec.loading import LoadedSpec
-from trialrun.spec.params import sidecar_of
-from trialrun.spec.site import Site
-from trialrun.trial.work import WorkItem
 from trialrun_core import (
     ReasoningEffort,
     Stimulus,

@@ -4,10 +4,10 @@ import dataclasses
 import os
 from pathlib import Path
 
+from trialrun.inputs.documents.site import InvalidInput, Site
+from trialrun.model.work import WorkItem
 from trialrun.plan.model import Plan, Slot
 from trialrun.record.names import Names
-from trialrun.spec.site import InvalidInput, Site
-from trialrun.trial.work import WorkItem
 from trialrun_core import Diagnostic, Environment, TrialrunError
 
 KEPT_MARK = ".trialrun-workspaces"

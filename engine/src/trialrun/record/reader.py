@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from trialrun.base.text import parse_json
 from trialrun.record.manifest import (
     FACTS,
     FORMAT_VERSION,
@@ -19,7 +20,6 @@ from trialrun.record.manifest import (
     Manifest,
 )
 from trialrun.record.stored import StoredTrial, is_trial, parse_trial
-from trialrun.text import parse_json
 from trialrun_core import Fact, TrialrunError
 
 MAX_LINE_BYTES = 256 << 20

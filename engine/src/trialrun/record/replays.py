@@ -8,12 +8,18 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from trialrun.base.text import parse_json
+from trialrun.model.work import Replay
 from trialrun.record.manifest import CHECKPOINT, EXECUTOR_ARTIFACTS, FACTS, PATCH
-from trialrun.text import parse_json
-from trialrun.trial.output import Checkpoint
-from trialrun.trial.work import Replay
 from trialrun_core import Fact, Grade, Trajectory, TrialrunError
-from trialrun_core.models import EMPTY
+from trialrun_core.models import EMPTY, Map, Model
+
+
+class Checkpoint(Model):
+    """What the agent did, saved before slow graders start. It goes once they have a verdict."""
+
+    trajectory: Trajectory
+    facts: Map[Fact] = EMPTY
 
 
 class SavedFiles:

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from trialrun.base.text import timestamp
+from trialrun.base.version import VERSION
 from trialrun.plan.model import Plan, Slot
 from trialrun.record import manifest as files
 from trialrun.record.errors import writing
 from trialrun.record.lock import FolderLock
 from trialrun.record.manifest import Invocation, Manifest, ManifestEval
 from trialrun.record.names import Names, sanitise
-from trialrun.text import timestamp
-from trialrun.version import VERSION
 from trialrun_core import Location
 
 

@@ -7,23 +7,24 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trialrun import backend
-from trialrun.backend import Channel, RemoteSession, Sandbox
-from trialrun.calling import to_the_end
+from trialrun.base.calling import to_the_end
+from trialrun.base.process.sandbox import Sandbox
+from trialrun.base.process.view import View
+from trialrun.base.redaction import Redactor
+from trialrun.inputs.documents.params import sidecar_of
+from trialrun.inputs.plugins import Configurer
+from trialrun.inputs.spec.golden import golden_paths
 from trialrun.plan.backends import ChosenBackend, failure_of
 from trialrun.plan.model import Plan
-from trialrun.plugins import Configurer
-from trialrun.process.view import View
-from trialrun.redaction import Redactor
 from trialrun.run.signals import Interrupt
-from trialrun.spec.golden import golden_paths
-from trialrun.spec.params import sidecar_of
+from trialrun.trial import backend
+from trialrun.trial.backend import Channel, RemoteSession
 from trialrun.trial.worker import Worker
 from trialrun_core import TrialrunError
 from trialrun_core.models import EMPTY
 
 if TYPE_CHECKING:
-    from trialrun.remote.packing import Packer
+    from trialrun.run.remote.packing import Packer
 
 
 class Session:
@@ -83,8 +84,8 @@ class Context:
         upload: Sequence[Path] = (),
         env: Mapping[str, str] = EMPTY,
     ) -> RemoteSession:
-        from trialrun.remote.client import Remote
-        from trialrun.remote.packing import Packer
+        from trialrun.run.remote.client import Remote
+        from trialrun.run.remote.packing import Packer
 
         if not (self._plan and self._chosen and self._chosen.info.remote):
             raise TrialrunError("to use connect(), describe() must give BackendInfo(remote=True)")

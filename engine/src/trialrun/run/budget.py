@@ -1,6 +1,6 @@
 """What a run has spent, and whether it may start anything more."""
 
-from trialrun.execute.metrics import has_price
+from trialrun.model.metrics import has_price
 from trialrun_core import Spend, Usage
 
 

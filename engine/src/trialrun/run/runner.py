@@ -6,22 +6,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from trialrun.calling import blocking
+from trialrun.base.calling import blocking
+from trialrun.base.text import timestamp
+from trialrun.base.version import VERSION
+from trialrun.model.facts import Facts, facts_json
+from trialrun.model.summary import EvalTally
 from trialrun.plan.model import Plan, Slot
 from trialrun.record.errors import RecordError
 from trialrun.record.manifest import FACTS, RESULTS
 from trialrun.record.writer import RunFolder, replace_file
-from trialrun.reporting.hub import Hub
 from trialrun.run.backends import Session
 from trialrun.run.budget import Budget
+from trialrun.run.reporting.hub import Hub
 from trialrun.run.result import RunResult
 from trialrun.run.signals import Interrupt
 from trialrun.run.throttle import Throttle
 from trialrun.run.trials import Shared, TrialRun
-from trialrun.score.summary import EvalTally
-from trialrun.text import timestamp
-from trialrun.trial.facts import Facts, facts_json
-from trialrun.version import VERSION
 from trialrun_core import (
     Artifacts,
     Diagnostic,

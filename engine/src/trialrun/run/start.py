@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
+from trialrun.base.text import printable, storable
 from trialrun.plan.inputs import hash_inputs
 from trialrun.plan.model import Plan
 from trialrun.plan.workspaces import claim_workspaces
@@ -16,7 +17,6 @@ from trialrun.run.backends import open_backend
 from trialrun.run.result import RunResult
 from trialrun.run.runner import Earlier, Runner
 from trialrun.run.signals import Interrupt, run_interruptibly
-from trialrun.text import printable, storable
 
 Prepare = Callable[[], tuple[RunFolder, Earlier | None]]
 

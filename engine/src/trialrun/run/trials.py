@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from trialrun.execute.metrics import UsageTally
+from trialrun.base.text import shorten, timestamp
+from trialrun.model.metrics import UsageTally
+from trialrun.model.work import Outcome, Replay
 from trialrun.plan.model import Plan, Slot
 from trialrun.record.replays import load_checkpoint
 from trialrun.record.writer import RunFolder
-from trialrun.reporting.hub import Hub
 from trialrun.run.backends import Session
 from trialrun.run.budget import Budget
+from trialrun.run.reporting.hub import Hub
 from trialrun.run.throttle import LONGEST_WAIT_SECONDS, Throttle
-from trialrun.text import shorten, timestamp
-from trialrun.trial.work import Outcome, Replay
 from trialrun_core import Grade, Phase, PhaseDetail, TrialItem, TrialResult
 
 DEFAULT_RETRIES = 2

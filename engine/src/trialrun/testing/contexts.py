@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from trialrun.globs import find_files
-from trialrun.patterns.search import Searcher
+from trialrun.base.globs import find_files
+from trialrun.base.patterns.search import Searcher
+from trialrun.model.facts import Facts
 from trialrun.testing.trials import as_event, evidence_of
-from trialrun.trial.facts import Facts
 from trialrun_core import (
     CommandResult,
     Event,

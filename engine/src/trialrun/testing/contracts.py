@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
-from trialrun.plugins import new_plugins
+from trialrun.inputs.plugins import new_plugins
 from trialrun.record.manifest import RESULTS
 from trialrun.testing.sample import AWKWARD_TEXT, SESSION, sample_run
 from trialrun.testing.spies import ExecutorSpy, GraderSpy, ReporterSpy

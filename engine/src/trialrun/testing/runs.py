@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.api import _passing_signals_on
+from trialrun.inputs.project import find_project
+from trialrun.inputs.spec.loading import load_data
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import add_eval, finish_plan, new_plan
-from trialrun.project import find_project
 from trialrun.run.start import start_run
-from trialrun.spec.loading import load_data
 from trialrun.testing.trials import name_of, refuse_errors
 from trialrun_core import ToolCall, Trajectory, TrialItem, TrialResult, TrialrunError
 from trialrun_core.loader import kinds

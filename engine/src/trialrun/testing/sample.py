@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from trialrun.inputs.plugins import validate_config
+from trialrun.inputs.project import Project
+from trialrun.inputs.spec.loading import load_data
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import add_eval, finish_plan, new_plan
-from trialrun.plugins import validate_config
-from trialrun.project import Project
-from trialrun.reporting.selection import ChosenReporter
+from trialrun.plan.reporters import ChosenReporter
 from trialrun.run.result import RunResult
 from trialrun.run.start import start_run
-from trialrun.spec.loading import load_data
 from trialrun_core import (
     AgentError,
     AssistantMessage,

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Awaitable, Iterator
 from typing import Any, NoReturn
 
-from trialrun.calling import GRACE_SECONDS, call_plugin, cancel_and_wait
+from trialrun.base.calling import GRACE_SECONDS, call_plugin, cancel_and_wait
 from trialrun_core import Evidence, GraderError, GraderInfo, GraderResult, TrialrunError
 from trialrun_core.loader import describe_exception, kinds
 

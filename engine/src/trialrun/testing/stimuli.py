@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.api import evaluate
+from trialrun.inputs.project import find_project
+from trialrun.inputs.project.discovery import discover_in
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import plan_eval
-from trialrun.project import find_project
-from trialrun.project.discovery import discover_in
 from trialrun.run.result import RunResult
 from trialrun_core import Diagnostic, TrialItem, TrialrunError
 

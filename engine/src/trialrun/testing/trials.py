@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from trialrun.execute.metrics import last_answer, metrics_of
+from trialrun.inputs.documents.site import InvalidInput
+from trialrun.inputs.project import Project
+from trialrun.inputs.spec.loading import load_data
+from trialrun.model.metrics import last_answer, metrics_of
+from trialrun.model.work import Replay
 from trialrun.plan.model import Plan
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import add_eval, new_plan
-from trialrun.project import Project
 from trialrun.run.signals import Interrupt, run_interruptibly
-from trialrun.spec.loading import load_data
-from trialrun.spec.site import InvalidInput
-from trialrun.trial.work import Replay
 from trialrun.trial.worker import Worker
 from trialrun_core import Event, EventData, GraderResult, Trajectory, TrialResult, parse_event
 from trialrun_core.loader import Kind, kinds

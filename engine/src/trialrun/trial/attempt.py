@@ -6,22 +6,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from trialrun.calling import blocking, to_the_end
-from trialrun.execute.agent import run_agent
-from trialrun.execute.context import AgentContext
-from trialrun.grade.evidence import Evidences
-from trialrun.grade.graders import Grading
-from trialrun.plugins import Configured
+from trialrun.base.calling import blocking, to_the_end
+from trialrun.inputs.plugins import Configured
+from trialrun.model.verdict import combine, limit_failure, verdict
+from trialrun.model.work import Outcome
 from trialrun.record.manifest import EXECUTOR_ARTIFACTS
-from trialrun.score.trial import combine, limit_failure, verdict
+from trialrun.stages.execute.agent import run_agent
+from trialrun.stages.execute.context import AgentContext
+from trialrun.stages.grade.evidence import Evidences
+from trialrun.stages.grade.graders import Grading
+from trialrun.stages.state import TrialState
+from trialrun.stages.workspace.artifacts import save_artifacts
+from trialrun.stages.workspace.files import is_folder
 from trialrun.trial.blame import blame_for, message_for, transient_cause
 from trialrun.trial.output import TrialOutput
 from trialrun.trial.patches import Patches
 from trialrun.trial.setup import set_up
-from trialrun.trial.state import TrialState
-from trialrun.trial.work import Outcome
-from trialrun.workspace.artifacts import save_artifacts
-from trialrun.workspace.files import is_folder
 from trialrun_core import Blame, Trajectory, TrialResult
 from trialrun_core.loader import kinds
 from trialrun_core.spec import ArtifactGlobs

@@ -2,9 +2,9 @@
 
 import errno
 
-from trialrun.execute.agent import AgentTimeout
+from trialrun.base.text import cut_middle, storable
 from trialrun.record.errors import RecordError
-from trialrun.text import cut_middle, storable
+from trialrun.stages.execute.agent import AgentTimeout
 from trialrun_core import Blame, SetupError, TrialrunError
 from trialrun_core.loader import describe_exception
 

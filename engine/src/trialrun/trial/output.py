@@ -7,24 +7,17 @@ from typing import IO
 
 from pydantic_core import to_json
 
+from trialrun.base.redaction import Redactor
+from trialrun.base.text import timestamp
+from trialrun.model.facts import facts_json
+from trialrun.model.work import WorkItem
 from trialrun.record.errors import writing
 from trialrun.record.manifest import CHECKPOINT, FACTS, PATCH
-from trialrun.redaction import Redactor
-from trialrun.text import timestamp
-from trialrun.trial.facts import facts_json
-from trialrun.trial.work import WorkItem
+from trialrun.record.replays import Checkpoint
 from trialrun_core import Evidence, Fact, Trajectory, TrialResult
-from trialrun_core.models import EMPTY, Map, Model
 from trialrun_core.trajectory import Alterations
 
 LOG = "events.jsonl"
-
-
-class Checkpoint(Model):
-    """What the agent did, saved before slow graders start. It goes once they have a verdict."""
-
-    trajectory: Trajectory
-    facts: Map[Fact] = EMPTY
 
 
 class TrialOutput:

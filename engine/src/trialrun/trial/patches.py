@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from trialrun.grade.evidence import Evidences
-from trialrun.plugins import Configured
+from trialrun.inputs.plugins import Configured
+from trialrun.stages.grade.evidence import Evidences
+from trialrun.stages.state import TrialState
+from trialrun.stages.workspace.changes import Patch
+from trialrun.stages.workspace.differ import GitFailed
 from trialrun.trial.output import TrialOutput
-from trialrun.trial.state import TrialState
-from trialrun.workspace.changes import Patch
-from trialrun.workspace.differ import GitFailed
 from trialrun_core import Evidence, Trajectory
 from trialrun_core.trajectory import Alterations, TurnDiff
 

@@ -9,15 +9,15 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from trialrun.calling import blocking
-from trialrun.grade.evidence import Evidences, identity
-from trialrun.redaction import placeholders, restore
-from trialrun.text import parse_json
+from trialrun.base.calling import blocking
+from trialrun.base.redaction import placeholders, restore
+from trialrun.base.text import parse_json
+from trialrun.model.facts import Facts
+from trialrun.model.work import Replay
+from trialrun.stages.grade.evidence import Evidences, identity
+from trialrun.stages.workspace.differ import GitFailed
 from trialrun.trial.attempt import Attempt
-from trialrun.trial.facts import Facts
 from trialrun.trial.setup import set_up
-from trialrun.trial.work import Replay
-from trialrun.workspace.differ import GitFailed
 from trialrun_core import Evidence, Fact, GraderResult, Trajectory, TrialItem, TrialrunError
 from trialrun_core.trajectory import Alterations
 

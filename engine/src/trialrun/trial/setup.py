@@ -3,12 +3,12 @@
 import os
 import time
 
-from trialrun.process.scope import Scope
-from trialrun.text import cut_middle
-from trialrun.trial.state import TrialState
-from trialrun.trial.work import WorkItem
-from trialrun.workspace import files
-from trialrun.workspace.pool import Staging
+from trialrun.base.process.scope import Scope
+from trialrun.base.text import cut_middle
+from trialrun.model.work import WorkItem
+from trialrun.stages.state import TrialState
+from trialrun.stages.workspace import files
+from trialrun.stages.workspace.pool import Staging
 from trialrun_core import Environment, SetupError
 
 _COMMAND_SECONDS = 60.0

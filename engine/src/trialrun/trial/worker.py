@@ -7,24 +7,24 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 
-from trialrun.calling import blocking, to_the_end
-from trialrun.patterns.search import Searcher
-from trialrun.plugins import Configurer
-from trialrun.process.confinement import Confinement
-from trialrun.process.sandbox import Sandbox
-from trialrun.process.scope import Processes
-from trialrun.process.view import View
+from trialrun.base.calling import blocking, to_the_end
+from trialrun.base.patterns.search import Searcher
+from trialrun.base.process.confinement import Confinement
+from trialrun.base.process.sandbox import Sandbox
+from trialrun.base.process.scope import Processes
+from trialrun.base.process.view import View
+from trialrun.base.redaction import Redactor
+from trialrun.inputs.plugins import Configurer
+from trialrun.model.work import Outcome, Watcher, WorkItem
 from trialrun.record.errors import writing
-from trialrun.redaction import Redactor
+from trialrun.stages.state import Services, TrialState
+from trialrun.stages.workspace.differ import Differ
+from trialrun.stages.workspace.git import Git
+from trialrun.stages.workspace.pool import TEMP_PREFIX, Pool, remove_temp_dir
+from trialrun.stages.workspace.trial_folder import Storage, TrialFolder
 from trialrun.trial.attempt import Attempt
 from trialrun.trial.output import TrialOutput
 from trialrun.trial.setup import staging_of
-from trialrun.trial.state import Services, TrialState
-from trialrun.trial.work import Outcome, Watcher, WorkItem
-from trialrun.workspace.differ import Differ
-from trialrun.workspace.git import Git
-from trialrun.workspace.pool import TEMP_PREFIX, Pool, remove_temp_dir
-from trialrun.workspace.trial_folder import Storage, TrialFolder
 from trialrun_core import Blame, TrialResult, TrialrunError
 
 

@@ -1,7 +1,0 @@
-"""ATIF, the Agent Trajectory Interchange Format."""
-
-from trialrun.atif.reading import from_atif
-from trialrun.atif.schema import is_atif
-from trialrun.atif.writing import to_atif
-
-__all__ = ["from_atif", "is_atif", "to_atif"]

@@ -1,0 +1,1 @@
+"""What knows nothing of evals: processes, the platform, patterns, globs, redaction, text."""

@@ -1,0 +1,61 @@
+"""What `grade` and `oracle` say to people, where there is no run for reporters to watch."""
+
+import sys
+from collections.abc import Iterable
+
+from trialrun.base.text import printable, shorten
+from trialrun.plan.model import Plan
+from trialrun_core import GraderResult, TrialResult
+
+
+class Console:
+    def __init__(self, plan: Plan, *, stdout_taken: bool) -> None:
+        self._plan, self._stream = plan, sys.stderr if stdout_taken else sys.stdout
+        self._warned: set[str] = set()
+        for diagnostic in plan.diagnostics:
+            self.note(str(diagnostic))
+
+    def say(self, text: str) -> None:
+        self._stream.write(printable(self._plan.redactor.text(text)) + "\n")
+
+    def note(self, text: str) -> None:
+        """On stderr, in any case."""
+        self._stream.flush()
+        print(printable(self._plan.redactor.text(text)), file=sys.stderr)
+
+    def trial(
+        self, name: str, result: TrialResult, amiss: Iterable[GraderResult] | None = None
+    ) -> None:
+        self.say(self.describe(name, result, amiss))
+
+    def describe(
+        self, name: str, result: TrialResult, amiss: Iterable[GraderResult] | None = None
+    ) -> str:
+        """`amiss` are the graders to show, by default those that did not pass."""
+        grade, verbose = result.grade, self._plan.options.verbose
+        about = result.error or result.skip_reason or "not graded"
+        if grade:
+            about = f"{grade.evidence}, score {grade.score:.3g}"
+        word = {True: "PASS", False: "FAIL", None: "SKIP" if result.status == "skipped" else "DONE"}
+        errored = result.status == "error" or (grade and grade.errored)
+        lines = [f"{'ERROR' if errored else word[result.passed]:5} {name}: {about}"]
+        details = grade.details if grade else ()
+        amiss = [one for one in details if not one.passed] if amiss is None else list(amiss)
+        for one in details:
+            kept = one.metadata and one.metadata.get("kept")
+            if verbose or kept or any(one is other for other in amiss):
+                outcome = "error" if one.errored else "passed" if one.passed else "failed"
+                evidence = one.evidence if verbose else shorten(one.evidence, 400)
+                lines.append(f"{outcome}: {one.name}: {evidence}{f' ({kept})' if kept else ''}")
+        return "\n".join(lines).replace("\n", "\n      ")
+
+    # It is the `Watcher` of the trials too.
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned and len(self._warned) < 200:
+            self._warned.add(message)
+            self.note(f"warning: {message}")
+
+    def phase(self, *_: object) -> None: ...
+
+    spent = rate_limited = phase

@@ -1,0 +1,94 @@
+"""Planning specs whose agent will not run, with what the first run was given as defaults."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from trialrun.base.redaction import placeholders
+from trialrun.commands.grade.evidence import Places
+from trialrun.inputs.documents.site import InvalidInput
+from trialrun.plan.model import Plan
+from trialrun.plan.options import EvalOptions
+from trialrun.plan.planner import add_eval, new_plan
+from trialrun.plan.selection import select
+from trialrun.plan.sources import load_specs
+from trialrun.record.manifest import Manifest
+from trialrun.record.reader import RunReader, is_run_folder
+from trialrun_core import TrialrunError
+
+# These bear on the verdict, or on the workspaces.
+_INHERITED = ("threshold", "skill_dir", "judge_model", "judge_reasoning_effort")
+
+
+def plan_without_agent(
+    options: EvalOptions, cwd: Path, experiment: Path | None = None
+) -> tuple[Plan, Path]:
+    """Also returns where plugins' paths resolve from. Any error raises `InvalidInput`."""
+    selection = select(options, cwd)
+    base = experiment.parent if experiment else selection.plugin_base
+    plan = new_plan(options, selection.project, base, cwd)
+    plan.metadata = selection.metadata
+    if experiment is None:
+        for loaded in load_specs(plan, selection.paths, base, cwd):
+            add_eval(plan, loaded, runs_agent=False)
+    else:
+        from trialrun.inputs.experiment.definition import load_experiment
+        from trialrun.inputs.experiment.variants import apply_variant
+
+        definition = load_experiment(experiment)
+        given = options.model_dump(mode="json", exclude_defaults=True)
+        plan.invocation = {**given, "file": str(experiment)}
+        for name, variant in definition.variants.items():
+            for loaded in load_specs(plan, selection.paths, base, cwd):
+                apply_variant(definition, variant, loaded)
+                add_eval(plan, loaded, name, runs_agent=False)
+
+    found = {str(one): plan.redactor.model(one) for one in plan.diagnostics}.values()
+    if errors := [one for one in found if one.severity == "error"]:
+        raise InvalidInput(errors)
+    plan.diagnostics = [*plan.project.warnings, *plan.configurer.plugins.notices, *found]
+    return plan, base
+
+
+def experiment_of(first: Manifest | None) -> Path | None:
+    """The file that gave each variant its environment, if it is still there."""
+    file = first and first.invocation.options.get("file")
+    return Path(file) if isinstance(file, str) and Path(file).is_file() else None
+
+
+def with_defaults(flags: Mapping[str, Any], first: Manifest | None, places: Places) -> EvalOptions:
+    earlier = first.invocation.options if first else {}
+    values = {name: earlier[name] for name in _INHERITED if name in earlier}
+    if not (flags.get("backend") or flags.get("skip_grade")):
+        # Graders run what the agent wrote, so they stay in its sandbox.
+        values |= {name: earlier.get(name) for name in ("backend", "backend_args")}
+    values |= {name: value for name, value in flags.items() if value not in (None, (), [])}
+    values["ignore_limits"] = bool(earlier.get("ignore_limits") or flags.get("ignore_limits"))
+    params = [one for one in _strings(earlier.get("param")) if not placeholders(one)]
+    values["param"] = [*params, *(flags.get("param") or ())]
+    if places.workspace:
+        values["workers"] = 1  # Commands that share a folder would disturb each other.
+    if "eval_spec" not in values:
+        values["eval_spec"] = list(dict.fromkeys(_specs_of(first, places.run_dir)))
+        for name in ("grader_plugin", "eval_plugin"):
+            values.setdefault(name, earlier.get(name))
+    if not values["eval_spec"]:
+        raise TrialrunError("the run does not say where its spec is; name it with -e")
+    return EvalOptions.of(**values)
+
+
+def _specs_of(first: Manifest | None, run_dir: Path | None) -> Iterator[str]:
+    earlier = first.invocation.options if first else {}
+    # An eval that was provided, or graded again, may have a path that is not its spec's.
+    provided = first and any(" (provided as " in name for name in first.inputs)
+    if first and (first.kind == "grade" or provided) and "eval_spec" in earlier:
+        yield from _strings(earlier["eval_spec"])
+    elif first:
+        yield from (one.eval_file_path for one in first.evals)
+    elif run_dir and is_run_folder(run_dir):
+        documents = (line.document or {} for line in RunReader(run_dir).lines())
+        yield from (path for one in documents if isinstance(path := one.get("evalFilePath"), str))
+
+
+def _strings(value: Any) -> list[str]:
+    return [one for one in value if isinstance(one, str)] if isinstance(value, list) else []

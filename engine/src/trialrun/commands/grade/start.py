@@ -1,0 +1,67 @@
+"""Planning a re-grade, and choosing between a stream and a new run folder."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from trialrun.base.text import printable
+from trialrun.commands.grade.entries import Entry, open_stdin, read_entries
+from trialrun.commands.grade.evidence import Evidence, Places
+from trialrun.commands.grade.planning import experiment_of, plan_without_agent, with_defaults
+from trialrun.commands.grade.stream import NOTHING, Grading, grade_stream
+from trialrun.commands.grade.targets import Targets
+from trialrun.plan.reporters import choose_reporters
+from trialrun.record.manifest import MANIFEST
+from trialrun.record.reader import RunReader, find_runs, is_run_folder
+from trialrun_core import TrialrunError
+
+
+def regrade(
+    flags: Mapping[str, Any], places: Places, stimulus: str | None, output: str | None, cwd: Path
+) -> int:
+    """`flags` are named as in `EvalOptions`. Returns the exit code."""
+    places.check()
+    run_dir = places.run_dir
+    if not (run_dir or flags.get("eval_spec")):
+        raise TrialrunError("name the spec that holds the graders with -e")
+    stdin = open_stdin(optional=run_dir is not None)
+    if stdin:
+        source, entries = "stdin", read_entries(stdin, "stdin")
+    elif run_dir:
+        source, entries = str(run_dir), _entries_in(_open_run(run_dir))
+    else:
+        raise TrialrunError(f"stdin {NOTHING}; or name a run folder with --run-dir")
+    first = RunReader(run_dir).manifest if run_dir and (run_dir / MANIFEST).is_file() else None
+
+    options = with_defaults(flags, first, places)
+    plan, plugin_base = plan_without_agent(options, cwd, experiment_of(first))
+    evidence = Evidence(places, cwd, plan.redactor, first.inputs if first else {})
+    grading = Grading(plan, Targets(plan.evals, stimulus), evidence, entries, source, output)
+    if not (options.output_dir or options.junit or (run_dir and not options.skip_grade)):
+        return grade_stream(grading)
+
+    from trialrun.cli.ending import announce
+    from trialrun.commands.grade.folder import grade_into_folder
+
+    if run_dir and plan.output_root.resolve().is_relative_to(run_dir.resolve()):
+        if options.output_dir:
+            raise TrialrunError("--output-dir is inside --run-dir, which is left as it is")
+        plan.output_root = run_dir.parent
+    plan.reporters = choose_reporters(plan.configurer.plugins, plan.project, options, plugin_base)
+    result = grade_into_folder(grading, None if stdin else first, cwd, announce)
+    if result.status != "completed":
+        print(printable(f"Stopped: {result.summary.stop_reason}."), file=sys.stderr)
+    return result.exit_code
+
+
+def _open_run(folder: Path) -> RunReader:
+    if not is_run_folder(folder) and (runs := find_runs(folder, depth=1)):
+        raise TrialrunError(f"--run-dir takes one run, such as the latest there: {runs[-1]}")
+    return RunReader(folder)
+
+
+def _entries_in(run: RunReader) -> Iterator[Entry]:
+    for name in run.result_files:
+        with (run.path / name).open("rb") as stream:
+            yield from read_entries(stream, name)

@@ -1,0 +1,208 @@
+"""Turning a page's body into HTML. Templates escape every string."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from markupsafe import Markup, escape
+from pydantic import ValidationError
+
+from trialrun.base.text import shorten
+from trialrun.commands.reports.html import charts, evidence
+from trialrun.commands.reports.html.highlight import highlight
+from trialrun.commands.reports.html.nodes import NODES, Cell, Column, Table
+from trialrun.commands.reports.results import DownloadResult, PageResult, ReportExecution, Result
+from trialrun.commands.reports.terminal import visible
+from trialrun.record.reader import first_problem
+from trialrun_core.report import PageContent, format_value
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "base-uri 'none'; form-action 'none'"
+)
+RUNTIME = {
+    "report.css": "text/css; charset=utf-8",
+    "report.js": "text/javascript; charset=utf-8",
+    "icon.svg": "image/svg+xml",
+}
+_SIGNS = {"good": "✓", "bad": "✕", "warning": "!", "info": "i", "muted": "–"}
+_BADGES = {
+    tone: Markup(f'<span class="sign {tone}" aria-hidden="true">{sign}</span>')
+    for tone, sign in _SIGNS.items()
+}
+"""A state always has a sign, so that colour is never the only clue."""
+_TEMPLATES = {
+    **dict.fromkeys(("bars", "line", "scatter", "waterfall"), "charts.html"),
+    **dict.fromkeys(("conversation", "diff", "code"), "evidence.html"),
+}
+_MOST_IN_MENU = 8
+_DEEPEST = 24
+
+
+def runtime_file(name: str) -> bytes:
+    return (files(__package__) / "runtime" / name).read_bytes()
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"formatted": format_value, "shorten": shorten}
+    environment.globals |= {"charts": charts, "evidence": evidence, "highlight": highlight}
+    environment.globals |= {"SIGNS": _SIGNS, "BADGES": _BADGES}
+    return environment
+
+
+@cache
+def _macro(template: str, name: str) -> Callable[..., Markup]:
+    macro: Callable[..., Markup] = getattr(_environment().get_template(template).module, name)
+    return macro
+
+
+class Renderer:
+    def __init__(
+        self,
+        execution: ReportExecution,
+        page_path: Callable[[PageResult], str],
+        runtime_prefix: str,
+    ) -> None:
+        self.execution = execution
+        self.page_path = page_path
+        self.runtime_prefix = runtime_prefix
+        top = [page for page in execution.pages if page.route.count("/") == 1]
+        self.menu = top[:_MOST_IN_MENU]
+        reached = execution.linked | {page.route for page in self.menu}
+        self.unlinked = [page for page in execution.pages if page.route not in reached]
+
+    def page(self, page: PageResult | None, at: str) -> bytes:
+        """`at` is the path that it is read from, which its links are relative to."""
+        if page is None:
+            content = PageContent(self.execution.report_id, "This report has no pages.", "")
+        elif page.failed:
+            content = PageContent(page.title, None, "")
+        else:
+            content = self.execution.content(page)
+        return self._document(page, content, at)
+
+    def failed_download(self, download: DownloadResult, at: str) -> bytes:
+        return self._document(download, PageContent(download.path, None, ""), at)
+
+    def _document(self, result: Result | None, content: PageContent, at: str) -> bytes:
+        drawing = Drawing(self, at)
+        html = (
+            _environment()
+            .get_template("page.html")
+            .render(
+                page=drawing,
+                site=self,
+                result=result,
+                title=content.title,
+                body=None if result and result.failed else drawing.draw(content.body),
+                policy=POLICY,
+            )
+        )
+        return visible(html).encode()
+
+
+class Drawing:
+    """One page being drawn."""
+
+    def __init__(self, renderer: Renderer, at: str) -> None:
+        self._renderer = renderer
+        self.execution = renderer.execution
+        self.root = "../" * at.count("/")
+        self._depth = 0
+        self.level = 2
+        """Of the next heading."""
+        self.contents: list[str] = []
+        """The titles of the outermost sections."""
+
+    def href(self, route: str | None) -> str | None:
+        """None unless the route was planned. So a report can never link anywhere else."""
+        if (page := self.execution.routes.get(route or "")) is None:
+            return None
+        return self.root + self._renderer.page_path(page) or "./"
+
+    def linked(self, route: str | None, text: str) -> str:
+        href = route and self.href(route)
+        return Markup('<a href="%s">%s</a>') % (href, text) if href else text
+
+    def download_href(self, path: str | None) -> str | None:
+        return f"{self.root}{path}" if path in self.execution.paths else None
+
+    def anchor(self, title: str) -> str:
+        self.contents.append(title)
+        return f"section-{len(self.contents)}"
+
+    def under_heading(self, children: list[Any]) -> Markup:
+        self.level, level = min(self.level + 1, 6), self.level
+        try:
+            return self.each(children)
+        finally:
+            self.level = level
+
+    def each(self, children: list[Any]) -> Markup:
+        return Markup("").join(map(self.block, children))
+
+    def block(self, value: Any) -> Markup:
+        drawn = self.draw(value)
+        return drawn if isinstance(value, dict | list) else Markup("<p>%s</p>") % drawn
+
+    def draw(self, value: Any) -> Markup:
+        if not isinstance(value, dict | list):
+            return escape(value if type(value) in (int, float) else format_value(value))
+        if self._depth >= _DEEPEST or not value:
+            return Markup("<code>%s</code>") % json.dumps(value, ensure_ascii=False)
+        self._depth += 1
+        try:
+            return self._object(value) if isinstance(value, dict) else self._list(value)
+        finally:
+            self._depth -= 1
+
+    def _object(self, value: dict[str, Any]) -> Markup:
+        problem = None
+        if _is_node(value):
+            kind, fields = value["type"], {k: v for k, v in value.items() if k != "type"}
+            try:
+                node = NODES[kind].model_validate(fields)
+            except ValidationError as error:
+                problem = f'Shown as data, since it is no valid "{kind}": {first_problem(error)}'
+            else:
+                return _macro(_TEMPLATES.get(kind, "layout.html"), kind)(self, node)
+        return _macro("layout.html", "fields")(self, value, problem)
+
+    def _list(self, items: list[Any]) -> Markup:
+        if any(map(_is_node, items)):
+            return self.each(items)
+        if all(isinstance(item, dict) and item for item in items):
+            rows = [{key: Cell(value=cell) for key, cell in item.items()} for item in items]
+            return _macro("layout.html", "table")(self, Table.model_construct(rows=rows))
+        return _macro("layout.html", "bullets")(self, items)
+
+    def columns(self, table: Table) -> list[tuple[Column, bool]]:
+        """Each column, and whether it holds numbers."""
+        keys = () if table.columns else dict.fromkeys(key for row in table.rows for key in row)
+        found = []
+        for column in table.columns or [Column(key=key) for key in keys]:
+            cells = [row[column.key] for row in table.rows[:50] if column.key in row]
+            plain = [cell.value for cell in cells if cell.text is None and not cell.marks]
+            numeric = column.format or any(type(value) in (int, float) for value in plain)
+            found.append((column, bool(numeric)))
+        return found
+
+
+def _is_node(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("type"), str) and value["type"] in NODES

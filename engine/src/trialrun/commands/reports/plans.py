@@ -1,0 +1,62 @@
+"""What a run folder says about each spec: in `run.json`, Vally's plan snapshot or the summary."""
+
+from typing import Any
+
+from pydantic import AliasChoices, Field, ValidationError
+
+from trialrun.base.text import parse_json
+from trialrun.record import Manifest, RunReader
+from trialrun.record.reader import first_problem
+from trialrun_core import TrialrunError
+from trialrun_core.models import Model
+
+Key = tuple[str, str, str | None]
+"""An experiment: spec name, variant and model."""
+
+_SNAPSHOT = "plan-snapshot.json"
+
+
+def _either(*names: str, default: Any = None) -> Any:
+    return Field(default=default, validation_alias=AliasChoices(*names))
+
+
+class SpecPlan(Model):
+    name: str = _either("evalName", "name", default="")
+    file: str | None = _either("evalFilePath", "evalFile")
+    variant: str = "main"
+    model: str | None = None
+    planned_stimulus_names: tuple[str, ...] = ()
+    runs: int = 1
+    threshold: float | None = Field(default=None, allow_inf_nan=False)
+    failure: str | None = _either("failure", "error")
+    eval_description: str | None = None
+    executor_name: str | None = None
+    judge_model: str | None = None
+    source: str | None = None
+    passed: bool | None = None
+    overall_score: float | None = Field(default=None, allow_inf_nan=False)
+
+    @property
+    def key(self) -> Key:
+        return self.name, self.variant, self.model
+
+
+class _Plans(Model):
+    evals: tuple[SpecPlan, ...] = ()
+
+
+def read_plans(reader: RunReader, manifest: Manifest | None) -> tuple[SpecPlan, ...]:
+    """In the order that the manifest's slots refer to. Raises `TrialrunError` on damage."""
+    if manifest:
+        return tuple(SpecPlan.model_validate(one.to_dict()) for one in manifest.evals)
+    if not (file := reader.file(_SNAPSHOT)).is_file():
+        return ()
+    try:
+        return _Plans.model_validate(parse_json(file.read_text("utf-8-sig"))).evals
+    except ValueError as error:
+        problem = first_problem(error) if isinstance(error, ValidationError) else error
+        raise TrialrunError(f"{_SNAPSHOT} is damaged: {problem}") from None
+
+
+def read_summary(document: dict[str, Any]) -> tuple[SpecPlan, ...]:
+    return _Plans.model_validate(document).evals

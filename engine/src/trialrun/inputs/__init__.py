@@ -1,0 +1,1 @@
+"""Reading what the user wrote: specs, the project file, experiments, plugins, ATIF."""

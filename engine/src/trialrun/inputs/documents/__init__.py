@@ -1,0 +1,1 @@
+"""YAML with line numbers, its params, and saying where it is wrong."""

@@ -1,0 +1,1 @@
+"""The experiment file, and what its variants do to a spec."""

@@ -1,0 +1,80 @@
+"""How to install a plugin of ours that is missing. Only names are known here, never code."""
+
+from trialrun.inputs.plugins.installer import command_for
+from trialrun_core.loader import Kind
+
+_TEXT_CHECKS = ("contains", "not-contains", "matches", "not-matches")
+
+# For each kind, its packages, each with any names that it serves other than its own.
+_PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
+    "executor": {
+        **dict.fromkeys(("mock", "command", "api", "claude", "codex", "acp"), ()),
+        "copilot-sdk": ("copilot-sdk", "copilot-cli"),
+    },
+    "grader": {
+        "output": tuple(f"output-{check}" for check in _TEXT_CHECKS),
+        "transcript": tuple(f"transcript-{check}" for check in _TEXT_CHECKS),
+        "file": tuple(f"file-{check}" for check in (*_TEXT_CHECKS, "exists", "not-exists")),
+        "diff": ("diff-contains", "diff-not-contains", "diff-empty"),
+        "tool-output": ("assistant-contains-tool-output",),
+        "completed": ("completed", "exit-success"),
+        "budget": (
+            *("token-budget", "tool-call-count", "turn-count", "step-count"),
+            *("error-count", "wall-time"),
+        ),
+        "loop": ("max-repeat", "loop-outcome"),
+        **dict.fromkeys(("tool-calls", "skill-invocation", "system-event", "run-command"), ()),
+        **dict.fromkeys(("program", "custom-metrics", "prompt", "panel"), ()),
+    },
+    "reporter": dict.fromkeys(("console", "jsonl", "markdown", "junit", "github", "otel"), ()),
+    "report": dict.fromkeys(("standard", "compare", "history"), ()),
+    "provider": {"openai": ("openai", "azure"), "anthropic": (), "copilot": ()},
+    "backend": dict.fromkeys(("bubblewrap", "docker", "dask"), ()),
+    "eval_provider": {"dataset": ()},
+    "lint_reporter": dict.fromkeys(("text", "json", "sarif"), ()),
+    "exporter": {"harbor": ()},
+    "command": {"compare": (), "serve": ("serve", "ingest")},
+}
+
+# The folders of ours that a kind, or one package, needs besides the engine and its dependencies.
+_NEEDS = {
+    "plugins/graders": ("libs/grading",),
+    "plugins/reporters": ("libs/reporting",),
+    "plugins/graders/panel": ("plugins/graders/prompt",),
+    "plugins/reporters/github": ("plugins/reporters/markdown",),
+    "plugins/executors/api": ("plugins/providers/anthropic", "plugins/providers/openai"),
+    "plugins/providers/copilot": ("plugins/executors/copilot-sdk",),
+    "plugins/reports/compare": ("libs/reporting",),
+    "plugins/reports/history": ("plugins/reports/compare",),
+    "plugins/commands/compare": ("plugins/reports/compare",),
+    "plugins/commands/serve": ("plugins/reports/history",),
+}
+
+
+def _packages_by_name(kind: Kind) -> dict[str, str]:
+    packages = _PACKAGES.get(kind.name, {})
+    return {name: package for package, names in packages.items() for name in names or (package,)}
+
+
+def first_party_names(kind: Kind) -> list[str]:
+    return sorted(_packages_by_name(kind))
+
+
+def is_first_party(kind: Kind, name: str) -> bool:
+    """Whether a plugin of ours has that name, or its package is named for it."""
+    return name in _packages_by_name(kind) or name in _PACKAGES.get(kind.name, {})
+
+
+def folders_for(kind: Kind, name: str) -> list[str]:
+    """Where in the repository its package is, and then those that it needs. Empty if not ours."""
+    package = _packages_by_name(kind).get(name)
+    folders = [f"plugins/{kind.plural.replace('_', '-')}/{package}"] if package else []
+    for folder in folders:
+        needs = (*_NEEDS.get(folder, ()), *_NEEDS.get(folder.rpartition("/")[0], ()))
+        folders += [one for one in needs if one not in folders]
+    return folders
+
+
+def install_command(kind: Kind, name: str) -> str | None:
+    folders = folders_for(kind, name)
+    return command_for(folders) if folders else None

@@ -1,0 +1,142 @@
+"""`.trialrun.yaml`, or Vally's `.vally.yaml`, which has the same schema."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
+
+from trialrun.inputs.documents.document import Document, DocumentError
+from trialrun.inputs.documents.params import Value, read_values
+from trialrun.inputs.documents.site import InvalidInput, Site, as_diagnostic, distinct
+from trialrun.inputs.documents.validation import validate
+from trialrun_core import Diagnostic
+from trialrun_core.environment import Word
+from trialrun_core.models import EMPTY, JsonMap, Map, SpecModel
+
+FILE_NAMES = (".trialrun.yaml", ".vally.yaml")
+_PARENTS_SEARCHED = 9
+_CODE = "project-load-error"
+
+OneOrMore = Annotated[
+    tuple[Word, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+
+
+class Paths(SpecModel):
+    evals: OneOrMore = ("evals",)
+    eval_filenames: OneOrMore = Field(default=("eval.yaml", "eval.yml"), alias="evalFilenames")
+    skills: OneOrMore = ("skills",)
+    results: Word | None = None
+
+
+class Suite(SpecModel):
+    description: str | None = None
+    filter: Map[OneOrMore] | None = None
+    evals: OneOrMore | None = None
+    metadata: JsonMap = EMPTY
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if not self.filter and not self.evals:
+            raise ValueError('a suite needs "filter" or "evals"')
+        return self
+
+
+class ReporterEntry(SpecModel):
+    name: Word
+    config: JsonMap | None = None
+    enabled: StrictBool = True
+
+
+class PluginLists(SpecModel):
+    grader: tuple[Word, ...] = ()
+    executor: tuple[Word, ...] = ()
+    reporter: tuple[Word | ReporterEntry, ...] = ()
+    eval_provider: tuple[Word, ...] = ()
+    backend: tuple[Word, ...] = ()
+    provider: tuple[Word, ...] = ()
+    lint_reporter: tuple[Word, ...] = ()
+
+
+class BackendChoice(SpecModel):
+    name: Word
+    args: tuple[Word, ...] = ()
+
+
+class ProjectDefaults(SpecModel):
+    backend: BackendChoice | None = None
+    eval_provider: Word | None = None
+
+
+class Secrets(SpecModel):
+    names: tuple[Word, ...] = ()
+    """Variables to redact, besides those whose names look secret."""
+    allow: tuple[Word, ...] = ()
+    """Variables that only look secret."""
+
+
+class ProjectConfig(SpecModel):
+    paths: Paths = Field(default_factory=Paths)
+    environments: Map[Any] = EMPTY
+    """Each is validated when a spec names it."""
+    suites: Map[Suite] = EMPTY
+    params: Map[Any] = EMPTY
+    metadata: JsonMap = EMPTY
+    plugins: PluginLists = Field(default_factory=PluginLists)
+    defaults: ProjectDefaults = Field(default_factory=ProjectDefaults)
+    secrets: Secrets = Field(default_factory=Secrets)
+    report: Word | None = None
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    """The project file's folder, or where the search began if there is none."""
+    config: ProjectConfig = field(default_factory=ProjectConfig)
+    site: Site | None = None
+    params: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def file(self) -> Path | None:
+        return self.site.document.path if self.site else None
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        return distinct(self.site.found) if self.site else []
+
+    @property
+    def results_dir(self) -> Path:
+        return self.results_dir_for("results", Path.cwd())
+
+    def results_dir_for(self, suffix: str, cwd: Path) -> Path:
+        if self.config.paths.results:
+            return self.root / self.config.paths.results
+        tool = "vally" if self.file and self.file.name == ".vally.yaml" else "trialrun"
+        return cwd / f"{tool}-{suffix}"
+
+
+def find_project(start: Path) -> Project:
+    """The nearest project file at or above a folder. Raises `InvalidInput` if it is bad."""
+    start = start.absolute()
+    for folder in [start, *start.parents][: _PARENTS_SEARCHED + 1]:
+        for name in FILE_NAMES:
+            if (folder / name).is_file():
+                return _read(folder / name)
+    return Project(start)
+
+
+def _read(path: Path) -> Project:
+    try:
+        site = Site(Document.read(path))
+        raw = site.document.data()
+    except DocumentError as error:
+        raise InvalidInput([as_diagnostic(error).model_copy(update={"code": _CODE})]) from None
+    if raw is None or isinstance(raw, dict):
+        raw = {key: value for key, value in (raw or {}).items() if value is not None}
+    config = validate(ProjectConfig, raw, site, _CODE)
+    params = read_values(config.params, site.at("params"), _CODE) if config else {}
+    errors = [one for one in distinct(site.found) if one.severity == "error"]
+    if errors or config is None:
+        raise InvalidInput(errors)
+    return Project(path.parent, config, site, params)

@@ -1,0 +1,41 @@
+"""Finding skills, and reading their front matter."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from trialrun.inputs.documents.document import Document
+
+SKILL_FILE = "SKILL.md"
+_DEPTH = 5
+_FRONT_MATTER = re.compile(
+    rb"(?:\xef\xbb\xbf)?(---[ \t]*\r?\n(?:.*?\n)??)---[ \t]*\r?(?:\n|\Z)", re.S
+)
+
+
+def front_matter(skill_file: Path) -> Any:
+    """The YAML at the top of a SKILL.md, or None. Raises `DocumentError` or OSError."""
+    found = _FRONT_MATTER.match(skill_file.read_bytes())
+    return Document(skill_file, found[1]).data() if found else None
+
+
+def discover_skills(start: Path, folders: Iterable[str] = ("skills",)) -> list[Path]:
+    """The skill at or above `start`, else those in its usual folders, else any below it."""
+    for folder in [start, *start.parents][:11]:
+        if (folder / SKILL_FILE).is_file():
+            return [folder]
+    usual = [skill for name in (*folders, ".github/skills") for skill in _scan(start / name)]
+    return list(dict.fromkeys(usual)) or _scan(start)
+
+
+def _scan(folder: Path, depth: int = _DEPTH) -> list[Path]:
+    if (folder / SKILL_FILE).is_file():
+        return [folder]
+    if depth == 0 or not folder.is_dir():
+        return []
+    skipped = ("node_modules", "vendor")
+    inner = [
+        one for one in sorted(folder.iterdir()) if one.name[0] != "." and one.name not in skipped
+    ]
+    return [skill for one in inner if one.is_dir() for skill in _scan(one, depth - 1)]

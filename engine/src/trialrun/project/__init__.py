@@ -1,5 +1,0 @@
-"""The project file, and the specs that a project holds."""
-
-from trialrun.project.config import Project, find_project
-
-__all__ = ["Project", "find_project"]

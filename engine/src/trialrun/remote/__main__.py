@@ -1,3 +1,0 @@
-from trialrun.remote.server import main
-
-main()

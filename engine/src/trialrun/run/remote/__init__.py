@@ -1,0 +1,1 @@
+"""Trials on another machine: the near end of a channel, and what both ends share."""

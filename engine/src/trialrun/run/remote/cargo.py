@@ -1,0 +1,110 @@
+"""Which of the client's files a run's trials need."""
+
+import ast
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from trialrun.inputs.spec.environments import Anchored
+from trialrun.inputs.spec.golden import golden_paths
+from trialrun.model.work import WorkItem
+from trialrun.run.remote.transfer import walk
+from trialrun_core import Environment
+
+_MOST_LINKS = 40
+
+
+class Cargo:
+    """Real paths, and the links and folders that lead to them by the names that were given."""
+
+    def __init__(self, skip: frozenset[str]) -> None:
+        self.on_the_way: dict[str, None] = {}
+        self._trees: set[str] = set()
+        self._skip = skip
+
+    def add_work(self, work: WorkItem) -> None:
+        stimulus, folder = work.item.stimulus, work.spec_dir
+        environment, grading = stimulus.environment or Environment(), stimulus.grading_environment
+        self._follow(str(folder))
+        staged = [file.src for file in (*environment.files, *(grading.files if grading else ()))]
+        for name in (*staged, *(stimulus.attachments or ()), *golden_paths(stimulus)):
+            self.add(folder / name)
+        for skill in work.skills:
+            self.add(skill)
+        for name in _relative_paths(work.executor.config):
+            self.add_program(folder / name)
+        for name in _relative_paths([entry.config for entry in stimulus.graders]):
+            if os.path.isfile(folder / name):  # To most graders, `./` is the workspace.
+                self.add_program(folder / name)
+        for server in environment.mcp_servers.values():
+            for word in (server.command, server.cwd, *server.args):
+                if isinstance(word, Anchored):
+                    self.add_program(Path(word))
+
+    def add(self, path: Path) -> None:
+        """One that is missing is left for the trial to report, as on this machine."""
+        # Some readers drop `link/..` as text, and some let the system follow it.
+        for form in {str(path), os.path.normpath(path)}:
+            if os.path.exists(form):
+                self._trees.add(self._follow(form))
+
+    def add_program(self, path: Path) -> None:
+        """Python brings the modules beside it that it imports."""
+        self.add(path)
+        waiting, seen = [Path(os.path.realpath(path))], set[Path]()
+        folder = waiting[0].parent
+        while waiting:
+            seen.add(here := waiting.pop())
+            is_package = os.path.isfile(here / "__init__.py")
+            sources = here.rglob("*.py") if is_package else [here] if here.suffix == ".py" else []
+            for name in {name for source in sources for name in _imported(source)}:
+                for module in {folder / f"{name}.py", folder / name} - seen:
+                    if module.is_file() or any(module.glob("*.py")):
+                        self.add(module)
+                        waiting.append(module)
+
+    def paths(self) -> Iterator[str]:
+        """All that lies in what was added, once. Parents come first."""
+        for tree in sorted(self._trees):
+            parents = list(map(str, Path(tree).parents))
+            around = next((n for n, one in enumerate(parents) if one in self._trees), None)
+            if around is None or not self._skip.isdisjoint([tree, *parents[:around]]):
+                yield from walk(tree, self._skip)
+
+    def _follow(self, path: str) -> str:
+        """Like `realpath`, but it notes each step."""
+        here, waiting, links = "/", path.split("/")[::-1], 0
+        while waiting and links < _MOST_LINKS:
+            step = os.path.normpath(os.path.join(here, waiting.pop()))
+            if os.path.islink(step):
+                target, links = os.readlink(step), links + 1
+                here = "/" if os.path.isabs(target) else here
+                waiting += target.split("/")[::-1]
+                self.on_the_way[step] = None
+            else:
+                here = step
+                if os.path.isdir(step):
+                    self.on_the_way[step] = None
+        return here
+
+
+def _relative_paths(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and value.startswith(("./", "../")) and "\0" not in value:
+        yield value
+    elif isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _relative_paths(item)
+
+
+def _imported(source: Path) -> Iterable[str]:
+    """The first part of each name that it imports, inside functions too."""
+    names: list[str] = []
+    with suppress(OSError, SyntaxError, ValueError, RecursionError):  # Running it will say so.
+        for node in ast.walk(ast.parse(source.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module:
+                names.append(node.module)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                names += [alias.name for alias in node.names]
+    return (name.partition(".")[0] for name in names)

@@ -1,1 +1,0 @@
-"""From grader results to scores and verdicts."""

@@ -1,0 +1,225 @@
+"""The context that an executor is given. It records what the agent does."""
+
+import asyncio
+import json
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from trialrun.base.text import storable, timestamp
+from trialrun.inputs.project.skills import SKILL_FILE, front_matter
+from trialrun.model.metrics import MetricsTally, priced
+from trialrun.stages.context import BaseContext
+from trialrun.stages.execute.bounds import Bounds
+from trialrun.stages.execute.stopping import Stopper
+from trialrun.stages.simulation.matching import simulated_output
+from trialrun.stages.state import TrialState
+from trialrun_core import (
+    Event,
+    EventData,
+    Evidence,
+    SimulatedOutput,
+    Skill,
+    TokenUsage,
+    TrialrunError,
+    TurnEnd,
+    TurnStart,
+    UserMessage,
+    parse_event,
+)
+from trialrun_core.events import BaseEvent
+from trialrun_core.models import EMPTY
+
+_MAX_LOG_BYTES = 64 << 20
+_LOG_CUT = b'{"type":"trialrun.cut","message":"the rest of the log was over the size limit"}\n'
+
+
+class AgentContext(BaseContext):
+    def __init__(
+        self,
+        trial: TrialState,
+        config: Any,
+        open_log: Callable[[], IO[bytes] | None],
+        end_turn: Callable[[int], Awaitable[None]] | None,
+    ) -> None:
+        self.scope = trial.scope("agent")
+        super().__init__(trial, config, "agent", self.scope)
+        item, environment = trial.work.item, self.stimulus.environment
+        self.run = self.learning_secrets(self.scope.run)
+        self.workspace = trial.folder.workspace
+        self.model, self.reasoning_effort = item.model, item.run.reasoning_effort
+        self.session_id = str(uuid.uuid4())
+        self.mcp_servers = environment.mcp_servers if environment else EMPTY
+        self.attachments = [self.spec_dir / name for name in self.stimulus.attachments or ()]
+
+        # The rest is the engine's.
+        self.events: list[Event] = []
+        self.tally, self.bounds = MetricsTally(), Bounds()
+        self.cut: set[Evidence] = set()
+        self.skills_loaded: Sequence[str] | None = None
+        self.reported_model: str | None = None
+        self.prompts_sent = 0
+        self.end_reason: str | None = None
+        self.task: asyncio.Task[Any] | None = None
+        self.stopped = trial.loop.create_future()
+        searcher, ignore = trial.services.searcher, item.run.ignore_limits
+        self.stopper = Stopper(self.stimulus, self.tally, searcher, self.stop, ignore_limits=ignore)
+        self._open_log, self._end_turn = open_log, end_turn
+        self._log: IO[bytes] | None = None
+        self._logged = 0
+        self._turn: int | None = None
+        self._turn_open_at: int | None = None
+        self._marks_turns = self._closed = False
+        self._dollars_reported = 0.0
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        variables = dict(self.stimulus.environment.env) if self.stimulus.environment else {}
+        if assets := self.assets_dir:
+            variables = {
+                k: v.replace("${EVALUATE_ASSETS}", str(assets)) for k, v in variables.items()
+            }
+            variables["EVALUATE_ASSETS"] = str(assets)
+        return self._trial.fence | variables
+
+    @cached_property
+    def skills(self) -> list[Skill]:
+        return [_skill(source, self.workspace / source.name) for source in self._trial.work.skills]
+
+    @cached_property
+    def artifact_dir(self) -> Path:
+        return self._trial.folder.scratch("agent/artifacts")
+
+    async def prompts(self, *, record: bool = True) -> AsyncIterator[str]:
+        for turn, prompt in enumerate(self.stimulus.prompts):
+            if self.end_reason:
+                raise asyncio.CancelledError
+            self.prompts_sent = turn + 1
+            if record:
+                self.begin_turn(turn, len(self.events))
+            yield prompt
+            self.finish_turn()
+            if self._end_turn:
+                await self._end_turn(turn)
+
+    def emit(self, event: EventData | Event, *, agent_id: str | None = None) -> None:
+        if isinstance(event, EventData):
+            fields = {"type": event.tag, "data": event, "agentId": agent_id}
+        elif isinstance(event, BaseEvent):
+            fields = {**dict(event), "agent_id": agent_id or event.agent_id}
+        else:
+            raise TypeError(f"emit takes an event such as AssistantMessage(...), not {event!r:.60}")
+        if self._closed and not self._trial.on_loop:
+            raise asyncio.CancelledError  # The only way to end an abandoned thread.
+        fields["timestamp"] = fields.get("timestamp") or timestamp()
+        self._trial.soon(self._record, fields)
+
+    def log(self, raw: Any) -> None:
+        line = storable(json.dumps(raw, ensure_ascii=False, default=str))
+        self._trial.soon(self._append_to_log, self._trial.services.redactor.text(line).encode())
+
+    def describe(
+        self,
+        *,
+        session_id: str | None = None,
+        model: str | None = None,
+        skills_loaded: Sequence[str] | None = None,
+        usage_partial: bool | None = None,
+        cost_usd: float | None = None,
+        cut: Evidence | None = None,
+    ) -> None:
+        self.session_id = session_id or self.session_id
+        self.reported_model = model or self.reported_model
+        if skills_loaded is not None:
+            self.skills_loaded = skills_loaded
+        if usage_partial is not None:
+            self.tally.usage.partial = usage_partial
+        if cost_usd is not None:
+            self._trial.soon(self._reprice, cost_usd)
+        if cut:
+            self.cut.add(cut)
+
+    async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:
+        if pending := [search for search in self.stopper.searches if not search.done()]:
+            await asyncio.wait(pending)  # A tool is about to run, and stop_when may rule it out.
+        simulation, searcher = self.stimulus.simulation, self._trial.services.searcher
+        return await simulated_output(simulation, tool, arguments, searcher) if simulation else None
+
+    def stop(self, reason: str) -> None:
+        if self.end_reason is None and not self._closed:
+            self.end_reason = reason
+            self.stopped.set_result(None)
+            if self.task:
+                self.task.cancel()
+
+    def begin_turn(self, turn: int, position: int) -> None:
+        self._turn, self._marks_turns = turn, False
+        self._mark(UserMessage(content=self.stimulus.prompts[turn]), position)
+        self._turn_open_at = position + 1
+
+    def finish_turn(self) -> None:
+        """An agent that marks no model round trips took at least one."""
+        position, self._turn_open_at = self._turn_open_at, None
+        if position is not None and not self._marks_turns:
+            self._mark(TurnStart(turn_id=str(self._turn)), position)
+            self._mark(TurnEnd(turn_id=str(self._turn)), len(self.events))
+
+    def close(self) -> None:
+        self._closed = True
+        self.stopper.close()
+        if self._log:
+            self._log.close()
+
+    def _mark(self, data: EventData, position: int) -> None:
+        # An event put in among others takes the time of the one before it, to keep time in order.
+        inside = position < len(self.events)
+        stamp = self.events[max(position - 1, 0)].timestamp if inside else timestamp()
+        event = parse_event(
+            {"type": data.tag, "data": data, "timestamp": stamp, "turn": self._turn}
+        )
+        self.events.insert(position, event)
+        self.tally.add(data)
+        self.stopper.see(event)
+
+    def _record(self, fields: dict[str, Any]) -> None:
+        if self._closed:
+            return
+        data = fields["data"]
+        if isinstance(data, TokenUsage):
+            fields["data"] = data = priced(data)
+            self._dollars_reported += data.cost_usd or 0
+            self._trial.spent(data)
+        elif isinstance(data, TurnStart | TurnEnd):
+            self._marks_turns = True
+        if fields.get("turn") is None:
+            fields["turn"] = self._turn
+        event = parse_event(fields)
+        kept = self.bounds.fit(event)
+        if kept:
+            self.events.append(kept)
+        self.tally.add((kept or event).data)
+        self.stopper.see(kept or event)
+
+    def _reprice(self, total: float) -> None:
+        self._trial.watcher.spent(0, total - self._dollars_reported)
+        self.tally.usage.dollars = self._dollars_reported = total
+
+    def _append_to_log(self, line: bytes) -> None:
+        if self._closed:
+            return
+        log = self._log = self._log or self._open_log()
+        if log and self._logged <= _MAX_LOG_BYTES:
+            self._logged += len(line)
+            log.write(line + b"\n" if self._logged <= _MAX_LOG_BYTES else _LOG_CUT)
+
+
+def _skill(source: Path, staged: Path) -> Skill:
+    try:
+        matter = front_matter(source / SKILL_FILE)
+    except TrialrunError:
+        matter = None
+    known = matter if isinstance(matter, dict) else {}
+    name, description = known.get("name") or source.name, known.get("description") or ""
+    return Skill(name=str(name), description=str(description), path=staged)

@@ -1,0 +1,123 @@
+"""The context that a grader is given."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from trialrun.base.calling import blocking
+from trialrun.base.globs import find_files
+from trialrun.base.process.scope import Scope
+from trialrun.inputs.spec.golden import read_golden_patch
+from trialrun.model.metrics import priced
+from trialrun.stages.context import BaseContext
+from trialrun.stages.grade.evidence import Evidences
+from trialrun.stages.state import TrialState
+from trialrun_core import CommandResult, Evidence, GraderError, TokenUsage, Trajectory
+from trialrun_core.context import Command
+
+if TYPE_CHECKING:
+    from trialrun_core.judge import JudgeAnswer, JudgeRequest
+
+
+class GradingContext(BaseContext):
+    def __init__(
+        self,
+        trial: TrialState,
+        config: Any,
+        scope: Scope,
+        evidence: Evidences,
+        trajectory: Trajectory,
+        turn: int | None,
+    ) -> None:
+        super().__init__(trial, config, "grading", scope)
+        self._scope, self._evidence = scope, evidence
+        self.trajectory, self.turn = trajectory, turn
+        if trajectory.assets_dir:
+            self.assets_dir = Path(trajectory.assets_dir)
+
+        # The rest is the engine's.
+        self.read: set[Evidence] = set()
+        self.altered: str | None = None
+        """How something that the grader asked for differs from what the agent left."""
+        self._globbed = False
+
+    @property
+    def workspace(self) -> Path:
+        # After a glob, it is only reading the matches.
+        return self._folder(() if self._globbed else self._evidence.missing_for_commands())
+
+    async def glob(self, pattern: str) -> Sequence[str]:
+        try:
+            folder = self._folder(self._evidence.missing_for_glob(pattern))
+            self._globbed = True
+            return await blocking(find_files, folder, pattern)
+        except (OSError, ValueError) as error:
+            raise GraderError(f"cannot list the workspace: {error}") from None
+
+    async def run(self, command: Command, **options: Any) -> CommandResult:
+        self._folder(self._evidence.missing_for_commands())
+        began = time.monotonic()
+        options["env"] = {**self._trial.fence, **(options.get("env") or {})}
+        done = await self._scope.run(command, **options)
+        self._trial.log_command("grading", command, done, began)
+        return done
+
+    async def diff(self) -> str:
+        self.read.add("diff")
+        evidence = self._evidence
+        if self.turn is None:
+            if evidence.diff is None:
+                raise GraderError(evidence.diff_error or "the record has no diff")
+            return evidence.diff
+        own = evidence.turn_diffs.get(self.turn)
+        if own is None or own.diff is None:
+            raise GraderError((own and own.error) or f"the record has no diff of turn {self.turn}")
+        return own.diff
+
+    async def golden_patch(self) -> str | None:
+        return read_golden_patch(self.stimulus, self.spec_dir)
+
+    async def judge(self, request: "JudgeRequest") -> "JudgeAnswer":
+        from trialrun.stages import judging
+
+        work = self._trial.work
+        settings = judging.JudgeSettings(
+            model=work.item.run.judge_model,
+            reasoning_effort=work.item.run.judge_reasoning_effort,
+            provider=work.judge_provider,
+        )
+        return await judging.ask(request, settings, _JudgeHost(self._trial))
+
+    def _folder(self, missing: Sequence[str]) -> Path:
+        evidence = self._evidence
+        self.read.add("workspace")
+        if evidence.workspace_problem:
+            self._refuse(evidence.workspace_problem)
+        if missing:
+            self._refuse(f"the saved patch leaves out {', '.join(missing[:5])}")
+        if evidence.workspace is None:
+            raise GraderError("the trial's workspace is gone; pass --run-dir or --workspace")
+        return evidence.workspace
+
+    def _refuse(self, why: str) -> NoReturn:
+        self.altered = why
+        raise GraderError(why)
+
+
+class _JudgeHost:
+    def __init__(self, trial: TrialState) -> None:
+        self._trial = trial
+        self.plugins = trial.services.configurer.plugins
+        self.redact = trial.services.redactor.text
+        self.on_rate_limit = trial.watcher.rate_limited
+        self.launcher = trial.scope("judge", lambda: self.scratch).launcher
+
+    @property
+    def scratch(self) -> Path:
+        return self._trial.folder.scratch("judge")
+
+    def on_usage(self, call: TokenUsage) -> None:
+        call = priced(call)
+        self._trial.judge_usage.add(call)
+        self._trial.spent(call)

@@ -1,0 +1,70 @@
+"""What graders may look at, and how far it can be trusted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trialrun.base.globs import fixed_prefix, is_glob, matcher
+from trialrun.model.metrics import last_answer, metrics_of
+from trialrun_core import Event, Evidence, GraderResult, GraderSpec, Trajectory
+from trialrun_core.spec import AgentScope
+from trialrun_core.trajectory import TurnDiff
+
+# Tools remake these by themselves, so a rebuilt workspace is as good without them.
+_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+
+
+@dataclass
+class Evidences:
+    trajectory: Trajectory
+    workspace: Path | None
+    diff: str | None = None
+    diff_error: str | None = None
+    turn_diffs: Mapping[int, TurnDiff] = field(default_factory=dict)
+    cut: frozenset[Evidence] = frozenset()
+    unrestored: frozenset[Evidence] = frozenset()
+    """Redacted, and the secrets are not to hand."""
+    missing: tuple[str, ...] = ()
+    """Paths in which a rebuilt workspace differs from the real one."""
+    workspace_problem: str | None = None
+    """Why it could not be rebuilt."""
+    stored: Mapping[bytes, GraderResult] = field(default_factory=dict)
+    """Earlier results, by `identity`."""
+
+    def missing_for_commands(self) -> list[str]:
+        return [path for path in self.missing if not set(path.split("/")) & set(_CACHES)]
+
+    def missing_for_glob(self, pattern: str) -> list[str]:
+        prefix = fixed_prefix(pattern)
+
+        def may_match(path: str) -> bool:
+            if not path.endswith("/"):
+                return matcher(pattern)(path)
+            if path == "./" or prefix.startswith(path):
+                return True
+            if path.split("/")[-2] in (*_CACHES, ".git") and not pattern.endswith(("*", "pyc")):
+                return path.split("/")[-2] in pattern
+            return is_glob(pattern) and (path.startswith(prefix) or pattern.startswith("!"))
+
+        return list(filter(may_match, self.missing))
+
+
+def identity(entry: GraderSpec) -> bytes:
+    """What must be unchanged for a stored result to stand."""
+    return entry.model_copy(update={"name": None, "required": None}).to_json()
+
+
+def narrow(trajectory: Trajectory, entry: GraderSpec) -> Trajectory:
+    """Apply the grader's `scope` and `turn`."""
+    scope = entry.scope
+
+    def kept(event: Event) -> bool:
+        if entry.turn is not None and (event.turn or 0) != entry.turn:
+            return False
+        if isinstance(scope, AgentScope):
+            return event.agent_id == scope.agent
+        return scope is None or (event.agent_id is None) == (scope == "parent")
+
+    events = tuple(filter(kept, trajectory.events))
+    changes = {"events": events, "output": last_answer(events), "metrics": metrics_of(events)}
+    return trajectory.model_copy(update=changes)

@@ -1,0 +1,142 @@
+"""Running the graders of one trial, in order."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic_core import PydanticSerializationError
+
+from trialrun.base.calling import call_plugin, cancel_and_wait
+from trialrun.base.text import shorten, storable, timestamp
+from trialrun.inputs.plugins import Configured
+from trialrun.stages.grade.context import GradingContext
+from trialrun.stages.grade.evidence import Evidences, identity, narrow
+from trialrun.stages.state import TrialState
+from trialrun_core import Evidence, GraderResult, GraderSpec, PhaseDetail, TrialrunError
+from trialrun_core.loader import describe_exception
+
+_NAME_LENGTH = 60
+_ASSUMED_READS: frozenset[Evidence] = frozenset({"output", "events"})
+# A grader with no limit of its own must not hang a run for ever.
+_DEFAULT_SECONDS = 3600.0
+
+
+class Grading:
+    def __init__(self, trial: TrialState, evidence: Evidences) -> None:
+        self._trial, self._evidence = trial, evidence
+        folder = trial.folder
+        self._scope = trial.scope("grading", lambda: evidence.workspace or folder.scratch("empty"))
+        limit = trial.work.item.run.grading_timeout_ms
+        self._seconds = limit / 1000 if limit else _DEFAULT_SECONDS
+        self._results: list[GraderResult] = []
+        self._over = self.needs_agent = False
+
+    async def run(self, graders: Sequence[Configured]) -> list[GraderResult]:
+        entries = self._trial.work.item.stimulus.graders
+        pairs = list(zip(entries, graders, strict=True))
+        # One task and one timer for them all: each costs more than a text grader does.
+        task = asyncio.create_task(self._run_in_order(pairs))
+        try:
+            await asyncio.wait([task], timeout=self._seconds)
+        finally:
+            if not task.done():
+                self._over = self._trial.abandoned = True
+                await cancel_and_wait(task)
+        if not self._over:
+            task.result()
+        for entry, grader in pairs[len(self._results) :]:
+            late = _error(f"grading ran for over {self._seconds:g}s; raise scoring.timeout")
+            self._add(late, entry, _name(entry, grader), label="timeout")
+        return self._results
+
+    async def _run_in_order(self, pairs: Sequence[tuple[GraderSpec, Configured]]) -> None:
+        for index, (entry, grader) in enumerate(pairs):
+            name = _name(entry, grader)
+            shown = self._trial.services.redactor.text(name)
+            detail = PhaseDetail(grader_index=index, grader_name=shown, grader_total=len(pairs))
+            self._trial.watcher.phase("running-graders", detail)
+            started_at, began = timestamp(), time.monotonic()
+            result = await self._grade(entry, grader)
+            if self._over:
+                return
+            duration_ms = round((time.monotonic() - began) * 1000, 1)
+            self._add(result, entry, name, started_at=started_at, duration_ms=duration_ms)
+
+    def _add(self, result: GraderResult, entry: GraderSpec, name: str, **more: Any) -> None:
+        locations = self._trial.work.grader_locations
+        stamp = {
+            "name": entry.name or result.name or name,
+            "grader_type": entry.type,
+            "configured_name": entry.name,
+            "required": entry.required or None,
+            "location": locations[len(self._results)] if locations else None,
+            **more,
+        }
+        if result.errored:
+            stamp |= {"status": "error", "passed": False}
+        self._results.append(result.model_copy(update=stamp))
+
+    async def _grade(self, entry: GraderSpec, grader: Configured) -> GraderResult:
+        evidence, info = self._evidence, grader.info
+        reads = _ASSUMED_READS if info.reads is None else info.reads
+        trajectory = evidence.trajectory
+        if entry.turn is not None or entry.scope is not None:
+            trajectory = narrow(trajectory, entry)
+            reads |= {"events"} if reads - {"diff"} else set()
+            if not trajectory.events and not info.asserts_absence and reads != {"diff"}:
+                where = "its scope" if entry.turn is None else f"turn {entry.turn}"
+                return _error(f"there are no events in {where}, so there is nothing to grade")
+
+        # A judge is shown redacted evidence in any case.
+        unrestored = frozenset() if "judge" in reads else evidence.unrestored
+        ctx = GradingContext(
+            self._trial, grader.config, self._scope, evidence, trajectory, entry.turn
+        )
+        result = None if reads & unrestored else await _call(grader.item.grade, ctx)
+        reads |= ctx.read
+        if result is None or reads & unrestored:
+            what = " and ".join(sorted(reads & unrestored))
+            return self._stored(entry, f"secrets in the {what} were redacted, and are not set here")
+        if ctx.altered and (result.passed or result.errored):
+            return self._stored(entry, ctx.altered)
+        if result.passed and (cut := reads & evidence.cut) and not info.proves_presence:
+            what = " and ".join(sorted(cut))
+            return _error(
+                f"part of the {what} is missing from the record, so a pass cannot be trusted"
+            )
+        return result
+
+    def _stored(self, entry: GraderSpec, why: str) -> GraderResult:
+        redacted = self._trial.services.redactor.model(entry)
+        stored = self._evidence.stored
+        result = stored.get(identity(entry)) or stored.get(identity(redacted))
+        if result and not result.errored:
+            metadata = {**(result.metadata or {}), "kept": f"not graded again: {why}"}
+            return GraderResult(**{**dict(result), "metadata": metadata})
+        self.needs_agent = True
+        return _error(f"cannot grade this record: {why}; run the trial again")
+
+
+def _name(entry: GraderSpec, grader: Configured) -> str:
+    return entry.name or shorten(grader.info.default_name or entry.type, _NAME_LENGTH)
+
+
+async def _call(method: Any, ctx: GradingContext) -> GraderResult:
+    try:
+        result = await call_plugin(method, ctx)
+    except TrialrunError as error:
+        return _error(str(error))
+    except (Exception, asyncio.CancelledError) as error:  # After our own cancel, it is dropped.
+        return _error(describe_exception(error))
+    if not isinstance(result, GraderResult):
+        return _error(f"grade returned {type(result).__name__}; return a GraderResult")
+    try:
+        result.to_json()
+    except (PydanticSerializationError, ValueError) as error:
+        return _error(f"its result cannot be stored as JSON: {error}")
+    return result
+
+
+def _error(message: str) -> GraderResult:
+    return GraderResult(passed=False, status="error", evidence=storable(message))

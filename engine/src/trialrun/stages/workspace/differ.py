@@ -1,0 +1,125 @@
+"""Git as a plain diff tool.
+
+It only ever sees copies of regular files, through an empty repository of ours. So no config,
+hook or attribute that an agent planted has any effect.
+"""
+
+import os
+import re
+import stat
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from trialrun.stages.workspace import files
+from trialrun_core import TrialrunError
+
+_TIMEOUT_SECONDS = 300
+# With --no-index, git names an added file b/… twice and a removed one a/… twice.
+_HEADER = re.compile(rb'^diff --git ("?)[ab]/(.*) \1[ab]/\2$', re.MULTILINE)
+
+Content = tuple[int, bytes]
+"""A file's mode, and its bytes or a link's target."""
+
+
+class GitFailed(TrialrunError):
+    pass
+
+
+class Differ:
+    def __init__(self, temp_dir: Path) -> None:
+        self._temp_dir = temp_dir
+        self._repository = temp_dir / "git"
+        self._lock = threading.Lock()
+
+    def ignored(self, rules: Mapping[str, bytes], paths: Iterable[str]) -> set[str]:
+        """The paths that these .gitignore files match."""
+        # "./" stops a name that starts with ":" from being read as pathspec magic.
+        listed = b"".join(b"./%b\0" % os.fsencode(path) for path in paths)
+        if not rules or not listed:
+            return set()
+        with self._folder() as folder:
+            for path, text in rules.items():
+                _write(f"{folder}/{path}", (0o100644, text))
+            check = (f"--work-tree={folder}", "check-ignore", "--no-index", "--stdin", "-z")
+            found = self._git(check, folder, listed)
+        return {os.fsdecode(path[2:]) for path in found.split(b"\0") if path}
+
+    def diff(
+        self, changes: Iterable[tuple[str, Content | None, Content | None]], binary: bool
+    ) -> bytes:
+        with self._folder() as folder:
+            os.mkdir(f"{folder}/a")
+            os.mkdir(f"{folder}/b")
+            for path, old, new in changes:
+                for side, content in (("a", old), ("b", new)):
+                    if content:
+                        _write(f"{folder}/{side}/{path}", content)
+            options = ["--no-index", "--no-prefix", "--no-renames", *(["--binary"] * binary)]
+            patch = self._git(("diff", *options, "a", "b"), folder)
+        return _HEADER.sub(rb"diff --git \1a/\2 \1b/\2", patch)
+
+    def apply(self, patch: bytes, workspace: Path) -> None:
+        """Raises `GitFailed` unless all of it applies."""
+        command = (f"--work-tree={workspace}", "apply", "--whitespace=nowarn", "-")
+        self._git(command, str(workspace), patch, may_differ=False)
+
+    @contextmanager
+    def _folder(self) -> Iterator[str]:
+        folder = tempfile.mkdtemp(prefix="diff-", dir=self._temp_dir)
+        try:
+            yield folder
+        finally:
+            files.remove(folder)
+
+    def _git(
+        self, arguments: tuple[str, ...], cwd: str, stdin: bytes = b"", may_differ: bool = True
+    ) -> bytes:
+        with self._lock:
+            if not self._repository.exists():
+                for name in ("objects", "refs", "info"):
+                    (self._repository / name).mkdir(parents=True)
+                (self._repository / "HEAD").write_text("ref: refs/heads/main\n")
+                (self._repository / "config").write_text("[core]\nquotepath = false\n")
+                neutral = "* !diff -text -filter -ident -working-tree-encoding\n"
+                (self._repository / "info/attributes").write_text(neutral)
+        env = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "GIT_DIR": str(self._repository),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_ATTR_NOSYSTEM": "1",
+        }
+        try:
+            done = subprocess.run(
+                ["git", *arguments],
+                cwd=cwd,
+                env=env,
+                input=stdin,
+                capture_output=True,
+                timeout=_TIMEOUT_SECONDS,
+                start_new_session=True,
+                check=False,
+            )
+        except (FileNotFoundError, subprocess.TimeoutExpired) as error:
+            raise GitFailed(f"git is needed for patches, and did not run: {error}") from None
+        # Exit code 1 is an answer from diff and check-ignore, unless it comes with an error.
+        if done.returncode and not (
+            may_differ and done.returncode == 1 and b"error:" not in done.stderr
+        ):
+            raise GitFailed(done.stderr.decode(errors="replace").strip()[-2000:])
+        return done.stdout
+
+
+def _write(path: str, content: Content) -> None:
+    mode, data = content
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if stat.S_ISLNK(mode):
+        os.symlink(data, path)
+    else:
+        with open(path, "wb") as file:
+            file.write(data)
+            if mode & 0o100:
+                os.fchmod(file.fileno(), 0o755)

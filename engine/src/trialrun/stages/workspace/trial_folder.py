@@ -1,0 +1,163 @@
+"""One trial's folders: the workspace, its assets, and scratch space."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trialrun.base.calling import blocking
+from trialrun.stages.workspace import files
+from trialrun.stages.workspace.changes import Baseline, Patch, Tracker
+from trialrun.stages.workspace.differ import Differ
+from trialrun.stages.workspace.git import forget_worktree
+from trialrun.stages.workspace.pool import Pool, Staging, Template, check_skill_fits
+from trialrun.stages.workspace.scan import Snapshot
+
+_MODE = 0o755
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What all workspaces of a run share."""
+
+    temp_dir: Path
+    pool: Pool
+    differ: Differ
+    spare: list[str] = field(default_factory=list)
+    """Trial folders that were left empty. Renaming one is far cheaper than rmdir and mkdir."""
+
+
+class TrialFolder:
+    def __init__(self, storage: Storage, name: str, staging: Staging, kept: Path | None) -> None:
+        """`kept` is a workspace that outlives the trial."""
+        self._storage, self._staging, self.kept = storage, staging, kept
+        # A parent of its own, so that what an agent writes to `..` reaches no other trial.
+        self.root = storage.temp_dir / name
+        self.workspace = kept or self.root / "workspace"
+        self.assets: Path | None = None
+        self._made = self._is_bare = self._has_scratch = False
+        self._template: Template | None = None
+        self._pristine: Snapshot | None = None
+        self._tracker: Tracker | None = None
+        self._baseline = self._turn_baseline = Baseline()
+
+    def scratch(self, name: str) -> Path:
+        self._made = self._has_scratch = True
+        self._is_bare = False  # Any process needs a scratch folder.
+        path = self.root / name
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    async def create(self, *, cloned: bool) -> None:
+        """With `cloned`, the workspace starts as the staged files. Otherwise see `stage`."""
+        self._made, self._is_bare = True, not (self._staging or self.kept)
+        if self._is_bare and self._take_spare():
+            return
+        os.mkdir(self.root, _MODE)
+        if self._staging:
+            self._template = await self._storage.pool.template(self._staging)
+        if self._template and cloned and not self.kept:
+            self._pristine = await self._storage.pool.clone(self._template, self.workspace)
+        elif self.kept:
+            self.kept.mkdir(parents=True, exist_ok=True)
+        else:
+            os.mkdir(self.workspace, _MODE)
+
+    def _take_spare(self) -> bool:
+        if self._storage.spare:
+            with contextlib.suppress(OSError):
+                os.rename(self._storage.spare.pop(), self.root)
+                return True
+        return False
+
+    def _is_as_made(self) -> bool:
+        try:
+            modes = {os.lstat(folder).st_mode for folder in (self.root, self.workspace)}
+            listings = os.listdir(self.root), os.listdir(self.workspace)
+        except OSError:
+            return False
+        return modes == {stat.S_IFDIR | _MODE} and listings == (["workspace"], [])
+
+    async def stage(self, assets: list[tuple[Path, str]]) -> None:
+        if self._template and self._pristine is None:
+            for skill in self._staging.skills:
+                check_skill_fits(skill, self.workspace)
+            await blocking(files.overlay, str(self._template.path), str(self.workspace))
+        for source, dest in assets:
+            self.assets = self.scratch("assets")
+            await blocking(files.place, source, self.assets, dest, self._staging.never)
+
+    async def take_baseline(self, *, touched: bool) -> None:
+        """`touched` says that the workspace may hold more than `create` left there."""
+        template, tracker = self._template, self._track()
+        if template and self._pristine:
+            if template.ignored is None and not touched:
+                template.ignored = await blocking(tracker.ignored_in, self._pristine)
+            self._baseline = Baseline(self._pristine, template.ignored or frozenset())
+        if touched or self.kept or (template and not self._pristine):
+            self._baseline = await blocking(tracker.remember, self._baseline)
+        self._turn_baseline = self._baseline
+
+    async def patch(self, holds_secret: Callable[[bytes], bool]) -> Patch:
+        self.recover()
+        if not self._baseline.snapshot.entries and not os.listdir(self.workspace):
+            return Patch()
+        return await blocking(self._track().patch, self._baseline, holds_secret)
+
+    async def turn_patch(self, holds_secret: Callable[[bytes], bool]) -> Patch:
+        """What changed since the last call."""
+        self.recover()
+        patch = await blocking(self._track().patch, self._turn_baseline, holds_secret)
+        self._turn_baseline = await blocking(self._track().remember, self._turn_baseline)
+        return patch
+
+    def recover(self) -> None:
+        """If the agent removed its workspace, or left a link there, it deleted every file."""
+        for folder in (self.root, self.workspace):
+            if not files.is_folder(folder):
+                files.remove(folder)
+                folder.mkdir(parents=True)
+
+    async def for_grading(self, grading_files: list[tuple[Path, str]], *, copy: bool) -> Path:
+        """The folder that graders work in. Without `copy`, that is the workspace itself."""
+        folder = self.workspace
+        if grading_files and (copy or self.kept):
+            folder = self.scratch("graded")
+            await blocking(files.overlay, str(self.workspace), str(folder), self._staging.never)
+        for source, dest in grading_files:
+            await blocking(files.place, source, folder, dest)
+        return folder
+
+    async def remove(self, *, reusable: bool) -> None:
+        if self._tracker:
+            self._tracker.close()
+        if template := self._template:
+            self._template = None
+            clone = (self.workspace, self._pristine) if self._pristine and reusable else None
+            await self._storage.pool.release(
+                template, clone if files.is_folder(self.root) else None
+            )
+        if not self._made:
+            return
+        if reusable and self._is_bare and self._is_as_made():
+            self._storage.spare.append(str(self.root))
+            return
+        forget_worktree(self.root)
+        if not self._has_scratch:
+            with contextlib.suppress(OSError):  # Most often both are empty, or one is gone.
+                if not self.kept and os.path.lexists(self.workspace):
+                    os.rmdir(self.workspace)
+                os.rmdir(self.root)
+                return
+        await blocking(files.remove, self.root)
+
+    def _track(self) -> Tracker:
+        if self._tracker is None:
+            storage, template = self._storage, self._template.path if self._template else None
+            skip = self._staging.never
+            self._tracker = Tracker(
+                self.workspace, template, storage.differ, storage.temp_dir, skip
+            )
+        return self._tracker
