@@ -45,14 +45,18 @@ class Call:
 
 
 class Reply:
-    """One answer, made of strings and `Call`s. `cut` ends it as if at the output limit."""
+    """One answer, made of strings and `Call`s. `cut` ends it as if at the output limit.
 
-    def __init__(self, *parts, tokens=None, reasoning="", cut=False):
+    `ending` is a key of `_STOPS`, and `model` is the name that it comes under.
+    """
+
+    def __init__(self, *parts, tokens=None, reasoning="", cut=False, ending=None, model=None):
         self.text = "".join(part for part in parts if isinstance(part, str))
         self.calls = [part for part in parts if isinstance(part, Call)]
         self.tokens = tokens or Tokens()
         self.reasoning = reasoning
-        self.cut = cut
+        self.ending = "output_limit" if cut else ending
+        self.model = model
 
 
 @dataclass
@@ -64,6 +68,13 @@ class Fail:
     retry_after: float | None = None
     times: int | None = None
     code: str | None = None
+    type: str | None = None
+    headers: dict = field(default_factory=dict)
+    extra: dict = field(default_factory=dict)
+    """More members of the error object."""
+    inside: bool = False
+    """It comes in an HTTP 200: as the body, or in a stream after `partial`."""
+    partial: str = "Half an ans"
 
 
 class Hang:
@@ -217,29 +228,32 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body)
         if request.api not in _APIS:
             return self.do_GET()
-        answer = self.server.model._answer(request)
+        answer, model = self.server.model._answer(request), body.get("model", "scripted")
         if isinstance(answer, Reply):
-            whole, events = _APIS[request.api](answer, body.get("model", "scripted"))
-            if body.get("stream"):
-                return self._send(200, "".join(map(_sse, events)), "text/event-stream")
-            return self._send(200, json.dumps(whole))
+            return self._reply(body, *_APIS[request.api](answer, answer.model or model))
+        if isinstance(answer, Fail) and answer.inside:
+            return self._reply(body, *_broken_off(request.api, answer, model))
         if isinstance(answer, Fail) and answer.status:
-            kind = _ERROR_TYPES.get(answer.status, "api_error")
-            error = {"type": kind, "message": answer.message, "code": answer.code}
-            document = json.dumps({"type": "error", "error": error})
-            return self._send(answer.status, document, retry_after=answer.retry_after)
+            document = json.dumps({"type": "error", "error": _error(request.api, answer)})
+            wait = {} if answer.retry_after is None else {"retry-after": f"{answer.retry_after:g}"}
+            return self._send(answer.status, document, headers=wait | answer.headers)
         if isinstance(answer, Hang):
             self.server.model._closing.wait()
         self.close_connection = True
         return None
 
-    def _send(self, status, text, content_type="application/json", retry_after=None):
+    def _reply(self, body, whole, events):
+        if body.get("stream"):
+            return self._send(200, "".join(map(_sse, events)), "text/event-stream")
+        return self._send(200, json.dumps(whole))
+
+    def _send(self, status, text, content_type="application/json", headers=None):
         data = text.encode()
         self.send_response(status)
         self.send_header("content-type", content_type)
         self.send_header("content-length", str(len(data)))
-        if retry_after is not None:
-            self.send_header("retry-after", f"{retry_after:g}")
+        for name, value in (headers or {}).items():
+            self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)
 
@@ -253,6 +267,29 @@ def _sse(event):
 
 def _id(prefix):
     return f"{prefix}_{uuid.uuid4().hex[:20]}"
+
+
+def _error(api, fail):
+    kind = fail.type or _ERROR_TYPES.get(fail.status, "api_error")
+    error = {"type": kind, "message": fail.message, "code": fail.code}
+    if api == "messages" and fail.code:
+        error["details"] = {"error_code": fail.code}
+    return error | fail.extra
+
+
+def _broken_off(api, fail, model):
+    whole, events = _APIS[api](Reply(fail.partial), model)
+    error = _error(api, fail)
+    if api == "messages":
+        document = {"type": "error", "error": error}
+        return document, [*events[:-3], document]
+    if api == "responses":
+        code = fail.code or ("rate_limit_exceeded" if fail.status == 429 else "server_error")
+        whole |= {"status": "failed", "error": {**error, "code": code}}
+        return whole, [*events[:-2], {**events[-1], "type": "response.failed"}]
+    error["code"] = fail.code or fail.status  # As gateways send it.
+    choice = {"index": 0, "delta": {}, "finish_reason": "error"}
+    return {"error": error}, [events[0], {**events[1], "choices": [choice], "error": error}]
 
 
 def _completions(reply, model):
@@ -276,7 +313,9 @@ def _completions(reply, model):
             }
             for index, call in enumerate(reply.calls)
         ]
-    finish = "length" if reply.cut else "tool_calls" if reply.calls else "stop"
+    if reply.ending == "refusal":
+        message |= {"content": None, "refusal": reply.text or _DECLINED}
+    finish = _STOPS[reply.ending][0] or ("tool_calls" if reply.calls else "stop")
     head = {"id": _id("chatcmpl"), "created": 1, "model": model}
     choice = {"index": 0, "message": message, "finish_reason": finish}
     chunk = {**head, "object": "chat.completion.chunk"}
@@ -293,8 +332,11 @@ def _responses(reply, model):
     if reply.reasoning:
         summary = [{"type": "summary_text", "text": reply.reasoning}]
         items.append({"type": "reasoning", "id": _id("rs"), "summary": summary})
-    if reply.text:
+    refused, incomplete = reply.ending == "refusal", _STOPS[reply.ending][1]
+    if reply.text or refused:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        if refused:
+            content = [{"type": "refusal", "refusal": reply.text or _DECLINED}]
         items.append({"type": "message", "id": _id("msg"), "role": "assistant", "content": content})
     for call in reply.calls:
         item = {"id": _id("fc"), "call_id": _id("call"), "name": call.name}
@@ -307,8 +349,8 @@ def _responses(reply, model):
     head = {"id": _id("resp"), "object": "response", "created_at": 1, "model": model}
     whole = {
         **head,
-        "status": "incomplete" if reply.cut else "completed",
-        "incomplete_details": {"reason": "max_output_tokens"} if reply.cut else None,
+        "status": "incomplete" if incomplete else "completed",
+        "incomplete_details": {"reason": incomplete} if incomplete else None,
         "output": [{**item, "status": "completed"} for item in items],
         "usage": {
             "input_tokens": tokens.input,
@@ -322,11 +364,12 @@ def _responses(reply, model):
     for index, item in enumerate(whole["output"]):
         at = {"output_index": index, "item_id": item["id"]}
         if item["type"] == "message":
-            part = {**at, "content_index": 0}
+            part, content = {**at, "content_index": 0}, item["content"][0]
+            key = "refusal" if refused else "text"
             events += [
                 ("output_item.added", {**at, "item": {**item, "content": []}}),
-                ("content_part.added", {**part, "part": {**item["content"][0], "text": ""}}),
-                ("output_text.delta", {**part, "delta": reply.text}),
+                ("content_part.added", {**part, "part": {**content, key: ""}}),
+                (f"{content['type']}.delta", {**part, "delta": content[key]}),
             ]
         elif item["type"] == "function_call":
             events += [
@@ -363,12 +406,14 @@ def _messages(reply, model):
         block = {"type": "tool_use", "id": _id("toolu"), "name": call.name, "input": call.arguments}
         delta = {"type": "input_json_delta", "partial_json": call.json}
         blocks.append((block, {**block, "input": {}}, delta))
-    stop = "max_tokens" if reply.cut else "tool_use" if reply.calls else "end_turn"
+    stop = _STOPS[reply.ending][2] or ("tool_use" if reply.calls else "end_turn")
     ending = {"stop_reason": stop, "stop_sequence": None}
     head = {"id": _id("msg"), "type": "message", "role": "assistant", "model": model}
     # As the real service does, the opening event has only a first count of the output.
     first = {**usage, "output_tokens": min(1, tokens.output)}
     opening = {**head, **ending, "stop_reason": None, "content": [], "usage": first}
+    if stop == "refusal":
+        ending["stop_details"] = {"type": "refusal", "category": "cyber", "explanation": _DECLINED}
     events = [{"type": "message_start", "message": opening}]
     for index, (_, block, delta) in enumerate(blocks):
         events += [
@@ -380,11 +425,21 @@ def _messages(reply, model):
     return {**head, **ending, "content": [block for block, *_ in blocks], "usage": usage}, events
 
 
+_DECLINED = "I cannot help with that."
+# Stop reasons for completions, responses and messages. Where an API has none, the nearest.
+_STOPS = {
+    None: (None, None, None),
+    "refusal": (None, None, "refusal"),
+    "content_filter": ("content_filter", "content_filter", "refusal"),
+    "schema_failure": ("malformed_function_call", "max_output_tokens", "schema_enforcement_failed"),
+    "output_limit": ("length", "max_output_tokens", "max_tokens"),
+}
 _ROLES = {"output": "tool", "call": "assistant", "reasoning": "assistant", "reference": "assistant"}
 _APIS = {"completions": _completions, "responses": _responses, "messages": _messages}
 _ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
+    402: "billing_error",
     403: "permission_error",
     404: "not_found_error",
     429: "rate_limit_error",

@@ -110,11 +110,14 @@ class ExecutorContext(TrialContext, Protocol):
         usage_partial: bool | None = None,
         cost_usd: float | None = None,
         cut: Evidence | None = None,
+        switched_to: str | None = None,
     ) -> None:
         """Record what the agent turned out to use. The last value given for each stands.
 
         `cost_usd` is the agent's own total so far, which replaces the prices of the calls
         before it. `cut` names evidence of which the executor had to drop a part.
+        `switched_to` names a model that took over from the one asked for. The agent is then
+        stopped, and the trial is an error.
         """
 
     async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:

@@ -82,7 +82,8 @@ class Trajectory(Model):
     work_dir: str = ""
     end_reason: str | None = None
     """`completed`, `agent_timeout`, `simulation_cap`, `stop_condition`, `max_turns`,
-    `max_tokens`; or, on a trial that errored, `timeout` or `error`."""
+    `max_tokens`; how a reply ended badly, as in `trialrun_core.outcomes.ending`; or, on a trial
+    that errored, `timeout`, `model_switch` or `error`."""
     metadata: TrajectoryMetadata = Field(default_factory=TrajectoryMetadata)
     diff: str | None = None
     diff_path: str | None = None

@@ -11,7 +11,8 @@ from trialrun.stages.execute.bounds import MAX_TEXT
 from trialrun.stages.execute.context import AgentContext
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.files import is_folder
-from trialrun_core import AgentError, GraderError, Trajectory, UserMessage
+from trialrun_core import AgentError, ErrorNotice, GraderError, Trajectory, UserMessage
+from trialrun_core.outcomes import ENDINGS, RefusalError
 from trialrun_core.trajectory import Alterations, TrajectoryMetadata
 
 
@@ -53,16 +54,32 @@ async def run_agent(trial: TrialState, executor: Any, ctx: AgentContext) -> Agen
         error = AgentTimeout(
             f"the agent timed out after {seconds:g}s; raise defaults.timeout, or pass --timeout"
         )
+    elif ctx.switched_to:
+        ctx.end_reason = "model_switch"
+        error = AgentError(
+            f"{ctx.switched_to} answered in place of {ctx.model or 'the model that began'}, "
+            "so the trial does not count; turn off the fallback, or ask for that model"
+        )
     produced_nothing = error is not None and not ctx.events
-    if error is None and ctx.end_reason is None:
+    if isinstance(error, RefusalError):
+        ctx.emit(error.notice)
+        ctx.finish_turn()
+        error = None
+    elif error is None and ctx.end_reason is None:
         error = _finish_turns(ctx)
     ctx.close()
 
     # Turns and tokens can be reported late, so they are checked once more.
     reason = ctx.end_reason if error or ctx.end_reason == "simulation_cap" else None
     reason = reason or ("error" if error else ctx.stopper.exceeded() or ctx.end_reason)
-    trajectory = _trajectory(trial, ctx, returned, reason or "completed", started_at, wall_time_ms)
+    reason = reason or _bad_ending(ctx) or "completed"
+    trajectory = _trajectory(trial, ctx, returned, reason, started_at, wall_time_ms)
     return AgentRun(trajectory, error, produced_nothing)
+
+
+def _bad_ending(ctx: AgentContext) -> str | None:
+    own = (event.data for event in reversed(ctx.events) if event.agent_id is None)
+    return next((e.type for e in own if isinstance(e, ErrorNotice) and e.type in ENDINGS), None)
 
 
 async def _wind_down(trial: TrialState, ctx: AgentContext, task: "asyncio.Task[Any]") -> None:
@@ -142,7 +159,7 @@ def _trajectory(
         work_dir=str(ctx.workspace),
         end_reason=end_reason,
         metadata=TrajectoryMetadata(
-            model=ctx.reported_model or item.model or "unknown",
+            model=ctx.switched_to or ctx.reported_model or item.model or "unknown",
             skills_loaded=tuple(loaded),
             executor=item.run.executor,
             session_id=ctx.session_id,

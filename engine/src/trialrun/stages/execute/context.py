@@ -22,6 +22,7 @@ from trialrun_core import (
     Evidence,
     SimulatedOutput,
     Skill,
+    SystemNotice,
     TokenUsage,
     TrialrunError,
     TurnEnd,
@@ -60,6 +61,7 @@ class AgentContext(BaseContext):
         self.cut: set[Evidence] = set()
         self.skills_loaded: Sequence[str] | None = None
         self.reported_model: str | None = None
+        self.switched_to: str | None = None
         self.prompts_sent = 0
         self.end_reason: str | None = None
         self.task: asyncio.Task[Any] | None = None
@@ -129,6 +131,7 @@ class AgentContext(BaseContext):
         usage_partial: bool | None = None,
         cost_usd: float | None = None,
         cut: Evidence | None = None,
+        switched_to: str | None = None,
     ) -> None:
         self.session_id = session_id or self.session_id
         self.reported_model = model or self.reported_model
@@ -140,6 +143,10 @@ class AgentContext(BaseContext):
             self._trial.soon(self._reprice, cost_usd)
         if cut:
             self.cut.add(cut)
+        if switched_to and not self.switched_to:
+            self.switched_to = switched_to
+            self.emit(SystemNotice(event_type="model_change", message=switched_to))
+            self._trial.soon(self.stop, "model_switch")
 
     async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:
         if pending := [search for search in self.stopper.searches if not search.done()]:
