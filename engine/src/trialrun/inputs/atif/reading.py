@@ -1,12 +1,15 @@
 """From an ATIF document to a trajectory."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from trialrun.inputs.atif.kinds import kind_of
-from trialrun.inputs.atif.schema import Call, Document, Result, Step, StepMetrics, Totals, parse
+from trialrun.inputs.atif.kinds import kind_of, with_command
+from trialrun.inputs.atif.results import answers, tool_result
+from trialrun.inputs.atif.schema import Call, Document, Step, parse
+from trialrun.inputs.atif.usage import usage_of, with_totals
 from trialrun.model.metrics import last_answer, metrics_of
 from trialrun_core import (
     AssistantMessage,
@@ -16,20 +19,18 @@ from trialrun_core import (
     SkillActivation,
     Stimulus,
     SystemNotice,
-    TokenUsage,
     ToolCall,
-    ToolResult,
     Trajectory,
     TurnEnd,
     TurnStart,
-    Usage,
     UserMessage,
 )
 from trialrun_core.events import parse_event
-from trialrun_core.trajectory import ModelUsage, TrajectoryMetadata
+from trialrun_core.trajectory import TrajectoryMetadata
 
 UNNAMED = "atif"
 _ACTIVATED = re.compile(r"\s*Activated skill: *(\S[^\n]*?)\s*")
+_Data = EventData | dict[str, str]
 
 
 def from_atif(document: Any, stimulus: Stimulus | None = None) -> Trajectory:
@@ -41,7 +42,7 @@ def from_atif(document: Any, stimulus: Stimulus | None = None) -> Trajectory:
 
 
 def convert(source: Document, stimulus: Stimulus | None = None) -> Trajectory:
-    timeline = _Timeline()
+    timeline = _Timeline(is_ours=source.ours.stimulus is not None)
     timeline.add(source, {})
     events, ours = timeline.events, source.ours
     model = source.agent.model_name or "unknown"
@@ -49,14 +50,16 @@ def convert(source: Document, stimulus: Stimulus | None = None) -> Trajectory:
     changes: dict[str, Any] = {}
     if source.final_metrics:
         usage = metrics.token_usage
-        changes["token_usage"] = _with_totals(
-            usage, source.final_metrics, model, metrics.turn_count
-        )
+        changes["token_usage"] = with_totals(usage, source.final_metrics, model, metrics.turn_count)
+    # A subagent's events need not lie in the order of time.
+    stamps = sorted(event.timestamp for event in events if event.timestamp)
     if ours.wall_time_ms is not None:
         changes["wall_time_ms"] = ours.wall_time_ms
-    stamps = [event.timestamp for event in events if event.timestamp]
+    elif stamps:
+        span = datetime.fromisoformat(stamps[-1]) - datetime.fromisoformat(stamps[0])
+        changes["wall_time_ms"] = round(span.total_seconds() * 1000)
     session = source.session_id or source.trajectory_id or ""
-    prompt = next((step.message for step in source.steps if step.source == "user"), "")
+    prompt = next((e.data.content for e in events if isinstance(e.data, UserMessage)), "")
     return Trajectory(
         id=session,
         stimulus=stimulus or Stimulus(name=ours.stimulus or UNNAMED, prompt=prompt),
@@ -77,39 +80,56 @@ def convert(source: Document, stimulus: Stimulus | None = None) -> Trajectory:
 
 
 class _Timeline:
-    """The events of a document, with each subagent's after the step that launched it."""
+    """The events of a document, with each embedded subagent's after the step that launched it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_ours: bool) -> None:
         self.events: list[Event] = []
+        self._infer = not is_ours  # Our own export says all that its source did, and no more.
         self._turn: int | None = None
         self._inlined: set[int] = set()
+        self._calls: dict[str | None, dict[str, Call]] = defaultdict(dict)
 
     def add(
         self, source: Document, outer: Mapping[str | None, Document], launch: str | None = None
     ) -> None:
         """`launch` is the id of the call that started a subagent."""
-        agent = None if launch is None else source.agent.name
-        children = {**outer, **{c.trajectory_id: c for c in source.subagent_trajectories or ()}}
-        rounds = 0
+        owner = None if launch is None else source.agent.name or launch
+        own = source.subagent_trajectories or ()
+        children = {**outer, **{child.trajectory_id: child for child in own}}
+        # What a subagent copied is its parent's conversation, which is here already.
+        steps = [step for step in source.steps if not (owner and step.is_copied_context)]
+        # A document of one side chain alone is that subagent's own log.
+        has_chains = len({step.side_chain for step in steps}) > 1
+        chains = _by_prompt(steps) if has_chains else {}
+        rounds: Counter[str | None] = Counter()
         # A skill is often told twice, by a call and by a system step beside it.
-        told: tuple[str, list[str]] = ("", [])
-        for step in source.steps:
-            skills = _skills(step)
-            if told[0] != step.source:
-                skills = [name for name in skills if name not in told[1]]
-            told = step.source, skills
+        told: dict[str | None, tuple[str, list[str]]] = {}
+        for step in steps:
+            chain = step.side_chain if has_chains else None
+            agent, skills = chain or owner, _skills(step)
+            if agent in told and told[agent][0] != step.source:
+                skills = [name for name in skills if name not in told[agent][1]]
+            told[agent] = step.source, skills
             activations = [SkillActivation(name=name) for name in skills]
             launched = [
-                (result.source_call_id, children[ref.trajectory_id])
-                for result in step.results
+                (call_id, children[ref.trajectory_id])
+                for call_id, results in answers(step, infer=self._infer)
+                for result in results
                 for ref in result.subagent_trajectory_ref or ()
                 if ref.trajectory_id in children
             ]
-            found: list[EventData | dict[str, str]] = []
+            found: list[_Data] = []
             if step.source == "agent":
-                turn_id = str(rounds) if launch is None else f"{launch}:{rounds}"
-                rounds += 1
-                found = _agent_step(step, source, turn_id, activations, launched)
+                turn_id = f"{chain or launch}:{rounds[agent]}" if agent else str(rounds[agent])
+                rounds[agent] += 1
+                found = _reply(step, source)
+                for call in step.tool_calls or ():
+                    self._calls[agent][call.tool_call_id] = call
+                    agents = [child.agent.name for by, child in launched if by == call.tool_call_id]
+                    if waiting := chains.get(str(call.arguments.get("prompt"))):
+                        agents.append(waiting.pop(0))
+                    found.append(self._call(call, turn_id, agents))
+                found += [*activations, *self._results(step, agent)]
                 if agent is None:
                     found = [TurnStart(turn_id=turn_id), *found, TurnEnd(turn_id=turn_id)]
             elif step.source == "system":
@@ -117,15 +137,58 @@ class _Timeline:
             elif agent is None:
                 self._turn = 0 if self._turn is None else self._turn + 1
                 found = [UserMessage(content=step.message)]
-            place = {"timestamp": _utc(step.timestamp), "turn": self._turn, "agentId": agent}
-            for data in found:
-                kind = data.tag if isinstance(data, EventData) else "custom"
-                self.events.append(parse_event({"type": kind, "data": data, **place}))
+            self._record(found, agent, step.timestamp)
             for call_id, child in launched:
-                # Once each, which also ends a cycle of references.
-                if id(child) not in self._inlined:
-                    self._inlined.add(id(child))
-                    self.add(child, children, call_id or child.trajectory_id)
+                self._inline(child, children, call_id)
+        if owner and not any(usage_of(step.metrics, None) for step in steps):
+            used = usage_of(source.final_metrics, source.agent.model_name)
+            self._record([used] if used else [], owner, None)
+        for child in own:  # Some agents embed a subagent that no step refers to.
+            self._inline(child, children, None)
+
+    def _inline(
+        self, child: Document, known: Mapping[str | None, Document], call_id: str | None
+    ) -> None:
+        # Once each, which also ends a cycle of references.
+        if id(child) not in self._inlined:
+            self._inlined.add(id(child))
+            self.add(child, known, call_id or child.trajectory_id or "subagent")
+
+    def _record(self, found: list[_Data], agent: str | None, stamp: str | None) -> None:
+        place = {"timestamp": _utc(stamp), "turn": self._turn, "agentId": agent}
+        for data in found:
+            kind = data.tag if isinstance(data, EventData) else "custom"
+            self.events.append(parse_event({"type": kind, "data": data, **place}))
+
+    def _call(self, call: Call, turn_id: str, agents: list[str]) -> ToolCall:
+        arguments = call.arguments
+        kind = call.ours.kind or kind_of(call.function_name, arguments)
+        return ToolCall(
+            tool_name=call.function_name,
+            tool_call_id=call.tool_call_id,
+            arguments=with_command(arguments) if kind == "shell" and self._infer else arguments,
+            kind=kind,
+            turn_id=turn_id,
+            simulated=call.ours.simulated,
+            launched_agent_ids=tuple(agents) or None,
+        )
+
+    def _results(self, step: Step, agent: str | None) -> list[_Data]:
+        return [
+            {"message": results[0].text, "source": "observation"}
+            if call_id is None
+            else tool_result(step, call_id, results, self._calls[agent])
+            for call_id, results in answers(step, infer=self._infer)
+        ]
+
+
+def _by_prompt(steps: list[Step]) -> dict[str, list[str]]:
+    """The side chains, by their prompts: nothing else ties one to the call that launched it."""
+    found = defaultdict(list)
+    for step in steps:
+        if step.source == "user" and step.side_chain:
+            found[step.message].append(step.side_chain)
+    return found
 
 
 def _skills(step: Step) -> list[str]:
@@ -139,76 +202,21 @@ def _activated(step: Step) -> re.Match[str] | None:
     return _ACTIVATED.fullmatch(step.message) if len(step.message) < 1000 else None
 
 
-def _agent_step(
-    step: Step,
-    source: Document,
-    turn_id: str,
-    activations: list[SkillActivation],
-    launched: list[tuple[str | None, Document]],
-) -> list[EventData | dict[str, str]]:
-    found: list[EventData | dict[str, str]] = []
-    if step.metrics and (used := _usage(step.metrics, step.model_name or source.agent.model_name)):
+def _reply(step: Step, source: Document) -> list[_Data]:
+    found: list[_Data] = []
+    used = usage_of(step.metrics, step.model_name or source.agent.model_name)
+    if used and not step.is_copied_context:  # A copy was paid for where it came from.
         found.append(used)
     if step.reasoning_content and step.reasoning_content.strip():
         found.append(Reasoning(content=step.reasoning_content))
-    found.append(AssistantMessage(content=step.message))
-    for call in step.tool_calls or ():
-        agents = [child.agent.name for by, child in launched if by == call.tool_call_id]
-        found.append(
-            ToolCall(
-                tool_name=call.function_name,
-                tool_call_id=call.tool_call_id,
-                arguments=call.arguments,
-                kind=call.ours.kind or kind_of(call.function_name, call.arguments),
-                turn_id=turn_id,
-                simulated=call.ours.simulated,
-                launched_agent_ids=tuple(agents) or None,
-            )
-        )
-    calls = {call.tool_call_id: call for call in step.tool_calls or ()}
-    return [*found, *activations, *(_result(result, calls) for result in step.results)]
+    return [*found, AssistantMessage(content=step.message)]
 
 
-def _usage(metrics: StepMetrics, model: str | None) -> TokenUsage | None:
-    written = metrics.cache_write_tokens
-    if written is None and metrics.extra:
-        stated = metrics.extra.cache_write_tokens
-        written = stated if type(stated) is int and stated >= 0 else None
-    if {metrics.prompt_tokens, metrics.completion_tokens, metrics.cached_tokens, written} == {None}:
-        return None
-    return TokenUsage(
-        input_tokens=metrics.prompt_tokens or 0,
-        output_tokens=metrics.completion_tokens or 0,
-        model=model or "unknown",
-        cache_read_tokens=metrics.cached_tokens or 0,
-        cache_write_tokens=written or 0,
-        cost_usd=metrics.cost_usd,
-    )
-
-
-def _result(result: Result, calls: Mapping[str, Call]) -> ToolResult | dict[str, str]:
-    if result.source_call_id is None:
-        return {"message": _text(result), "source": "observation"}
-    call = calls.get(result.source_call_id)
-    return ToolResult(
-        tool_name=call.function_name if call else "unknown",
-        tool_call_id=result.source_call_id,
-        success=call is None or call.succeeded,
-        result=_text(result),
-    )
-
-
-def _text(result: Result) -> str:
-    if result.content is None and result.subagent_trajectory_ref:
-        return f"[subagent trajectory: {len(result.subagent_trajectory_ref)} ref(s)]"
-    return result.content or ""
-
-
-def _system_step(step: Step) -> list[EventData | dict[str, str]]:
+def _system_step(step: Step) -> list[_Data]:
     if error := step.ours.error:
         return [error]
-    texts = [_text(result) for result in step.results]
-    context = step.extra and step.extra.context_management
+    texts = [result.text for result in step.results]
+    context = step.others.get("context_management")
     if isinstance(context, dict) and isinstance(kind := context.get("type"), str):
         observation = "\n".join(texts) or None
         return [SystemNotice(event_type=kind, message=step.message, observation=observation)]
@@ -224,25 +232,3 @@ def _utc(stamp: str | None) -> str | None:
     except (ValueError, OverflowError):
         return None
     return moment.replace(tzinfo=None).isoformat(timespec="milliseconds") + "Z"
-
-
-def _with_totals(usage: Usage, totals: Totals, model: str, rounds: int) -> Usage:
-    """The document's totals, where they show that its steps left something out."""
-    stated = {
-        "input_tokens": totals.total_prompt_tokens,
-        "output_tokens": totals.total_completion_tokens,
-        "cache_read_tokens": totals.total_cached_tokens,
-        "cache_write_tokens": totals.total_cache_write_tokens,
-    }
-    whole = usage.model_copy(update={k: v for k, v in stated.items() if v is not None})
-    changes: dict[str, Any] = {"total_tokens": whole.input_tokens + whole.output_tokens}
-    if changes["total_tokens"] <= usage.total_tokens:
-        known = totals.total_cost_usd if usage.cost_usd is None else usage.cost_usd
-        return usage.model_copy(update={"cost_usd": known})
-    changes["cost_usd"] = totals.total_cost_usd
-    if not usage.call_count:
-        own = ModelUsage(
-            input_tokens=whole.input_tokens, output_tokens=whole.output_tokens, call_count=rounds
-        )
-        changes |= {"call_count": rounds, "by_model": {model: own}}
-    return Usage(**{**dict(whole), **changes})

@@ -12,12 +12,12 @@ from pydantic import (
     model_validator,
 )
 
+from trialrun.inputs.atif.extras import cache_writes
 from trialrun_core import ErrorNotice, ToolKind, TrialrunError
 from trialrun_core.trajectory import Alterations
 
 OURS = "trialrun"
 """Our key in an `extra`, for what ATIF has no field for."""
-VALLYS = "microsoft.vally"
 
 _Count = Annotated[int, Field(ge=0, strict=True)]
 _Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -60,11 +60,9 @@ class Additions(_Part):
 
 
 class _Extra(_Part):
+    model_config = ConfigDict(extra="allow")
+
     ours: Additions = Field(default_factory=Additions, alias=OURS)
-    vallys: Any = Field(default=None, alias=VALLYS)
-    tool_call_result: Any = None
-    context_management: Any = None
-    cache_write_tokens: Any = None
 
 
 class _Extended(_Part):
@@ -74,29 +72,32 @@ class _Extended(_Part):
     def ours(self) -> Additions:
         return self.extra.ours if self.extra else Additions()
 
+    @property
+    def others(self) -> dict[str, Any]:
+        """The rest of `extra`, which has whatever shape its writer chose."""
+        return (self.extra and self.extra.model_extra) or {}
+
 
 class Call(_Extended):
     tool_call_id: str
     function_name: str
     arguments: dict[str, Any]
 
-    @property
-    def succeeded(self) -> bool:
-        if self.extra is None:
-            return True
-        vallys = self.extra.vallys if isinstance(self.extra.vallys, dict) else {}
-        outcome = vallys.get("tool_call_result", self.extra.tool_call_result)
-        return outcome not in ("failure", "rejected", "denied", "timeout")
-
 
 class Reference(_Part):
     trajectory_id: str | None = None
 
 
-class Result(_Part):
+class Result(_Extended):
     source_call_id: str | None = None
     content: _Content | None = None
     subagent_trajectory_ref: list[Reference] | None = None
+
+    @property
+    def text(self) -> str:
+        if self.content is None and self.subagent_trajectory_ref:
+            return f"[subagent trajectory: {len(self.subagent_trajectory_ref)} ref(s)]"
+        return self.content or ""
 
 
 class _Observation(_Part):
@@ -110,6 +111,11 @@ class StepMetrics(_Extended):
     cache_write_tokens: _Count | None = None
     cost_usd: _Dollars | None = None
 
+    @property
+    def cache_writes(self) -> int | None:
+        stated = self.cache_write_tokens
+        return cache_writes(self.others) if stated is None else stated
+
 
 class Step(_Extended):
     step_id: Annotated[float, Field(strict=True)]
@@ -121,6 +127,14 @@ class Step(_Extended):
     tool_calls: list[Call] | None = None
     observation: _Observation | None = None
     metrics: StepMetrics | None = None
+    is_copied_context: bool | None = None
+
+    @property
+    def side_chain(self) -> str | None:
+        """The subagent whose step this is, where its steps are mixed in with the main ones."""
+        if self.others.get("is_sidechain") is not True:
+            return None
+        return str(self.others.get("agent_id") or "sidechain")
 
     @property
     def results(self) -> list[Result]:
@@ -133,12 +147,10 @@ class _Agent(_Part):
     model_name: str | None = None
 
 
-class Totals(_Part):
-    total_prompt_tokens: _Count | None = None
-    total_completion_tokens: _Count | None = None
-    total_cached_tokens: _Count | None = None
-    total_cache_write_tokens: _Count | None = None
-    total_cost_usd: _Dollars | None = None
+class Totals(StepMetrics):
+    model_config = ConfigDict(
+        alias_generator=lambda name: name if name == "extra" else f"total_{name}"
+    )
 
 
 class Document(_Extended):
