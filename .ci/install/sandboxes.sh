@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Installs what the backends' tests run on: bubblewrap, Podman with Compose and its network
-# tools, and a shell to build an image from.
+# tools, and what images are made with.
 set -euo pipefail
 
 missing=()
 for package in bubblewrap podman runc busybox-static podman-compose netavark aardvark-dns iptables \
-    ca-certificates; do
+    ca-certificates iproute2 mmdebstrap; do
     if ! dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q "ok installed"; then
         missing+=("$package")
     fi
