@@ -202,3 +202,55 @@ def test_a_javascript_plugin_points_to_the_porting_guide(project, specifier):
 def test_an_unknown_name_suggests_a_near_one():
     with pytest.raises(PluginError, match='did you mean "output-contains"'):
         new_plugins().get(GRADER, "output-contain")
+
+
+MARK = "from trialrun_core import hookimpl"
+
+
+@pytest.mark.parametrize("register", ["@hookimpl\ndef", "@hookimpl\nasync def"])
+def test_a_marked_function_registers_once(project, register):
+    project.write("marked.py", grader_source(top=MARK, register=register))
+    [loaded] = new_plugins().load(GRADER, "./marked.py", project.path)
+    assert [item.name for item in loaded.items] == ["mine"]
+
+
+def test_marked_and_unmarked_functions_add_up_and_stay_with_their_module(project):
+    more = """
+@hookimpl(specname="register_graders")
+def more(registry):
+    registry.register(type("More", (Mine,), {"name": "more"})())
+"""
+    project.write("two.py", grader_source(top=MARK).replace("registry", "anything") + more)
+    project.write("other.py", grader_source("other"))
+    plugins = new_plugins()
+    [two], [other] = (plugins.load(GRADER, one, project.path) for one in ("two.py", "other.py"))
+    assert {item.name for item in two.items} == {"mine", "more"}
+    assert [item.name for item in other.items] == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        ("register_reporter(registry)", "unknown hook 'register_reporter'; see"),
+        ("register_reporters(things)", "things.*not be found in the hookspec"),
+    ],
+)
+def test_a_marked_function_that_fits_no_hook_breaks_only_its_module(project, function, message):
+    project.write("bad.py", grader_source(top=f"{MARK}\n@hookimpl\ndef {function}: pass"))
+    project.write("good.py", grader_source())
+    plugins = new_plugins()
+    with pytest.raises(PluginError, match=f'"./bad.py".*{message}'):
+        plugins.load(GRADER, "./bad.py", project.path)
+    assert plugins.load(GRADER, "./good.py", project.path)
+
+
+def test_a_method_that_only_another_kind_declares_is_never_called(project):
+    own = "    def describe(self): raise AssertionError\n"
+    project.write("loud.py", REPORTER_SOURCE.replace("class Loud:\n", f"class Loud:\n{own}"))
+    project.write(
+        "agent.py",
+        f"class Agent:\n    name = 'agent'\n{own}    def execute(self, ctx): return 'hello'\n"
+        "def register_executors(registry): registry.register(Agent())",
+    )
+    plugins = {"executor_plugin": "./agent.py", "reporter_plugin": "./loud.py"}
+    assert only_trial(run(project, spec(), executor="agent", **plugins)).status == "success"

@@ -48,6 +48,7 @@ from trialrun_core.executor import (
     Skill,
 )
 from trialrun_core.grader import Grader, GraderContext, GraderInfo
+from trialrun_core.hookspecs import hookimpl
 from trialrun_core.models import PluginConfig
 from trialrun_core.records import summary_record, trial_record
 from trialrun_core.registry import CONTRACT_VERSION, Registry
@@ -148,6 +149,7 @@ __all__ = [
     "UnknownEvent",
     "Usage",
     "UserMessage",
+    "hookimpl",
     "parse_event",
     "summary_record",
     "trial_record",

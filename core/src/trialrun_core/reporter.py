@@ -94,6 +94,8 @@ class Reporter(Protocol):
     - `output_file`: the name of a file that it writes in the run folder. It finishes before
       the reporters without one, which find the path in `artifacts.files[name]`.
     - `writes_stdout`: true if its stdout is meant for a program.
+    - `shows_errors`: true if it tells the user why an eval cannot run. Unless one does, the
+      engine prints that on stderr.
     """
 
     def on_trial_result(self, event: TrialEvent) -> Awaitable[None] | None: ...

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from support.installing import install
 from support.specs import grader, says, spec, stimulus
 
 HEAVY = {
@@ -67,3 +68,17 @@ def test_why_an_eval_cannot_run_is_said_once_with_or_without_the_console(project
         line for line in done.output.splitlines() if "eval.yaml:" in line and "no-such" in line
     ]
     assert (done.exit_code, len(lines)) == (1, 1), done.output
+
+
+def test_a_plugin_command_whose_name_is_taken_is_reported(project, tmp_path):
+    install(tmp_path / "site", "acme-rival", "commands", ["init", "compare"], "")
+    env = {"PYTHONPATH": str(tmp_path / "site")}
+    built_in = project.cli("init", env=env)
+    assert built_in.exit_code == 0
+    assert 'acme-rival: command "init" is built in' in built_in.stderr
+    rival = project.cli("compare", env=env)
+    assert (rival.exit_code, "acme-rival and trialrun-command-compare" in rival.stderr) == (1, True)
+    listing = project.cli("plugins", env=env).stdout.splitlines()
+    assert [line.split()[1] for line in listing if "acme" in line and "BROKEN" in line] == [
+        *("compare", "compare", "init")
+    ]

@@ -1,4 +1,4 @@
-"""Calling a plugin module's register function."""
+"""Calling the hooks that a plugin module implements."""
 
 import inspect
 import linecache
@@ -11,6 +11,7 @@ from typing import Any
 
 import pluggy
 
+from trialrun_core import hookspecs
 from trialrun_core.errors import PluginError
 from trialrun_core.loader.checks import argument_count
 from trialrun_core.loader.kinds import Kind
@@ -23,17 +24,6 @@ class _Collector:
 
     def register(self, item: Any) -> None:
         self.items.append(item)
-
-
-class _Manager(pluggy.PluginManager):
-    """Takes the register function as it is, so that a plugin needs no decorator."""
-
-    def __init__(self, hook: str) -> None:
-        super().__init__("trialrun")
-        self._wanted = hook
-
-    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
-        return {} if name == self._wanted else None
 
 
 def _check_contract(needed: object) -> None:
@@ -59,28 +49,48 @@ def import_plugin(run: Callable[[], ModuleType]) -> ModuleType:
         raise
 
 
-def collect(kind: Kind, module: ModuleType) -> list[Any]:
-    """Return all that the module registers. If it raises midway, nothing is kept."""
-    _check_contract(getattr(module, "TRIALRUN_CONTRACT", CONTRACT_VERSION))
-    function = getattr(module, kind.hook, None)
-    if not callable(function):
-        near = get_close_matches(kind.hook, dir(module), n=1, cutoff=0.7)
-        hint = f' (it has "{near[0]}")' if near else ""
-        raise PluginError(f"it has no function {kind.hook}(registry){hint}")
-    if argument_count(function, ("registry",)) is None:
-        raise PluginError(f"{kind.hook} cannot be called as {kind.hook}(registry)")
+class Hooks(pluggy.PluginManager):
+    """The hookspecs, and the modules that one command has loaded."""
 
-    collector = _Collector()
-    manager = _Manager(kind.hook)
-    manager.register(module)
-    hook = getattr(manager.hook, kind.hook)
-    # pluggy passes arguments by name, and the author chooses the name.
-    for returned in hook(**dict.fromkeys(hook.get_hookimpls()[0].argnames, collector)):
-        if inspect.iscoroutine(returned):
-            _finish(returned)
-    if not collector.items:
-        raise PluginError(f"{kind.hook} registered nothing; call registry.register(...) in it")
-    return collector.items
+    def __init__(self) -> None:
+        super().__init__(hookspecs.PROJECT)
+        self.add_hookspecs(hookspecs)
+
+    def collect(self, kind: Kind, module: ModuleType) -> list[Any]:
+        """Return all that the module registers. If it raises midway, nothing is kept."""
+        _check_contract(getattr(module, "TRIALRUN_CONTRACT", CONTRACT_VERSION))
+        self._adopt(module)
+        collector, others = _Collector(), self.get_plugins() - {module}
+        hook = self.subset_hook_caller(kind.hook, remove_plugins=others)
+        unmarked = getattr(module, kind.hook, None)
+        if not callable(unmarked) or self.parse_hookimpl_opts(module, kind.hook) is not None:
+            if not hook.get_hookimpls():
+                near = get_close_matches(kind.hook, dir(module), n=1, cutoff=0.7)
+                hint = f' (it has "{near[0]}")' if near else ""
+                raise PluginError(f"it has no function {kind.hook}(registry){hint}")
+            extra = []
+        elif argument_count(unmarked, ("registry",)) is None:
+            raise PluginError(f"{kind.hook} cannot be called as {kind.hook}(registry)")
+        else:  # pluggy passes arguments by name, and an unmarked function chooses its own.
+            extra = [lambda registry: unmarked(registry)]
+
+        for returned in hook.call_extra(extra, {"registry": collector}):
+            if inspect.iscoroutine(returned):
+                _finish(returned)
+        if not collector.items:
+            raise PluginError(f"{kind.hook} registered nothing; call registry.register(...) in it")
+        return collector.items
+
+    def _adopt(self, module: ModuleType) -> None:
+        """Check the module's marked functions against the hookspecs, and make them callable."""
+        self.unregister(name=module.__name__)  # A local file is run once for each kind.
+        try:
+            self.register(module)
+            self.check_pending()
+        except pluggy.PluginValidationError as error:
+            self.unregister(name=module.__name__)
+            problem = re.sub(r" in plugin <.*", "", "; ".join(str(error).splitlines()))
+            raise PluginError(f"{problem}; see trialrun_core.hookspecs") from None
 
 
 def _finish(coroutine: Any) -> None:

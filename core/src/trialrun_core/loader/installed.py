@@ -1,7 +1,10 @@
 """What is installed, from package metadata alone: nothing is imported."""
 
+import os
 import re
+import sys
 from collections import defaultdict
+from functools import lru_cache
 from importlib.metadata import Distribution, distributions
 from typing import NamedTuple
 
@@ -22,15 +25,24 @@ class Entry(NamedTuple):
         return normalise(self.distribution.name)
 
 
+@lru_cache(maxsize=1)
+def _scan(_path_state: object) -> dict[str, list[Entry]]:
+    groups: dict[str, list[Entry]] = defaultdict(list)
+    for distribution in distributions():
+        # Parsing every package's entry points would cost more than reading them.
+        if "[trialrun." in (distribution.read_text("entry_points.txt") or ""):
+            for point in distribution.entry_points:
+                module = point.value.partition(":")[0].strip()
+                groups[point.group].append(Entry(point.name, module, distribution))
+    return groups
+
+
 class Installed:
     def __init__(self) -> None:
-        self._groups: dict[str, list[Entry]] = defaultdict(list)
-        for distribution in distributions():
-            # Parsing every package's entry points would cost more than reading them.
-            if "[trialrun." in (distribution.read_text("entry_points.txt") or ""):
-                for point in distribution.entry_points:
-                    module = point.value.partition(":")[0].strip()
-                    self._groups[point.group].append(Entry(point.name, module, distribution))
+        # Installing a package changes the time of its folder on the path.
+        folders = [one for one in map(os.path.abspath, sys.path) if os.path.exists(one)]
+        found = _scan(tuple((one, os.stat(one).st_mtime_ns) for one in folders))
+        self._groups = defaultdict(list, {group: [*entries] for group, entries in found.items()})
 
     def entries(self, kind: Kind) -> list[Entry]:
         return self._groups[kind.group]

@@ -1,7 +1,8 @@
 """The kinds of plugin, and the methods that each must or may have."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 Methods = Mapping[str, tuple[str, ...]]
 """Each method's arguments. One that ends in `?` may be left out."""
@@ -34,6 +35,11 @@ class Kind:
     def hook(self) -> str:
         return f"register_{self.plural}"
 
+    def method(self, item: object, name: str) -> Callable[..., Any] | None:
+        """An optional method, if the item has it. One that this kind does not declare is the
+        item's own business, whatever its name means for another kind."""
+        return getattr(item, name, None) if name in self.optional else None
+
 
 EXECUTOR = Kind("executor", {"execute": _CTX}, {"requirements": (), "read_log": ("source",)})
 GRADER = Kind("grader", {"grade": _CTX}, {"describe": ("config",)})
@@ -52,12 +58,12 @@ REPORTER = Kind(
 )
 REPORT = Kind("report", {"plan": ("scope",)})
 PROVIDER = Kind("provider", {"ask": _CTX}, {"requirements": ()})
-BACKEND = Kind("backend", {"open": _CTX})
+BACKEND = Kind("backend", {"open": _CTX}, {"describe": ("config",)})
 EVAL_PROVIDER = Kind("eval_provider", {"provide": _CTX})
 LINT_REPORTER = Kind("lint_reporter", {"format": _CTX})
 EXPORTER = Kind("exporter", {"export": _CTX})
 SHARD_STRATEGY = Kind("shard_strategy", {"select": _CTX})
-COMMAND = Kind("command", {"build": ()})
+COMMAND = Kind("command", {"build": ()}, {"compare_variants": ("folder", "judge")})
 
 KINDS = (
     *(EXECUTOR, GRADER, REPORTER, REPORT, PROVIDER, BACKEND, EVAL_PROVIDER),

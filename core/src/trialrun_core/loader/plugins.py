@@ -14,7 +14,7 @@ from typing import Any
 from trialrun_core.diagnostics import Diagnostic
 from trialrun_core.errors import PluginError
 from trialrun_core.loader.checks import check_item
-from trialrun_core.loader.hooks import collect, import_plugin
+from trialrun_core.loader.hooks import Hooks, import_plugin
 from trialrun_core.loader.installed import Entry, Installed
 from trialrun_core.loader.kinds import Kind
 from trialrun_core.loader.local import import_path
@@ -43,6 +43,8 @@ class Loaded:
 class Plugins:
     def __init__(self, install_command: Callable[[Kind, str], str | None] | None = None) -> None:
         self.installed = Installed()
+        self.hooks = Hooks()
+        """`hooks.hook.NAME(...)` calls a hook in every module that has been loaded."""
         self.notices: list[Diagnostic] = []
         self.given: list[Loaded] = []
         """What `load` has loaded, in order."""
@@ -148,7 +150,7 @@ class Plugins:
             module = import_plugin(run)
             key = kind, os.path.realpath(module.__file__) if module.__file__ else module.__name__
             if key not in self._modules:
-                items = collect(kind, module)
+                items = self.hooks.collect(kind, module)
                 for warning in [text for item in items for text in check_item(kind, item)]:
                     self._notice("plugin-method-typo", f"{where}: {warning}")
                 self._modules[key] = Loaded(kind, specifier, tuple(items), module.__name__, path)

@@ -4,6 +4,8 @@ import contextlib
 import importlib
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -43,6 +45,16 @@ def as_command(name: str, source: Any) -> Any:
     return command
 
 
+def _invoke_built_in(name: str, invoke: Callable[[Any], Any], ctx: Any) -> Any:
+    """Looks for a namesake only now, since `--help` should not wait for the loader's imports."""
+    from trialrun.inputs.plugins import name_is_taken, new_plugins
+    from trialrun_core.loader import kinds
+
+    for entry in new_plugins().installed.named(kinds.COMMAND, name):
+        print(f"warning: {entry.package}: {name_is_taken(kinds.COMMAND, name)}", file=sys.stderr)
+    return invoke(ctx)
+
+
 class _Commands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(self._summaries())
@@ -60,7 +72,9 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in BUILT_IN:
             module = importlib.import_module(f"trialrun.cli.{cmd_name}")
-            return as_command(cmd_name, getattr(module, "app", None) or module.command)
+            command = as_command(cmd_name, getattr(module, "app", None) or module.command)
+            command.invoke = partial(_invoke_built_in, cmd_name, command.invoke)
+            return command
         from trialrun.inputs.plugins import first_party_names, new_plugins
         from trialrun_core.loader import kinds
 

@@ -57,7 +57,8 @@ def command(
 def _examine(plugins: Plugins, kind: Kind, name: str) -> _Finding:
     try:
         item = plugins.get(kind, name)
-        needs: list[Requirement] = [*item.requirements()] if hasattr(item, "requirements") else []
+        requirements = kind.method(item, "requirements")
+        needs: list[Requirement] = [*requirements()] if requirements else []
         needs.sort(key=lambda need: need.met)
         lines = tuple(
             f"{'has' if need.met else 'lacks'} {need.what}: {need.detail}".removesuffix(": ")

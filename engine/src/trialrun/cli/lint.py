@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from trialrun.cli import flags
+from trialrun.model import defaults
 
 
 def command(
@@ -25,7 +26,7 @@ def command(
     ] = None,
     format: Annotated[
         str, Option(metavar="NAME", help="text, json, sarif, or a lint reporter plugin's name.")
-    ] = "text",
+    ] = defaults.LINT_REPORTER,
     grader_plugin: flags.GraderPlugin = None,
     executor_plugin: flags.ExecutorPlugin = None,
     lint_reporter_plugin: Annotated[

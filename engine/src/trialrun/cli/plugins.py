@@ -23,9 +23,15 @@ def list_plugins(
     if context.invoked_subcommand:
         return
     from trialrun.base.text import plural, printable
+    from trialrun.cli.app import BUILT_IN
+    from trialrun.commands.experiment.shards import STRATEGIES
     from trialrun.inputs.plugins.listing import installed_plugins
+    from trialrun.plan.backends import LOCAL
+    from trialrun_core.loader import kinds
 
-    listed = installed_plugins()
+    listed = installed_plugins(
+        {kinds.COMMAND: BUILT_IN, kinds.BACKEND: [LOCAL], kinds.SHARD_STRATEGY: STRATEGIES}
+    )
     if as_json:
         print(json.dumps([one._asdict() for one in listed], indent=2))
         return

@@ -73,7 +73,8 @@ def find_backend(
         item = items[0]
     config = read_config(item, arguments)
     try:
-        info = item.describe(config) if hasattr(item, "describe") else BackendInfo()
+        describe = kinds.BACKEND.method(item, "describe")
+        info = describe(config) if describe else BackendInfo()
         if not isinstance(info, BackendInfo):
             raise TypeError(f"describe() returned {type(info).__name__}, and no BackendInfo")
     except Exception as error:

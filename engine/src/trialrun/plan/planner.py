@@ -12,6 +12,7 @@ from trialrun.inputs.plugins.loading import load_listed
 from trialrun.inputs.project import Project
 from trialrun.inputs.spec.checks import check_executor, check_spec, executor_of
 from trialrun.inputs.spec.loading import LoadedSpec
+from trialrun.model import defaults
 from trialrun.plan.backends import check_backend, choose_backend
 from trialrun.plan.inputs import inputs_of
 from trialrun.plan.model import EvalPlan, NothingChanged, Plan, Slot, StimulusPlan
@@ -25,8 +26,6 @@ from trialrun.record.names import RESERVED_EVAL_NAMES, sanitise
 from trialrun_core import EvalScope, PlannedEval, Stimulus, TrialrunError
 from trialrun_core.loader import kinds
 from trialrun_core.spec import ExecutorSpec
-
-DEFAULT_EXECUTOR = "copilot-sdk"
 
 
 def plan_eval(options: EvalOptions, cwd: Path) -> Plan:
@@ -163,9 +162,9 @@ def _executor(plan: Plan, loaded: LoadedSpec, *, warn: bool) -> ExecutorSpec:
     if given and not (own and own.name == given):
         return ExecutorSpec(name=given)
     if own is None and warn and not loaded.site.has_errors():
-        message = f"no executor is named, so it is {DEFAULT_EXECUTOR}"
+        message = f"no executor is named, so it is {defaults.EXECUTOR}"
         loaded.site.at("defaults").warn("executor-default", message, 'set "defaults.executor"')
-    return own or ExecutorSpec(name=DEFAULT_EXECUTOR)
+    return own or ExecutorSpec(name=defaults.EXECUTOR)
 
 
 def _learn_secrets(plan: Plan, loaded: LoadedSpec, executor: ExecutorSpec) -> None:

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 from trialrun.inputs.plugins import validate_config
 from trialrun.inputs.project import Project
 from trialrun.inputs.project.config import ReporterEntry
+from trialrun.model.defaults import LOUD_REPORTERS, REPORTER_FLAGS, REPORTERS
 from trialrun.plan.options import EvalOptions
 from trialrun_core import PluginError, TrialrunError
 from trialrun_core.loader import Loaded, Plugins, kinds
-
-DEFAULTS = ("console", "markdown")
 
 
 class ChosenReporter(NamedTuple):
@@ -25,16 +24,16 @@ def choose_reporters(
     project: Project,
     options: EvalOptions,
     base: Path,
-    defaults: Sequence[str] = DEFAULTS,
+    defaults: Sequence[str] = REPORTERS,
 ) -> list[ChosenReporter]:
     """The defaults and those with a flag of their own, then the project's, then the flags'."""
     listed = project.config.plugins.reporter
     entries = [ReporterEntry(name=one) if isinstance(one, str) else one for one in listed]
     off = {entry.name for entry in entries if not entry.enabled}
-    off |= {"console"} if options.quiet else set()
+    off |= set(LOUD_REPORTERS) if options.quiet else set()
     names = [n for n in defaults if n not in off and plugins.installed.named(kinds.REPORTER, n)]
-    switches = {"jsonl": options.output, "junit": options.junit, "otel": options.otlp_endpoint}
-    names += [name for name, switched_on in switches.items() if switched_on]
+    flags = [(*target, getattr(options, option)) for option, target in REPORTER_FLAGS.items()]
+    names += [name for name, _, value in flags if value]
 
     chosen: dict[Loaded, tuple[str, Mapping[str, Any]]] = {}
     for name in names:
@@ -47,9 +46,10 @@ def choose_reporters(
     for specifier in options.reporter_plugin:
         for loaded in plugins.load(kinds.REPORTER, specifier, base):
             chosen.setdefault(loaded, (specifier, {}))
-    if options.otlp_endpoint:
-        otel = plugins.by_entry(kinds.REPORTER, "otel")
-        chosen[otel] = "otel", {**chosen[otel][1], "endpoint": options.otlp_endpoint}
+    for name, key, value in flags:
+        if key and value:
+            loaded = plugins.by_entry(kinds.REPORTER, name)
+            chosen[loaded] = name, {**chosen[loaded][1], key: value}
 
     reporters = []
     for loaded, (specifier, config) in chosen.items():

@@ -55,7 +55,8 @@ def invocation_of(plan: Plan, cwd: Path) -> Invocation:
 
 
 def _show_errors_that_no_console_will(plan: Plan) -> None:
-    if not (plan.options.quiet or any(one.specifier == "console" for one in plan.reporters)):
+    shown = any(getattr(one.item, "shows_errors", False) for one in plan.reporters)
+    if not (plan.options.quiet or shown):
         for error in (one for one in plan.diagnostics if one.severity == "error"):
             print(printable(plan.redactor.text(str(error))), file=sys.stderr)
 

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from trialrun.commands.experiment.planning import ExperimentPlan
+from trialrun.model import defaults
 from trialrun.plan.model import Plan
 from trialrun.plan.options import EvalOptions
+from trialrun_core import PluginError
 from trialrun_core.loader import kinds
 from trialrun_stats import detectable_change
 
@@ -32,11 +34,16 @@ def power_note(planned: ExperimentPlan) -> str:
 
 def comparison(plan: Plan, model: str | None, effort: str | None) -> Callable[[Path], int]:
     """Checked now, so that a missing package or key shows before the trials are paid for."""
-    command, judge = plan.configurer.plugins.get(kinds.COMMAND, "compare"), None
+    command, judge = plan.configurer.plugins.get(kinds.COMMAND, defaults.COMPARE_COMMAND), None
+    compare = kinds.COMMAND.method(command, "compare_variants")
+    if compare is None:
+        raise PluginError(
+            f'--compare: command "{command.name}" lacks compare_variants(folder, judge)'
+        )
     if model or effort:
         from trialrun.stages.judging.standalone import Judge, agreed_settings
 
         effort = EvalOptions.of(judge_reasoning_effort=effort).judge_reasoning_effort
         settings = agreed_settings([one.loaded.spec for one in plan.evals], model, effort)
         judge = Judge(settings, plan.configurer.plugins, plan.redactor)
-    return lambda run_dir: int(command.run(run_dir, judge=judge))
+    return lambda run_dir: int(compare(run_dir, judge))

@@ -14,6 +14,7 @@ from trialrun.inputs.experiment.variants import apply_variant, check_drift, eval
 from trialrun.inputs.project import find_project
 from trialrun.inputs.project.discovery import match_specs
 from trialrun.inputs.spec.loading import LoadedSpec
+from trialrun.model import defaults
 from trialrun.plan.model import Plan, Slot
 from trialrun.plan.options import AbsolutePath, EvalOptions, Strings
 from trialrun.plan.planner import add_eval, finish_plan, new_plan
@@ -87,7 +88,7 @@ def plan_experiment(options: ExperimentOptions, cwd: Path) -> ExperimentPlan:
     by_eval, everything, shard = {one.plan: one for one in described}, plan.slots, Shard()
     if options.shard:
         items = [_shard_item(slot, by_eval[slot.eval].file) for slot in everything]
-        strategy = options.shard_strategy or "round-robin"
+        strategy = options.shard_strategy or defaults.SHARD_STRATEGY
         shard, keys = select_shard(options.shard, strategy, items, plan.configurer.plugins, folder)
         plan.slots = [
             slot for slot, item in zip(everything, items, strict=True) if item.shard_key in keys

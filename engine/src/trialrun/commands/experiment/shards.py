@@ -39,7 +39,7 @@ def _by_stimulus(ctx: ShardContext) -> Iterable[str]:
     return [key for key, group in groups.items() if group in own]
 
 
-_BUILT_IN: dict[str, Select] = {"round-robin": _round_robin, "by-stimulus": _by_stimulus}
+STRATEGIES: dict[str, Select] = {"round-robin": _round_robin, "by-stimulus": _by_stimulus}
 
 
 def select_shard(
@@ -48,7 +48,7 @@ def select_shard(
     found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", flag)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise TrialrunError(f'--shard "{flag}": write I/N, with I from 1 to N, as in 2/4')
-    name, select = specifier, _BUILT_IN.get(specifier)
+    name, select = specifier, STRATEGIES.get(specifier)
     if select is None:
         loaded = plugins.load(kinds.SHARD_STRATEGY, specifier, base)
         strategies = [item for one in loaded for item in one.items]

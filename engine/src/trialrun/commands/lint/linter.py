@@ -19,6 +19,7 @@ from trialrun.inputs.plugins.loading import load_listed
 from trialrun.inputs.project import Project, find_project
 from trialrun.inputs.project.discovery import expand_paths
 from trialrun.inputs.spec.providing import SpecLoader
+from trialrun.model import defaults
 from trialrun_core import Diagnostic, PluginError, TrialrunError
 from trialrun_core.lint import LintContext
 from trialrun_core.loader import Kind, describe_exception, kinds
@@ -34,7 +35,7 @@ class LintOptions:
     eval_plugin: str | None = None
     known_domains: Path | None = None
     allowed_external_deps: Path | None = None
-    format: str = "text"
+    format: str = defaults.LINT_REPORTER
     strict: bool = False
     verbose: bool = False
 

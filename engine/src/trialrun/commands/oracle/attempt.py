@@ -9,6 +9,7 @@ from trialrun.base.calling import blocking
 from trialrun.base.text import cut_middle
 from trialrun.inputs.atif.reading import from_atif
 from trialrun.inputs.golden import Golden
+from trialrun.model import defaults
 from trialrun.stages.grade.evidence import Evidences
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.differ import GitFailed
@@ -93,7 +94,9 @@ class OracleAttempt(Attempt):
 
 
 def _write_metrics(metrics: dict[str, Any], stimulus: Stimulus, folder: Path) -> None:
-    configs = [entry.config or {} for entry in stimulus.graders if entry.type == "custom-metrics"]
+    configs = [
+        entry.config or {} for entry in stimulus.graders if entry.type == defaults.METRICS_GRADER
+    ]
     for name in {config.get("path", _METRICS_FILE) for config in configs} or {_METRICS_FILE}:
         file = (folder / name).resolve()
         if not file.is_relative_to(folder.resolve()):

@@ -14,6 +14,7 @@ from trialrun.commands.reports.selection import load_report, select_runs
 from trialrun.commands.reports.server import ReportServer
 from trialrun.commands.reports.terminal import failure_text, visible
 from trialrun.inputs.project import find_project
+from trialrun.model import defaults
 
 
 @contextmanager
@@ -52,7 +53,7 @@ def execute_selected(
         if report:
             loaded = load_report(report, Path.cwd())
         else:
-            loaded = load_report(project.config.report or "standard", project.root)
+            loaded = load_report(project.config.report or defaults.REPORT, project.root)
         return execute_report(
             loaded, folders, experiments=experiments or (), stimuli=stimuli or (), page=page
         )

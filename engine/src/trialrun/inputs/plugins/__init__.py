@@ -2,13 +2,14 @@
 
 from trialrun.inputs.plugins.config import Configured, Configurer, validate_config
 from trialrun.inputs.plugins.first_party import first_party_names, install_command
-from trialrun_core.loader import Plugins
+from trialrun_core.loader import Kind, Plugins
 
 __all__ = [
     "Configured",
     "Configurer",
     "first_party_names",
     "install_command",
+    "name_is_taken",
     "new_plugins",
     "validate_config",
 ]
@@ -16,3 +17,7 @@ __all__ = [
 
 def new_plugins() -> Plugins:
     return Plugins(install_command)
+
+
+def name_is_taken(kind: Kind, name: str) -> str:
+    return f'{kind.label} "{name}" is built in, so this one never runs; rename or uninstall it'

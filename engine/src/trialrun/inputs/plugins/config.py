@@ -8,7 +8,7 @@ from trialrun.inputs.documents.document import Document
 from trialrun.inputs.documents.site import Site
 from trialrun.inputs.documents.validation import validate
 from trialrun_core import GraderInfo, TrialrunError
-from trialrun_core.loader import Kind, Plugins, describe_exception
+from trialrun_core.loader import Kind, Plugins, describe_exception, kinds
 from trialrun_core.models import freeze
 
 
@@ -24,7 +24,7 @@ class Configured(NamedTuple):
 
 
 def _configure(
-    item: Any, raw: Mapping[str, Any] | None, site: Site, code: str
+    kind: Kind | None, item: Any, raw: Mapping[str, Any] | None, site: Site, code: str
 ) -> Configured | None:
     config: Any = freeze(raw or {})
     try:
@@ -32,7 +32,8 @@ def _configure(
             config = validate(model, config, site, code, closed=True)
             if config is None:
                 return None
-        info = item.describe(config) if hasattr(item, "describe") else GraderInfo()
+        describe = kind.method(item, "describe") if kind is kinds.GRADER else None
+        info = describe(config) if describe else GraderInfo()
     except Exception as error:
         site.error(code, f"the plugin failed to check its config: {describe_exception(error)}")
         return None
@@ -57,7 +58,7 @@ def _nowhere() -> Site:
 def validate_config(item: Any, raw: Mapping[str, Any] | None) -> Any:
     """The value of `ctx.config`. Raises `TrialrunError`, naming each problem."""
     site = _nowhere()
-    return _or_raise(_configure(item, raw, site, "invalid-config"), item, site).config
+    return _or_raise(_configure(None, item, raw, site, "invalid-config"), item, site).config
 
 
 class Configurer:
@@ -65,20 +66,20 @@ class Configurer:
 
     def __init__(self, plugins: Plugins) -> None:
         self.plugins = plugins
-        self._valid: dict[tuple[int, str], Configured] = {}
+        self._valid: dict[tuple[Kind, int, str], Configured] = {}
 
     def configure(
-        self, item: Any, raw: Mapping[str, Any] | None, site: Site, code: str
+        self, kind: Kind, item: Any, raw: Mapping[str, Any] | None, site: Site, code: str
     ) -> Configured | None:
-        key = id(item), repr(raw)
-        if key not in self._valid and (configured := _configure(item, raw, site, code)):
+        key = kind, id(item), repr(raw)
+        if key not in self._valid and (configured := _configure(kind, item, raw, site, code)):
             self._valid[key] = configured
         return self._valid.get(key)
 
     def get(self, kind: Kind, name: str, raw: Mapping[str, Any] | None) -> Configured:
         """Raises `TrialrunError` if there is no such plugin, or it refuses the config."""
         item = self.plugins.get(kind, name)
-        if known := self._valid.get((id(item), repr(raw))):
+        if known := self._valid.get((kind, id(item), repr(raw))):
             return known
         site = _nowhere()
-        return _or_raise(self.configure(item, raw, site, "invalid-config"), item, site)
+        return _or_raise(self.configure(kind, item, raw, site, "invalid-config"), item, site)

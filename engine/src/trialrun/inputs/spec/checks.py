@@ -78,7 +78,9 @@ def check_executor(
     if executor.config and not hasattr(item, "Config"):
         message = f'executor "{executor.name}" declares no Config, so nothing checks this'
         site.at("config").warn("executor-config-unsupported", message)
-    return configurer.configure(item, executor.config, site.at("config"), "executor-config-invalid")
+    return configurer.configure(
+        kinds.EXECUTOR, item, executor.config, site.at("config"), "executor-config-invalid"
+    )
 
 
 def check_support(
@@ -162,7 +164,7 @@ def _check_grader(
     except PluginError as error:
         site.at("type").error("unknown-grader-type", str(error))
         return None
-    grader = configurer.configure(item, entry.config, site.at("config"), _BAD_CONFIG)
+    grader = configurer.configure(kinds.GRADER, item, entry.config, site.at("config"), _BAD_CONFIG)
     if grader is None:
         return None
 

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
+from trialrun.model import defaults
 from trialrun_core import (
     ProviderFromEnvironment,
     ProviderSettings,
@@ -51,8 +52,8 @@ def provider_name(settings: JudgeSettings) -> str:
     if isinstance(settings.provider, ProviderSettings):
         return settings.provider.type
     if settings.provider or _variable(_SOURCE):
-        return _variable(_VARIABLES["type"]) or "openai"
-    return "copilot"
+        return _variable(_VARIABLES["type"]) or defaults.ENDPOINT_PROVIDER
+    return defaults.JUDGE_PROVIDER
 
 
 def check(settings: JudgeSettings, plugins: Plugins) -> str | None:
@@ -64,7 +65,8 @@ def check(settings: JudgeSettings, plugins: Plugins) -> str | None:
         if endpoint:
             endpoint.credential()
             return None
-        needs = provider.requirements() if hasattr(provider, "requirements") else ()
+        requirements = kinds.PROVIDER.method(provider, "requirements")
+        needs = requirements() if requirements else ()
         lacks = "; ".join(need.detail or f"it lacks {need.what}" for need in needs if not need.met)
     except TrialrunError as error:
         return f"cannot judge: {error}"
@@ -78,7 +80,7 @@ def find_provider(settings: JudgeSettings, plugins: Plugins) -> Provider:
     try:
         provider: Provider = plugins.get(kinds.PROVIDER, name)
     except PluginNotFound as error:
-        if name == "copilot" and settings.provider is None:
+        if name == defaults.JUDGE_PROVIDER and settings.provider is None:
             raise PluginNotFound(f"{_NO_JUDGE}: {error}", installable=True) from None
         raise
     return provider

@@ -20,7 +20,7 @@ class Compare:
 
         return command
 
-    def run(self, folder: Path, *, judge: "Judge | None" = None) -> int:
+    def compare_variants(self, folder: Path, judge: "Judge | None") -> int:
         """For `experiment run --compare`. Call it outside an event loop. Returns an exit code."""
         from trialrun_command_compare.running import Options, run
 

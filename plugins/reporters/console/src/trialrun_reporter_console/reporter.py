@@ -49,6 +49,7 @@ class ConsoleReporter:
     """Plain lines, for a log."""
 
     name = "console"
+    shows_errors = True
 
     class Config(PluginConfig):
         k: int = Field(default=3, ge=1, description="The k of pass@k and pass^k.")
