@@ -9,7 +9,17 @@ import runpy
 from pathlib import Path
 
 LIST = Path(__file__).with_name("public-api.txt")
-CORE = ("", ".eval_provider", ".export", ".judge", ".lint", ".outcomes", ".report", ".shards")
+CORE = (
+    "",
+    ".eval_provider",
+    ".export",
+    ".judge",
+    ".lint",
+    ".outcomes",
+    ".report",
+    ".shards",
+    ".verdicts",
+)
 ENGINE = (
     "",
     ".atif",

@@ -5,14 +5,19 @@ from trialrun.base.version import VERSION as __version__
 TYPE_CHECKING = False  # Importing `typing` would be a third of the cost of `--version`.
 if TYPE_CHECKING:
     from trialrun.api import evaluate, resume
+    from trialrun.record import open_run
     from trialrun.run.result import RunResult
 
-__all__ = ["RunResult", "__version__", "evaluate", "resume"]
+__all__ = ["RunResult", "__version__", "evaluate", "open_run", "resume"]
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'trialrun' has no attribute {name!r}")
+    if name == "open_run":  # Reading a run needs none of what runs one.
+        from trialrun.record import open_run
+
+        return open_run
     from trialrun import api
 
     return getattr(api, name)

@@ -249,8 +249,8 @@ def test_usage_that_was_never_reported_is_unavailable_and_not_zero(tmp_path):
         ("gradeResult.score", "high", {"assertions"}),
         ("timings", {"agent": "long"}, {"timing"}),
         ("judgeUsage", 1, {"overhead"}),
-        ("passed", "yes", {"verdict"}),
-        ("status", "odd", {"verdict", "outcome"}),
+        ("passed", "yes", {"result", "verdict"}),
+        ("status", "odd", {"result", "verdict", "outcome"}),
     ],
 )
 def test_damage_stays_in_its_channel(tmp_path, path, value, channels):

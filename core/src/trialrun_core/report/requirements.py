@@ -63,8 +63,11 @@ def _built_in(name: str, owner: Owner = "attempt") -> FactRequirement:
     return FactRequirement(id=f"trialrun.{name}", owner=owner, name=f"trialrun.{name}")
 
 
+result = _built_in("result")
+"""How it counts: `passed`, `failed`, `timed out`, `errored`, `ungraded` or `skipped`."""
+
 verdict = _built_in("verdict")
-"""`passed`, `failed`, `errored` or `skipped`. Unavailable if the trial was not graded."""
+"""`passed`, `failed`, `skipped`, or `errored`, as a timeout is. Unavailable if not graded."""
 
 outcome = _built_in("outcome")
 """How it ended: `{status, attempts, blame?, error?, failure?, skipReason?, endReason?}`."""

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from trialrun.model.verdict import failed_a_required_grader, mean, reaches
+from trialrun.model.verdict import mean
 from trialrun_core import (
     EvalSummary,
     PlannedEval,
@@ -13,6 +13,7 @@ from trialrun_core import (
     TrialSummary,
 )
 from trialrun_core.summary import MultiTrial, PassRates, SkippedStimulus, StimulusScore
+from trialrun_core.verdicts import failed_a_required_grader, reaches
 
 
 class EvalTally:

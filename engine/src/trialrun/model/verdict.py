@@ -1,4 +1,4 @@
-"""The score and verdict of one trial."""
+"""The grade of one trial, from its graders' results and its limits."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,15 +8,10 @@ from trialrun.base.text import timestamp
 from trialrun_core import Grade, GraderResult, Trajectory, TrialItem
 
 LIMITS = ("max_turns", "max_tokens")
-_ROUNDING = 1e-9  # The mean of three scores of 0.7 is 0.6999999999999998.
 
 
 def mean(values: Sequence[float]) -> float:
     return fsum(values) / len(values)
-
-
-def reaches(score: float, threshold: float) -> bool:
-    return score >= threshold - _ROUNDING
 
 
 def weighted_score(results: Sequence[GraderResult], weights: Mapping[str, float]) -> float:
@@ -69,13 +64,3 @@ def combine(
         trajectory_id=trajectory.id,
         timestamp=timestamp(),
     )
-
-
-def failed_a_required_grader(grade: Grade | None) -> bool:
-    return grade is not None and any(one.required and not one.passed for one in grade.details)
-
-
-def verdict(grade: Grade, threshold: float | None) -> bool:
-    if grade.errored or failed_a_required_grader(grade):
-        return False
-    return grade.passed if threshold is None else reaches(grade.score, threshold)

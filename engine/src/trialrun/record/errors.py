@@ -1,4 +1,4 @@
-"""Failing to write the record aborts the run."""
+"""Failing to write the record, which aborts the run, and failing to read a part of it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +9,10 @@ from trialrun_core import TrialrunError
 
 class RecordError(TrialrunError):
     pass
+
+
+class Damage(TrialrunError):
+    """Something stored cannot be read. The message says where and why."""
 
 
 @contextmanager

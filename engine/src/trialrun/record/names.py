@@ -26,6 +26,13 @@ _OWN_FILES = (
 )
 _UNSAFE = re.compile(r'[\s\x00-\x1f\x7f/\\:*?"<>|]+')
 _LONGEST_BYTES = 120
+_TIME_IN_NAME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3})Z")
+
+
+def time_in_name(name: str) -> str | None:
+    """A run folder is named for its start time."""
+    found = _TIME_IN_NAME.match(name)
+    return found and "{}:{}:{}.{}Z".format(*found.groups())
 
 
 def sanitise(name: str) -> str:

@@ -1,4 +1,4 @@
-"""The one reader of run folders: ours, unfinished ones, and Vally's. It streams."""
+"""The files and lines of a run folder, which `open_run` builds its model from. It streams."""
 
 import codecs
 import json
@@ -43,6 +43,11 @@ class Line:
     @property
     def is_trial(self) -> bool:
         return self.document is not None and is_trial(self.document)
+
+    @property
+    def is_summary(self) -> bool:
+        """Whether it is the `run-summary` line."""
+        return self.document is not None and self.document.get("type") == "run-summary"
 
     def trial(self) -> StoredTrial:
         """Raises `TrialrunError`, naming the line, unless it is a whole trial."""

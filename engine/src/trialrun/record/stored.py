@@ -9,6 +9,7 @@ from pydantic import AliasChoices, Field, ValidationError
 from trialrun_core import Blame, CommandLog, Fact, Grade, Stimulus, Trajectory, TrialResult, Usage
 from trialrun_core.models import EMPTY, JsonMap, Map, Model
 from trialrun_core.results import TrialStatus
+from trialrun_core.verdicts import Result, result_of, verdict
 
 
 class StoredTrial(Model):
@@ -25,7 +26,7 @@ class StoredTrial(Model):
     total_trials: int = 1
     status: TrialStatus
     passed: bool | None = None
-    """Vally does not store it; see `verdict`."""
+    """Vally does not store it. `open_run` fills it in, as `verdict` works it out."""
     started_at: str | None = None
     duration_ms: int | float = 0
     attempts: int = 1
@@ -48,11 +49,14 @@ class StoredTrial(Model):
         """None if skipped or not graded. `threshold` serves records that hold no verdict."""
         if self.passed is not None or self.status == "skipped":
             return self.passed
-        if self.status == "error" or (self.grade and self.grade.errored):
+        if self.status == "error":
             return False
-        if self.grade is None:
-            return None
-        return self.grade.passed if threshold is None else self.grade.score >= threshold
+        return verdict(self.grade, threshold) if self.grade else None
+
+    @property
+    def result(self) -> Result:
+        """How it counts in the tally. For Vally's records, `open_run` applies the threshold."""
+        return result_of(self, self.grade)
 
     def to_result(self, facts: Mapping[str, Fact] = EMPTY) -> TrialResult:
         shared = {name: value for name, value in self if name in TrialResult.model_fields}
@@ -75,15 +79,31 @@ def parse_trial(document: Mapping[str, Any]) -> StoredTrial:
             raise
         trial = StoredTrial.model_validate(_with_plain_stimulus(document))
 
-    found: dict[str, Any] = {}
-    if trial.stimulus is None and trial.trajectory:
-        found["stimulus"] = trial.trajectory.stimulus.name
-    elif trial.stimulus is None and trial.grade:
-        found["stimulus"] = trial.grade.stimulus_name
-    suffix = trial.grade and re.search(r"__trial-([0-9]{1,9})$", trial.grade.trajectory_id)
-    if suffix and "trialIndex" not in document:
-        found["trial_index"] = int(suffix[1])
+    implied, found = implied_identity(document), dict[str, Any]()
+    if trial.stimulus is None and "stimulus" in implied:
+        found["stimulus"] = implied["stimulus"]
+    if "trialIndex" in implied and "trialIndex" not in document:
+        found["trial_index"] = implied["trialIndex"]
     return trial.model_copy(update=found) if found else trial
+
+
+def implied_identity(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Older records name the stimulus and the trial only further in."""
+    grade = document.get("gradeResult") or document.get("grade")
+    found: dict[str, Any] = {}
+    name = dig(document, "trajectory", "stimulus", "name") or dig(grade, "stimulusName")
+    if isinstance(name, str):
+        found["stimulus"] = name
+    if suffix := re.search(r"__trial-([0-9]{1,5})$", str(dig(grade, "trajectoryId"))):
+        found["trialIndex"] = int(suffix[1])
+    return found
+
+
+def dig(document: Any, *keys: str) -> Any:
+    """The value under those keys, or None if the document has another shape."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
 
 
 def _with_plain_stimulus(document: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from trialrun.base.calling import blocking, to_the_end
 from trialrun.inputs.plugins import Configured
-from trialrun.model.verdict import combine, limit_failure, verdict
+from trialrun.model.verdict import combine, limit_failure
 from trialrun.model.work import Outcome
 from trialrun.record.manifest import EXECUTOR_ARTIFACTS
 from trialrun.stages.execute.agent import run_agent
@@ -25,6 +25,7 @@ from trialrun.trial.setup import set_up
 from trialrun_core import Blame, Trajectory, TrialResult
 from trialrun_core.loader import kinds
 from trialrun_core.spec import ArtifactGlobs
+from trialrun_core.verdicts import verdict
 
 _CHEAP_MS = 500
 _INSTANT = {"output", "events", "metrics", "diff"}

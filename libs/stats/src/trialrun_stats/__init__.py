@@ -6,6 +6,7 @@ from trialrun_stats.means import MeanChange, mean_change, t_interval
 from trialrun_stats.power import detectable_change, runs_needed
 from trialrun_stats.rates import pass_at_k, pass_hat_k, wilson_interval
 from trialrun_stats.strata import Interval, Side, Stratum
+from trialrun_stats.tally import Tally
 from trialrun_stats.verdicts import MIN_EFFECT, Decision, Verdict, confidence_for, decide
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "RateChange",
     "Side",
     "Stratum",
+    "Tally",
     "Verdict",
     "confidence_for",
     "decide",

@@ -17,10 +17,6 @@ class PlanInvalid(TrialrunError):
     """The plan as a whole is refused, or a consumer read what it did not declare."""
 
 
-class Damage(Exception):
-    """A stored fact cannot be read. The message says where and why."""
-
-
 def choices(names: Iterable[str], limit: int = 60) -> str:
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - limit:,} more" if len(distinct) > limit else ""

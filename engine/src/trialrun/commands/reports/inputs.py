@@ -7,11 +7,11 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from trialrun.commands.reports.decoders import DECODERS, Trial
-from trialrun.commands.reports.errors import Damage
 from trialrun.commands.reports.planning import Consumer
 from trialrun.commands.reports.sample import Record
 from trialrun.commands.reports.sidecars import Sidecars, custom_fact
 from trialrun.commands.reports.spool import Spool, Ticket, encode
+from trialrun.record.errors import Damage
 from trialrun_core import Fact
 from trialrun_core.loader import describe_exception
 from trialrun_core.report import FactRequirement, Read, Sample, run_provenance
@@ -127,18 +127,13 @@ def _run_decoder(record: Record, run: str, sidecars: Sidecars) -> Callable[[Fact
 def _attempt_decoder(
     record: Record, attempt: str, sidecars: Sidecars
 ) -> Callable[[FactRequirement], Read]:
-    folder, experiment, cell = record.attempts[attempt]
-    assert cell.place is not None
-    line = folder.reader.line_at(*cell.place)
-    trial = Trial(line, line.document or {}, experiment.spec(cell.spec_file), cell.stimulus)
+    read_line = cache(partial(Trial, record.attempts[attempt][1]))
     decoders = DECODERS | {"trialrun.diff": sidecars.diff, "trialrun.sources": sidecars.sources}
 
     def decode(fact: FactRequirement) -> Read:
-        # A resume rewrites the file, and may do so between our two passes.
-        if line.document is None or hash(line.raw) != cell.line_hash:
-            raise Damage(f"{line.where} changed while it was being read; try again")
+        trial = read_line()
         if fact.parse:
-            home = trial.get(str, "trialDir")
+            home = trial.trial_dir
             return custom_fact(sidecars.facts(home), fact.name, f"{home}/facts.json")
         return decoders[fact.name](trial) if fact.name in decoders else _unsupported(fact)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from trialrun.base.text import storable
 from trialrun.commands.reports.errors import Misuse, choices
-from trialrun.commands.reports.folder import Cell, Experiment, Folder
-from trialrun.record import RunReader
-from trialrun.record.manifest import MANIFEST, RESULTS
-from trialrun.record.reader import is_run_folder
+from trialrun.record import StoredEval, StoredRun, StoredSlot, open_run
+from trialrun.record.errors import Damage
+from trialrun.record.manifest import RESULTS
+from trialrun.record.parts import TrialParts
 from trialrun_core.report import Run, Sample, Slot
 from trialrun_core.report.sample import SlotState
 
@@ -19,8 +19,8 @@ from trialrun_core.report.sample import SlotState
 @dataclass(frozen=True, slots=True)
 class Record:
     sample: Sample
-    runs: dict[str, tuple[Folder, Experiment]]
-    attempts: dict[str, tuple[Folder, Experiment, Cell]]
+    runs: dict[str, tuple[StoredRun, StoredEval]]
+    attempts: dict[str, tuple[StoredRun, StoredSlot]]
     gaps: tuple[str, ...]
     """Reasons to doubt that the sample lists every planned trial."""
 
@@ -28,33 +28,33 @@ class Record:
 def open_record(
     paths: Sequence[Path], experiments: Collection[str] = (), stimuli: Collection[str] = ()
 ) -> Record:
-    folders: dict[str, Folder] = {}
+    folders: dict[str, StoredRun] = {}
     for path in dict.fromkeys(path.resolve() for path in paths):
         name = plain = storable(path.parent.name if path.name == RESULTS else path.name)
         for copy in range(2, len(folders) + 2):
             name = f"{plain}-{copy}" if name in folders else name
-        folders[name] = _open(path)
+        folders[name] = open_run(path)
 
     runs, homes = [], {}
-    attempts: dict[str, tuple[Folder, Experiment, Cell]] = {}
+    attempts: dict[str, tuple[StoredRun, StoredSlot]] = {}
     for name, folder in folders.items():
-        for (spec, variant, model), experiment in folder.experiments.items():
+        for experiment in folder.evals:
+            spec, variant, model = experiment.name, experiment.variant, experiment.model
             label = Run(id="", folder=name, spec=spec, variant=variant, model=model).experiment
             run_id = f"{_slug(name, 28)}-{_slug(label, 40)}-{_digest(name, spec, variant, model)}"
-            width = len(str(max((index for _, index in experiment.cells), default=0)))
+            width = len(str(max((one.trial_index for one in experiment.slots), default=0)))
             slots = []
-            for cell in experiment.cells.values():
+            for stored in experiment.slots:
                 left_out = (experiments and label not in experiments) or (
-                    stimuli and cell.stimulus not in stimuli
+                    stimuli and stored.stimulus not in stimuli
                 )
-                namesake = attempts.get(cell.attempt_id or "")
-                if namesake and namesake[2].gist != cell.gist:  # A line that a tool has rescored.
-                    marks = f"{cell.attempt_id}{run_id}".encode()
-                    cell.attempt_id = hashlib.sha256(marks).hexdigest()[:16]
-                slots.append(_slot(run_id, cell, width, excluded=bool(left_out)))
-                if cell.attempt_id:
-                    attempts.setdefault(cell.attempt_id, (folder, experiment, cell))
-            failures = [one.failure for one in experiment.specs.values() if one.failure]
+                attempt = stored.attempt_id
+                if attempt in attempts and not _alike(attempts[attempt][1], stored):
+                    attempt = hashlib.sha256(f"{attempt}{run_id}".encode()).hexdigest()[:16]
+                slots.append(_slot(run_id, stored, attempt, width, excluded=bool(left_out)))
+                if attempt:
+                    attempts.setdefault(attempt, (folder, stored))
+            failures = [one.failure for one in experiment.specs if one.failure]
             if experiments and label not in experiments and not slots:
                 continue  # It has no slot to mark as excluded.
             homes[run_id] = folder, experiment
@@ -84,29 +84,26 @@ def open_record(
     return Record(sample, homes, attempts, tuple(gaps))
 
 
-def _open(path: Path) -> Folder:
-    """One variant's folder is read through its experiment's, which its paths are relative to."""
-    reader = RunReader(path)
-    own = f"{reader.path.name}/{RESULTS}"
-    if reader.result_files == [RESULTS] and not (reader.path / MANIFEST).exists():
-        whole = RunReader(reader.path.parent) if is_run_folder(reader.path.parent) else None
-        if whole and own in whole.result_files:
-            folder = Folder(whole)
-            folder.keep_only(own)
-            return folder
-    return Folder(reader)
+def _alike(one: StoredSlot, other: StoredSlot) -> bool:
+    """Whether two records of an attempt say the same. A tool may have rescored one."""
+    try:
+        return TrialParts(one.line()).gist == TrialParts(other.line()).gist
+    except Damage:
+        return False
 
 
-def _slot(run_id: str, cell: Cell, width: int, *, excluded: bool) -> Slot:
-    state: SlotState = "invalid" if cell.problem else "included" if cell.place else "not-recorded"
+def _slot(run_id: str, one: StoredSlot, attempt: str | None, width: int, *, excluded: bool) -> Slot:
+    # Damage within a line is the affair of the facts that it touches.
+    state: SlotState = "included" if one.place else "invalid" if one.problem else "not-recorded"
+    name, index = one.stimulus, one.trial_index
     return Slot(
-        id=f"{_slug(cell.stimulus, 56)}-{_digest(run_id, cell.stimulus)}-{cell.index:0{width}}",
+        id=f"{_slug(name, 56)}-{_digest(run_id, name)}-{index:0{width}}",
         run_id=run_id,
-        stimulus=cell.stimulus,
-        trial_index=cell.index,
+        stimulus=name,
+        trial_index=index,
         state="excluded" if excluded else state,
-        attempt_id=cell.attempt_id,
-        issues=(cell.problem,) if cell.problem else (),
+        attempt_id=attempt,
+        issues=(one.problem,) if one.problem and not one.place else (),
     )
 
 

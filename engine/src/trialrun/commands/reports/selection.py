@@ -1,18 +1,16 @@
 """Which report, and which run folders, a command line means."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from trialrun.commands.reports.errors import Misuse, choices
-from trialrun.record import Manifest, RunReader, find_runs
+from trialrun.record import Manifest, RunReader, find_runs, open_run
+from trialrun.record.names import time_in_name
 from trialrun_core import PluginError, TrialrunError
 from trialrun_core.loader import PluginNotFound, check_item, describe_exception, import_path, kinds
 from trialrun_core.report import Report
-
-_TIME_IN_NAME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3})Z")
 
 
 def load_report(name_or_file: str, base: Path) -> Report:
@@ -44,12 +42,6 @@ def load_report(name_or_file: str, base: Path) -> Report:
     return report
 
 
-def time_in_name(name: str) -> str | None:
-    """A run folder is named for its start time."""
-    found = _TIME_IN_NAME.match(name)
-    return found and "{}:{}:{}.{}Z".format(*found.groups())
-
-
 def _manifest(folder: Path) -> Manifest | None:
     with suppress(TrialrunError):
         return RunReader(folder).manifest
@@ -64,13 +56,11 @@ def _started(folder: Path) -> tuple[str, str]:
     return started or changed.isoformat(), folder.name
 
 
-def _run_id(folder: Path) -> object:
+def _run_id(folder: Path) -> str | None:
     if manifest := _manifest(folder):
         return manifest.run_id
     with suppress(TrialrunError):
-        for line in RunReader(folder).lines():
-            if line.document:
-                return line.document.get("runId")
+        return open_run(folder).run_id
     return None
 
 

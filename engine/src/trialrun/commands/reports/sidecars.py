@@ -10,12 +10,12 @@ from typing import Any
 import yaml
 
 from trialrun.base.text import parse_json
-from trialrun.commands.reports.decoders import Trial, read, unavailable, validated
-from trialrun.commands.reports.errors import Damage
-from trialrun.commands.reports.folder import Experiment, Folder
+from trialrun.commands.reports.decoders import Trial, read, unavailable
 from trialrun.commands.reports.patches import parse_patch
-from trialrun.commands.reports.selection import time_in_name
+from trialrun.record import StoredEval, StoredRun
+from trialrun.record.errors import Damage
 from trialrun.record.manifest import FACTS, PATCH
+from trialrun.record.parts import validated
 from trialrun_core import Fact, TrialrunError
 from trialrun_core.report import Read
 
@@ -25,13 +25,13 @@ _WHOLE_SPEC_CHARS = 8192
 
 
 class Sidecars:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, run: StoredRun) -> None:
+        self._run = run
         self._specs: dict[str, tuple[str, list[str], dict[str, tuple[int, int]]]] = {}
 
     def _file(self, relative: str) -> Path:
         try:
-            return self._folder.reader.file(relative)
+            return self._run.files.file(relative)
         except (TrialrunError, ValueError, RuntimeError):
             raise Damage(f"{relative} is not a path inside the run folder") from None
 
@@ -47,8 +47,8 @@ class Sidecars:
     @cached_property
     def _vally_trial_dirs(self) -> dict[str, str]:
         """Vally's lines do not name their folder, but each folder names its trial."""
-        root, found = self._folder.reader.path, []
-        for results in self._folder.reader.result_files:
+        root, found = self._run.path, []
+        for results in self._run.files.result_files:
             for file in (root / results).parent.glob("*/*/*/*/metadata.json"):
                 with suppress(Damage, ValueError, KeyError, TypeError):
                     about = parse_json(self._bytes(str(file.relative_to(root))))
@@ -58,25 +58,27 @@ class Sidecars:
 
     def _as_typed(self, path: str | None) -> str | None:
         """From where the run was started, so that a shared report does not name a home folder."""
-        manifest = self._folder.manifest
+        manifest = self._run.manifest
         return path and path.removeprefix(f"{manifest.invocation.cwd}/") if manifest else path
 
     def _command_line(self, argv: Sequence[str]) -> list[str]:
         """Report code never learns where the record is, even from `--output-dir`."""
-        root = re.compile(rf"(^|=){re.escape(str(self._folder.reader.path.parent))}(?=/|$)")
+        root = re.compile(rf"(^|=){re.escape(str(self._run.path.parent))}(?=/|$)")
         words = [self._as_typed(root.sub(r"\1RECORD", word)) or "" for word in argv[1:]]
         program = Path(argv[0]).name.replace("__main__.py", "trialrun") if argv else None
         return [program, *words] if program else []
 
     def diff(self, trial: Trial) -> Read:
-        inline = trial.get(str, "trajectory", "diff")
-        path = trial.get(str, "trajectory", "diffPath")
-        if inline is None and path is None and self._folder.manifest is None:
-            home = self._vally_trial_dirs.get(str(trial.document.get("itemId")))
+        inline, path = trial.diff, trial.diff_path
+        if inline is None and path is None and self._run.manifest is None:
+            home = self._vally_trial_dirs.get(trial.slot.item_id or "")
             path = f"{home}/{PATCH}" if home and self._file(f"{home}/{PATCH}").is_file() else None
-        if inline is None and path is None:
+        if inline is not None:
+            data = inline.encode()
+        elif path is not None:
+            data = self._bytes(path, MAX_PATCH_BYTES + 1)
+        else:
             return unavailable("no diff was taken")
-        data = self._bytes(path, MAX_PATCH_BYTES + 1) if inline is None else inline.encode()
         patch = data[:MAX_PATCH_BYTES].decode(errors="replace")
         files = [
             {"path": file.path, "change": file.change, "added": file.added, "removed": file.removed}
@@ -90,15 +92,15 @@ class Sidecars:
         )
 
     def sources(self, trial: Trial) -> Read:
-        if (copy := trial.spec.source) is None:
+        if (copy := trial.slot.spec.source) is None:
             return unavailable("the run kept no copy of the spec")
         if copy not in self._specs:
             text = self._bytes(copy).decode("utf-8-sig", "replace").replace("\r\n", "\n")
             self._specs[copy] = text, text.split("\n"), _stimulus_lines(text)
         text, lines, spans = self._specs[copy]
-        span = spans.get(trial.stimulus)
+        span = spans.get(trial.slot.stimulus)
         value: dict[str, Any] = {
-            "file": self._as_typed(trial.spec.file) or copy,
+            "file": self._as_typed(trial.slot.spec.file) or copy,
             "text": text,
             "firstLine": 1,
         }
@@ -124,28 +126,31 @@ class Sidecars:
             raise Damage(f"{name}: not a JSON object")
         return found
 
-    def provenance(self, experiment: Experiment) -> Read:
-        folder, specs = self._folder, experiment.specs.values()
-        if folder.damage:
-            raise Damage(folder.damage)
-        spec, verdicts = experiment.spec(None), [one.passed for one in specs]
+    def provenance(self, one: StoredEval) -> Read:
+        run, spec, seen = self._run, one.spec, one.provenance
+        if run.damage:
+            raise Damage(run.damage)
         found: dict[str, Any] = {
-            **experiment.seen,
-            "status": "completed" if specs else "unknown",
-            "startedAt": time_in_name(folder.reader.path.name),
+            "runId": seen.run_id,
+            "baseline": seen.baseline,
+            "experimentName": seen.experiment_name,
+            "experimentRunId": seen.experiment_run_id,
+            "executor": spec.executor_name or seen.executor,
+            "agentModel": seen.agent_model,
+            "status": "completed" if one.specs else "unknown",
+            "startedAt": run.started_at,
             "specFile": self._as_typed(spec.file),
             "description": spec.eval_description,
-            "executor": spec.executor_name or experiment.seen.get("executor"),
             "judgeModel": spec.judge_model,
             "threshold": spec.threshold,
-            "score": spec.overall_score if len(specs) == 1 else None,
-            "passed": all(verdicts) if verdicts and None not in verdicts else None,
-            "runPassed": folder.passed,
+            "score": spec.overall_score if len(one.specs) == 1 else None,
+            "passed": one.passed,
+            "runPassed": run.passed,
         }
-        if folder.manifest:
+        if run.manifest:
             keys = {"run_id", "kind", "status", "started_at", "ended_at", "trialrun_version"}
-            found |= folder.manifest.model_dump(include=keys)
-            found["argv"] = self._command_line(folder.manifest.invocation.argv)
+            found |= run.manifest.model_dump(include=keys)
+            found["argv"] = self._command_line(run.manifest.invocation.argv)
         return read({key: value for key, value in found.items() if value is not None})
 
 

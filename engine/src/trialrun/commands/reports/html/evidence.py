@@ -9,9 +9,9 @@ from typing import Any
 from markupsafe import Markup
 
 from trialrun.base.text import cut_middle, shorten
-from trialrun.commands.reports.folder import dig
 from trialrun.commands.reports.html.highlight import highlight, language_of
 from trialrun.commands.reports.patches import PatchFile, PatchLine, parse_patch
+from trialrun.record.stored import dig
 
 _LONGEST_TEXT = 20_000
 _MOST_DIFF_LINES = 5_000

@@ -5,13 +5,13 @@ from typing import Any
 from pydantic import AliasChoices, Field, ValidationError
 
 from trialrun.base.text import parse_json
-from trialrun.record import Manifest, RunReader
-from trialrun.record.reader import first_problem
+from trialrun.record.manifest import Manifest
+from trialrun.record.reader import Line, RunReader, first_problem
 from trialrun_core import TrialrunError
 from trialrun_core.models import Model
 
 Key = tuple[str, str, str | None]
-"""An experiment: spec name, variant and model."""
+"""An eval: its name, variant and model."""
 
 _SNAPSHOT = "plan-snapshot.json"
 
@@ -20,7 +20,9 @@ def _either(*names: str, default: Any = None) -> Any:
     return Field(default=default, validation_alias=AliasChoices(*names))
 
 
-class SpecPlan(Model):
+class StoredSpec(Model):
+    """What a run planned for one spec, and once it has finished, its score and verdict."""
+
     name: str = _either("evalName", "name", default="")
     file: str | None = _either("evalFilePath", "evalFile")
     variant: str = "main"
@@ -33,22 +35,23 @@ class SpecPlan(Model):
     executor_name: str | None = None
     judge_model: str | None = None
     source: str | None = None
+    """A copy of the spec, relative to the run folder."""
     passed: bool | None = None
     overall_score: float | None = Field(default=None, allow_inf_nan=False)
 
-    @property
-    def key(self) -> Key:
-        return self.name, self.variant, self.model
+
+def key_of(spec: StoredSpec) -> Key:
+    return spec.name, spec.variant, spec.model
 
 
 class _Plans(Model):
-    evals: tuple[SpecPlan, ...] = ()
+    evals: tuple[StoredSpec, ...] = ()
 
 
-def read_plans(reader: RunReader, manifest: Manifest | None) -> tuple[SpecPlan, ...]:
+def read_plans(reader: RunReader, manifest: Manifest | None) -> tuple[StoredSpec, ...]:
     """In the order that the manifest's slots refer to. Raises `TrialrunError` on damage."""
     if manifest:
-        return tuple(SpecPlan.model_validate(one.to_dict()) for one in manifest.evals)
+        return tuple(StoredSpec.model_validate(one.to_dict()) for one in manifest.evals)
     if not (file := reader.file(_SNAPSHOT)).is_file():
         return ()
     try:
@@ -58,5 +61,10 @@ def read_plans(reader: RunReader, manifest: Manifest | None) -> tuple[SpecPlan, 
         raise TrialrunError(f"{_SNAPSHOT} is damaged: {problem}") from None
 
 
-def read_summary(document: dict[str, Any]) -> tuple[SpecPlan, ...]:
-    return _Plans.model_validate(document).evals
+class Summary(_Plans):
+    passed: Any = None
+
+
+def read_summary(line: Line) -> Summary:
+    """Raises `pydantic.ValidationError` on damage."""
+    return Summary.model_validate(line.document)

@@ -1,0 +1,257 @@
+"""A trial's line, typed one part at a time, so that damage to one part costs no other."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+
+from pydantic import Field, StrictBool, TypeAdapter, ValidationError
+
+from trialrun.record.errors import Damage
+from trialrun.record.reader import Line
+from trialrun.record.stored import implied_identity
+from trialrun_core import Blame, CommandLog, Event, Grade, Usage
+from trialrun_core.models import Model
+from trialrun_core.results import TrialStatus
+from trialrun_core.trajectory import Alterations
+
+T = TypeVar("T")
+MOST_TRIALS = 100_000
+Amount = Annotated[float, Field(ge=0, lt=1e15, strict=True)]
+_HEAD_FIELD = re.compile(
+    rb'"(itemId|evalName|evalFilePath|variant|model|stimulus|trialIndex|totalTrials)"'
+    rb'\s*:\s*("(?:[^"\\]|\\.)*"|\d+(?=\s*,))'
+)
+
+
+class Identity(Model):
+    """Which planned trial a line is about."""
+
+    item_id: str | None = None
+    eval_name: str | None = None
+    eval_file_path: str | None = None
+    variant: str = "main"
+    model: str | None = None
+    stimulus: str | None = None
+    trial_index: int = Field(default=0, ge=0, le=MOST_TRIALS)
+    total_trials: int = Field(default=1, ge=1, le=MOST_TRIALS)
+
+
+class Ending(NamedTuple):
+    """No more than decides a trial's result, since it is held for every trial."""
+
+    status: str
+    passed: bool | None
+    blame: str | None
+    error: str | None
+
+
+class _Verdict(Model):
+    status: TrialStatus
+    passed: StrictBool | None = None
+    blame: Blame | None = None
+
+
+class Circumstances(Model):
+    status: TrialStatus
+    attempts: int = 1
+    blame: Blame | None = None
+    error: str | None = None
+    failure: str | None = None
+    skip_reason: str | None = None
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def validated(kind: Any, value: Any, where: str, *path: str) -> Any:
+    try:
+        return _adapter(kind).validate_python(value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, (*path, *problem["loc"])))
+        raise Damage(f"{where}: {field}: {problem['msg']}") from None
+
+
+class _Part(Generic[T]):
+    """The value at a path in the line, checked when it is read. None if it is absent."""
+
+    def __init__(self, kind: Any, *path: str) -> None:
+        self._kind, self._path = kind, path
+
+    def __get__(self, parts: "TrialParts", _owner: object) -> T | None:
+        found: T | None = parts.checked(self._kind, *self._path)
+        return found
+
+
+class TrialParts:
+    """Reading a damaged part raises `Damage`, which names the line and the field."""
+
+    error = _Part[str](str, "error")
+    duration_ms = _Part[float](Amount, "durationMs")
+    timings = _Part[dict[str, float]](dict[str, Amount], "timings")
+    commands = _Part[tuple[CommandLog, ...]](tuple[CommandLog, ...], "commands")
+    trial_dir = _Part[str](str, "trialDir")
+    prompt = _Part[str](str, "trajectory", "stimulus", "prompt")
+    rubric = _Part[list[str]](list[str], "trajectory", "stimulus", "rubric")
+    output = _Part[str](str, "trajectory", "output")
+    wall_time_ms = _Part[float](Amount, "trajectory", "metrics", "wallTimeMs")
+    diff = _Part[str](str, "trajectory", "diff")
+    diff_path = _Part[str](str, "trajectory", "diffPath")
+    diff_error = _Part[str](str, "trajectory", "diffError")
+    patch_error = _Part[str](str, "trajectory", "workspacePatchCaptureError")
+
+    def __init__(self, line: Line) -> None:
+        self.line = line
+        self._document = line.document or {}
+
+    def _stored(self, *path: str) -> Any:
+        """None if absent. A parent of the wrong type is damage, and not absence."""
+        found: Any = self._document
+        for depth, key in enumerate(path):
+            if found is None:
+                break
+            if not isinstance(found, dict):
+                raise Damage(f"{self.line.where}: {'.'.join(path[:depth])}: should be an object")
+            found = found.get(key)
+        return found
+
+    def _loose(self, *path: str) -> Any:
+        """For what only labels a trial, where damage reads as absence."""
+        try:
+            return self._stored(*path)
+        except Damage:
+            return None
+
+    def checked(self, kind: Any, *path: str) -> Any:
+        found = self._stored(*path)
+        return None if found is None else validated(kind, found, self.line.where, *path)
+
+    @property
+    def is_about_a_trial(self) -> bool:
+        return self.line.is_trial or "itemId" in self._document
+
+    def identity(self) -> Identity:
+        """Raises `pydantic.ValidationError`."""
+        return Identity.model_validate(implied_identity(self._document) | self._document)
+
+    def salvaged_identity(self) -> Identity | None:
+        """What a line still says when it is not JSON, or when `identity` refuses it."""
+        fields = self._document or _head_fields(self.line.raw)
+        try:
+            return Identity.model_validate(fields)
+        except ValidationError as error:
+            refused = {problem["loc"][0] for problem in error.errors()}
+        with suppress(ValidationError):
+            return Identity.model_validate({k: v for k, v in fields.items() if k not in refused})
+        return None
+
+    @property
+    def ending(self) -> Ending:
+        found, error = validated(_Verdict, self._document, self.line.where), self._loose("error")
+        start = error[:200] if isinstance(error, str) else None
+        return Ending(found.status, found.passed, found.blame, start)
+
+    @property
+    def circumstances(self) -> Circumstances:
+        found: Circumstances = validated(Circumstances, self._document, self.line.where)
+        return found
+
+    @property
+    def end_reason(self) -> str | None:
+        reason = self._loose("trajectory", "endReason")
+        return reason if isinstance(reason, str) else None
+
+    @cached_property
+    def grade(self) -> Grade | None:
+        grade: Grade | None = self.checked(Grade, "gradeResult") or self.checked(Grade, "grade")
+        return grade
+
+    @property
+    def has_trajectory(self) -> bool:
+        return self._stored("trajectory") is not None
+
+    @cached_property
+    def events(self) -> tuple[Event, ...] | None:
+        events: tuple[Event, ...] | None = self.checked(tuple[Event, ...], "trajectory", "events")
+        return events
+
+    @property
+    def events_as_stored(self) -> list[Mapping[str, Any]]:
+        """With the fields that this release does not know. Read `events` first, to check them."""
+        return self._stored("trajectory", "events") or []
+
+    @cached_property
+    def alterations(self) -> Alterations:
+        return self.checked(Alterations, "trajectory", "alterations") or Alterations()
+
+    @property
+    def counts(self) -> dict[str, float] | None:
+        """The counts among its metrics that the line gives, under their stored names."""
+        if (metrics := self._stored("trajectory", "metrics")) is None:
+            return None
+        keys = ("turnCount", "toolCallCount", "errorCount", "wallTimeMs")
+        given = (k for k in keys if self.checked(Amount, "trajectory", "metrics", k) is not None)
+        return {key: metrics[key] for key in given}
+
+    def _usage(self, *path: str) -> Usage | None:
+        found: Usage | None = self.checked(Usage, *path)
+        for key, amount in found.to_dict().items() if found else ():
+            if isinstance(amount, int | float) and not isinstance(amount, bool):
+                validated(Amount, amount, self.line.where, *path, key)
+        if found and found.cost_usd is not None:  # JSON has no infinity, so `to_dict` drops it.
+            validated(Amount, found.cost_usd, self.line.where, *path, "costUsd")
+        return found
+
+    @property
+    def agent_usage(self) -> Usage | None:
+        return self._usage("trajectory", "metrics", "tokenUsage")
+
+    @property
+    def judge_usage(self) -> Usage | None:
+        return self._usage("judgeUsage")
+
+    @property
+    def retry_usage(self) -> Usage | None:
+        return self._usage("retryUsage")
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """Where it came from, under the names of `Provenance`'s fields."""
+        found = {
+            "run_id": self._loose("runId"),
+            "baseline": self._loose("experiment", "baseline"),
+            "experiment_name": self._loose("experiment", "name"),
+            "experiment_run_id": self._loose("experiment", "runId"),
+            "executor": self._loose("trajectory", "metadata", "executor"),
+            "agent_model": self._loose("trajectory", "metadata", "model"),
+        }
+        return {k: v for k, v in found.items() if isinstance(v, str) and v != "unknown"}
+
+    @property
+    def marks(self) -> list[Any]:
+        """What tells this attempt from any other at the same trial."""
+        found = [self._loose(key) for key in ("runId", "attempts", "durationMs")]
+        return [*found, self._loose("trajectory", "id"), self._loose("gradeResult", "timestamp")]
+
+    @property
+    def gist(self) -> str:
+        """What came of it, to tell it from a copy that a tool has rescored."""
+        said = [self._loose(key) for key in ("status", "passed", "error")]
+        said += [self._loose("gradeResult", key) for key in ("passed", "score")]
+        said += [self._loose("trajectory", key) for key in ("output", "metrics")]
+        return json.dumps(said, sort_keys=True)
+
+
+def _head_fields(raw: bytes) -> dict[str, Any]:
+    """The fields of `Identity` at the start of a line that is not JSON."""
+    head = re.split(rb'"(?:gradeResult|trajectory)"', raw[:8192], maxsplit=1)[0]
+    fields: dict[str, Any] = {}
+    for key, value in _HEAD_FIELD.findall(head):
+        with suppress(ValueError):
+            fields.setdefault(key.decode(), json.loads(value))
+    return fields

@@ -1,0 +1,246 @@
+"""The model of a stored run: its evals, their stimuli, and each planned trial."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from trialrun.record.errors import Damage
+from trialrun.record.manifest import MANIFEST, RESULTS, Manifest
+from trialrun.record.names import time_in_name
+from trialrun.record.reader import Line, RunReader, is_run_folder
+from trialrun.record.scan import Cell, Group, Scan
+from trialrun.record.specs import Key, StoredSpec
+from trialrun.record.stored import StoredTrial
+from trialrun_core.verdicts import Result, result_of
+from trialrun_stats import Tally
+
+
+class StoredSlot:
+    """A planned trial, and what came of it. Its record stays on disk until it is asked for."""
+
+    __slots__ = ("_cell", "_reader", "spec")
+    spec: StoredSpec
+    """What was planned for its spec, such as the threshold."""
+
+    def __init__(self, reader: RunReader, cell: Cell, spec: StoredSpec) -> None:
+        self._reader, self._cell, self.spec = reader, cell, spec
+
+    def __repr__(self) -> str:
+        return f"<StoredSlot {self.stimulus} {self.trial_index}: {self.result}>"
+
+    @property
+    def item_id(self) -> str | None:
+        """None if neither the plan nor the record gives one."""
+        return self._cell.item_id
+
+    @property
+    def stimulus(self) -> str:
+        """The name of its stimulus."""
+        return self._cell.stimulus
+
+    @property
+    def trial_index(self) -> int:
+        """From 0."""
+        return self._cell.index
+
+    @property
+    def result(self) -> Result:
+        """How it counts in the tally."""
+        cell = self._cell
+        if cell.ending is None:
+            return "not run" if cell.empty else "damaged"
+        return result_of(cell.ending, cell.grade, self.spec.threshold)
+
+    @property
+    def place(self) -> tuple[str, int, int] | None:
+        """The file, number and offset of its line. None if no line can be read as its own."""
+        return self._cell.place
+
+    @property
+    def problem(self) -> str | None:
+        """Where and why its record is damaged."""
+        return self._cell.problem
+
+    @property
+    def attempt_id(self) -> str | None:
+        """Names the recorded attempt. It is the same in every copy of the run."""
+        return self._cell.attempt_id
+
+    def line(self) -> Line:
+        """Its line as stored. Raises `TrialrunError` if it has none, or the file has changed."""
+        if self.place is None:
+            name = f"trial {self.trial_index} of {self.stimulus}"
+            raise Damage(self.problem or f"{name} has no record, since it did not run")
+        line = self._reader.line_at(*self.place)
+        if hash(line.raw) != self._cell.line_hash:  # A resume rewrites the file.
+            raise Damage(f"{line.where} changed while it was being read; try again")
+        return line
+
+    def trial(self) -> StoredTrial:
+        """Its whole record, with `passed` worked out where Vally stored none."""
+        trial = self.line().trial()
+        if trial.passed is None:
+            return trial.model_copy(update={"passed": trial.verdict(self.spec.threshold)})
+        return trial
+
+
+class _Slots:
+    slots: tuple[StoredSlot, ...]
+    """Every planned trial, whether it ran or not."""
+
+    @cached_property
+    def tally(self) -> Tally:
+        """The counts of its trials, with the pass rate and its interval."""
+        return Tally.of(slot.result for slot in self.slots)
+
+    @cached_property
+    def recorded(self) -> tuple[StoredSlot, ...]:
+        """The slots that have a line, in the order in which they were written."""
+        return tuple(sorted((s for s in self.slots if s.place), key=lambda s: s.place or ()))
+
+    def trials(self) -> Iterator[StoredTrial]:
+        """Each trial in full, read one at a time. Those whose result is `damaged` are left out.
+
+        Raises `TrialrunError`, naming the line, if a trial's evidence turns out to be damaged.
+        """
+        return (slot.trial() for slot in self.recorded if not slot.problem)
+
+
+class StoredStimulus(_Slots):
+    """One stimulus of a stored eval."""
+
+    name: str
+
+    def __init__(self, name: str, slots: Iterable[StoredSlot]) -> None:
+        self.name, self.slots = name, tuple(sorted(slots, key=lambda slot: slot.trial_index))
+
+    def __repr__(self) -> str:
+        return f"<StoredStimulus {self.name}>"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Provenance:
+    """What an eval's trials say of where they came from."""
+
+    run_id: str | None = None
+    experiment_name: str | None = None
+    experiment_run_id: str | None = None
+    baseline: str | None = None
+    executor: str | None = None
+    agent_model: str | None = None
+
+
+class StoredEval(_Slots):
+    """One eval × variant × model of a stored run."""
+
+    name: str
+    variant: str
+    model: str | None
+    specs: tuple[StoredSpec, ...]
+    """More than one if spec files share the name, and none if only its trials were stored."""
+    provenance: Provenance
+    issues: tuple[str, ...]
+    """What is odd about its records, such as that one replaces another."""
+
+    def __init__(self, reader: RunReader, key: Key, group: Group) -> None:
+        self.name, self.variant, self.model = key
+        self.specs, self.issues = tuple(group.specs.values()), tuple(group.issues)
+        self.provenance = Provenance(**group.seen)
+        self.slots = tuple(
+            StoredSlot(reader, cell, group.specs.get(cell.spec_file) or self.spec)
+            for cell in group.cells.values()
+        )
+
+    def __repr__(self) -> str:
+        return f"<StoredEval {self.name} {self.variant} {self.model}>"
+
+    @cached_property
+    def spec(self) -> StoredSpec:
+        """The first of `specs`, with its file, threshold and score; failing that, a blank one."""
+        return self.specs[0] if self.specs else StoredSpec()
+
+    @property
+    def passed(self) -> bool | None:
+        """The verdict that the run gave it. None if the run did not finish."""
+        verdicts = [spec.passed for spec in self.specs]
+        return all(verdicts) if verdicts and None not in verdicts else None
+
+    @cached_property
+    def stimuli(self) -> tuple[StoredStimulus, ...]:
+        """In the order of the plan."""
+        by_name = defaultdict(list)
+        for slot in self.slots:
+            by_name[slot.stimulus].append(slot)
+        return tuple(StoredStimulus(name, slots) for name, slots in by_name.items())
+
+
+class StoredRun(_Slots):
+    """A run folder as it was when `open_run` read it."""
+
+    path: Path
+    """The folder that the paths in its records are relative to."""
+    files: RunReader
+    """Its files, for facts and patches."""
+    manifest: Manifest | None
+    """None if Vally wrote it, or if `run.json` is damaged."""
+    evals: tuple[StoredEval, ...]
+    passed: bool | None
+    """The verdict that the run gave itself. None if it did not finish."""
+    issues: tuple[str, ...]
+    """What is wrong with the folder as a whole, such as that it is unfinished."""
+    damage: str | None
+    """Why its plan cannot be read, in which case trials that never ran are not listed."""
+
+    def __init__(self, scan: Scan) -> None:
+        self.files, self.path, self.manifest = scan.reader, scan.reader.path, scan.manifest
+        self.passed, self.issues, self.damage = scan.passed, tuple(scan.issues), scan.damage
+        self.evals = tuple(StoredEval(scan.reader, *one) for one in scan.groups.items())
+        self.slots = tuple(slot for one in self.evals for slot in one.slots)
+        self._summaries = scan.summaries
+
+    def __repr__(self) -> str:
+        return f"<StoredRun {self.path}>"
+
+    @property
+    def run_id(self) -> str | None:
+        """None for most runs that Vally wrote."""
+        seen = (one.provenance.run_id for one in self.evals)
+        return self.manifest.run_id if self.manifest else next(filter(None, seen), None)
+
+    @property
+    def status(self) -> Literal["running", "completed", "failed", "cancelled", "unknown"]:
+        """`running` is also what a killed run says."""
+        if self.manifest:
+            return self.manifest.status
+        return "completed" if any(one.specs for one in self.evals) else "unknown"
+
+    @property
+    def started_at(self) -> str | None:
+        """In ISO 8601."""
+        return self.manifest.started_at if self.manifest else time_in_name(self.path.name)
+
+    def summary_line(self, file: str = RESULTS) -> Line | None:
+        """The line that closes a results file, if the run completed."""
+        return self._summaries.get(file)
+
+
+def open_run(path: str | PathLike[str]) -> StoredRun:
+    """Read a run: ours or Vally's, finished or not. Trials stay on disk until they are asked for.
+
+    `path` is a run folder, an experiment's folder or one of its variants, or a JSONL file of
+    results. Raises `TrialrunError` if it is none of them.
+    """
+    reader = RunReader(Path(path))
+    own = f"{reader.path.name}/{RESULTS}"
+    # One variant's folder is read through its experiment's, which its paths are relative to.
+    if reader.result_files == [RESULTS] and not (reader.path / MANIFEST).exists():
+        whole = RunReader(reader.path.parent) if is_run_folder(reader.path.parent) else None
+        if whole and own in whole.result_files:
+            scan = Scan(whole)
+            scan.keep_only(own)
+            return StoredRun(scan)
+    return StoredRun(Scan(reader))
