@@ -22,6 +22,8 @@ EnvChanges = Mapping[str, str | None]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CommandResult:
+    """How a command that `ctx.run` started has ended, and what it printed."""
+
     exit_code: int
     """Negative if a signal ended it."""
     stdout: str = ""
@@ -33,6 +35,8 @@ class CommandResult:
 
 @dataclass(frozen=True, slots=True)
 class Match:
+    """What `ctx.search` found."""
+
     start: int
     groups: tuple[str | None, ...]
     """The whole match, then each group."""
@@ -43,6 +47,8 @@ class Match:
 
 
 class TrialContext(Protocol):
+    """What executors and graders both get: the trial's folders, and ways to start processes."""
+
     @property
     def config(self) -> Any:
         """An instance of the plugin's `Config`, or a read-only dict if it declares none."""

@@ -26,6 +26,8 @@ class EvalScope(Model):
 
 
 class Diagnostic(Model):
+    """An error or a warning about a spec, a project or a plugin, with its place."""
+
     severity: Literal["error", "warning"]
     code: str
     message: str

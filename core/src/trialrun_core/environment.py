@@ -88,6 +88,8 @@ Variables = Annotated[Map[Argument], AfterValidator(_variable_names)]
 
 
 class StagedFile(SpecModel):
+    """A file or folder that is copied in for a trial."""
+
     src: Word
     dest: Annotated[Word, AfterValidator(_inside)]
     dest_root: Literal["workdir", "assets"] | None = None
@@ -110,6 +112,8 @@ class GitClone(SpecModel):
 
 
 class McpServer(SpecModel):
+    """An MCP server that the agent may use."""
+
     type: Literal["stdio", "http", "sse"]
     command: Word | None = None
     args: tuple[Argument, ...] = ()

@@ -3,6 +3,7 @@
 from typing import Literal
 
 Blame = Literal["setup", "agent", "timeout", "grader", "harness"]
+"""Whose fault a trial's error was."""
 
 
 class TrialrunError(Exception):

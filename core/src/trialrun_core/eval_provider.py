@@ -14,6 +14,8 @@ Keys = tuple[str | int, ...]
 
 
 class YamlFile(Protocol):
+    """A parsed YAML file that knows the line of each value."""
+
     @property
     def data(self) -> Any:
         """Plain dicts and lists, read as a spec is."""
@@ -32,6 +34,8 @@ class ProvidedSpec:
 
 
 class EvalProviderContext(Protocol):
+    """What `provide` is given: the path that was asked for, and ways to read files."""
+
     @property
     def path(self) -> Path:
         """What `-e` named, made absolute. It need not exist."""

@@ -7,26 +7,35 @@ from pydantic import Field
 from trialrun_core.models import Json, JsonMap, Model
 
 ToolKind = Literal["shell", "read", "edit", "search", "fetch", "mcp", "skill", "other"]
+"""What a tool does, in terms that are the same for every agent."""
 Count = Annotated[int, Field(ge=0, strict=True)]
 
 
 class EventData(Model):
+    """The base of what an executor passes to `ctx.emit`."""
+
     tag: ClassVar[str]
     """The `type` of the event that holds this data."""
 
 
 class UserMessage(EventData):
+    """A prompt that was sent to the agent."""
+
     tag = "user_message"
     content: str
     agent_mode: str | None = Field(default=None, alias="agent_mode")
 
 
 class AssistantMessage(EventData):
+    """Text that the agent wrote for the user. The last one is the trial's output."""
+
     tag = "assistant_message"
     content: str
 
 
 class Reasoning(EventData):
+    """The model's thinking, where the agent shows it."""
+
     tag = "reasoning"
     content: str
 
@@ -39,11 +48,15 @@ class TurnStart(EventData):
 
 
 class TurnEnd(EventData):
+    """The model round trip that a `TurnStart` began has ended."""
+
     tag = "turn_end"
     turn_id: str = ""
 
 
 class ToolCall(EventData):
+    """The agent called a tool."""
+
     tag = "tool_call"
     tool_name: str
     """The agent's own name for the tool."""
@@ -57,6 +70,8 @@ class ToolCall(EventData):
 
 
 class ToolResult(EventData):
+    """What a tool returned. `tool_call_id` pairs it with its `ToolCall`."""
+
     tag = "tool_result"
     tool_name: str = ""
     tool_call_id: str = ""
@@ -87,6 +102,8 @@ class TokenUsage(EventData):
 
 
 class CostUnavailable(EventData):
+    """A model call whose charge could not be read, and why."""
+
     tag = "cost_unavailable"
     provider: str = ""
     unit: str = ""
@@ -95,6 +112,8 @@ class CostUnavailable(EventData):
 
 
 class SkillActivation(EventData):
+    """The agent loaded a skill."""
+
     tag = "skill_activation"
     name: str
     path: str = ""
@@ -105,6 +124,8 @@ class SkillActivation(EventData):
 
 
 class SystemNotice(EventData):
+    """Something that the agent's own runtime did, such as compacting its context."""
+
     tag = "system"
     event_type: str
     message: str | None = None
@@ -222,6 +243,8 @@ _KnownEvent = Annotated[
     Field(discriminator="type"),
 ]
 Event = Annotated[_KnownEvent | UnknownEvent, Field(union_mode="left_to_right")]
+"""One step of a trajectory. It has `type`, `data`, `timestamp`, `turn` and `agent_id`, and
+testing `type` tells a type checker which class `data` has."""
 
 
 class _Known(Model):

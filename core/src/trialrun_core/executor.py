@@ -28,11 +28,15 @@ Feature = Literal[
     "sandbox",  # The agent touches the machine only through the context's processes.
     "offline",  # It can work with the network off.
 ]
+"""Something that a stimulus or a backend may need of an executor."""
 DEFAULT_FEATURES: frozenset[Feature] = frozenset({"turns", "env", "skills"})
+"""What an executor without a `supports` attribute is taken to support."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Skill:
+    """A skill that the agent is to have."""
+
     name: str
     description: str
     path: Path
@@ -61,6 +65,8 @@ class SessionLog:
 
 
 class ExecutorContext(TrialContext, Protocol):
+    """What `execute` is given: the prompts, the agent's settings, and ways to record events."""
+
     @property
     def model(self) -> str | None: ...
 

@@ -10,9 +10,12 @@ from trialrun_core.spec import EvalSpec, GraderSpec, Stimulus
 __all__ = ["ExportContext", "Exporter", "Part"]
 
 Part = Literal["repository", "files", "assets", "skills", "grading"]
+"""A part of a stimulus's files that `ctx.stage` can write out."""
 
 
 class ExportContext(Protocol):
+    """What `export` is given: one spec, the folder to write in, and ways to stage its files."""
+
     @property
     def spec(self) -> EvalSpec:
         """Validated, with params filled in, and only the stimuli that `--tag` keeps. The root's

@@ -37,6 +37,8 @@ class GraderInfo:
 
 
 class GraderContext(TrialContext, Protocol):
+    """What `grade` is given: the trial's evidence, and a way to ask a judge."""
+
     @property
     def trajectory(self) -> Trajectory:
         """Narrowed to the grader's `turn` and `scope`."""

@@ -34,10 +34,13 @@ __all__ = [
 ]
 
 AnswerFormat = Literal["tool", "json_schema"]
+"""How a judge gives its answer: by calling a tool, or as JSON that fits a schema."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolSpec:
+    """A tool, as it is described to a model."""
+
     name: str
     description: str
     parameters: Mapping[str, Any]
@@ -46,12 +49,16 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JudgeTool(ToolSpec):
+    """A tool that a judge may call before it answers."""
+
     call: Callable[[Mapping[str, Any]], Awaitable[str]]
     """Given arguments that fit `parameters`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JudgeRequest:
+    """A question for a judge, as `ctx.judge` takes it."""
+
     prompt: str
     answer_schema: Mapping[str, Any]
     """The JSON Schema of the answer, which is an object."""
@@ -83,6 +90,8 @@ class EvidenceUsage:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JudgeAnswer:
+    """A judge's valid answer, and what it cost."""
+
     value: Mapping[str, Any]
     """It fits the schema and passed the check."""
     model: str
@@ -157,6 +166,8 @@ class Media:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelCall:
+    """A tool call that a model asked for."""
+
     id: str
     name: str
     arguments: Any
@@ -165,6 +176,8 @@ class ModelCall:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelReply:
+    """One reply of a model."""
+
     text: str = ""
     reasoning: str = ""
     calls: Sequence[ModelCall] = ()
@@ -176,6 +189,8 @@ class ModelReply:
 
 @dataclass(frozen=True, slots=True)
 class ToolOutput:
+    """What a model is told of a tool call."""
+
     text: str
     is_error: bool = False
 

@@ -12,6 +12,8 @@ __all__ = ["LintContext", "LintReporter"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LintContext:
+    """What `format` is given: all that lint found."""
+
     diagnostics: tuple[Diagnostic, ...]
     """By file and line, with secrets redacted. A file at or under `cwd` has a relative path."""
     specs: tuple[str, ...]
@@ -28,6 +30,8 @@ class LintContext:
 
 
 class LintReporter(Protocol):
+    """A plugin that turns lint's findings into text."""
+
     name: str
     """What `--format` chooses it by."""
 

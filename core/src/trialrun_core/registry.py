@@ -9,4 +9,6 @@ T_contra = TypeVar("T_contra", contravariant=True)
 
 
 class Registry(Protocol[T_contra]):
+    """What a `register_*` hook is given. Call `register` with an instance of each plugin."""
+
     def register(self, item: T_contra) -> None: ...

@@ -12,9 +12,12 @@ from trialrun_core.results import TrialItem, TrialResult
 from trialrun_core.summary import Artifacts, RunStatus, RunSummary
 
 Phase = Literal["preparing", "running-prompt", "running-graders", "completed", "errored"]
+"""How far a trial has come, as `on_trial_phase` is told."""
 
 
 class PlannedEval(EvalScope):
+    """What a run means to do for one eval, variant and model."""
+
     planned_stimulus_count: int
     input_stimulus_count: int
     planned_stimulus_names: tuple[str, ...] = ()
@@ -41,6 +44,8 @@ class Suite(Model):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunContext:
+    """What `on_run_start` is given."""
+
     run_id: str
     run_dir: Path
     evals: tuple[PlannedEval, ...]
@@ -63,6 +68,8 @@ class RunContext:
 
 
 class PhaseDetail(Model):
+    """Which grader is at work, during the phase `running-graders`."""
+
     grader_index: int
     grader_name: str
     grader_total: int
@@ -70,6 +77,8 @@ class PhaseDetail(Model):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrialEvent:
+    """A finished trial, as `on_trial_result` is given it."""
+
     item: TrialItem
     result: TrialResult
     replayed: bool = False

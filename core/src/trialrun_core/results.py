@@ -18,6 +18,8 @@ def _score_from_verdict(fields: dict[str, Any]) -> float:
 
 
 class GraderResult(Model):
+    """What `grade` returns. Only `passed` is required, and `score` follows it unless given."""
+
     name: str = ""
     """The engine names a grader's own result. Give one to each of `details`."""
     kind: Literal["code", "llm", "human"] = "code"
@@ -59,6 +61,8 @@ class Grade(GraderResult):
 
 
 class Fact(Model):
+    """A JSON value that a plugin stored with `ctx.fact`, and when it did."""
+
     observed_at: str
     value: Json = None
 
@@ -101,6 +105,8 @@ class TrialItem(EvalScope):
 
 
 class TrialResult(Model):
+    """How one trial ended, with its trajectory and its grade."""
+
     item_id: str
     status: TrialStatus
     """`success` means that it ran, pass or fail."""

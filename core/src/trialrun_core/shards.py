@@ -9,6 +9,8 @@ __all__ = ["ShardContext", "ShardItem", "ShardStrategy"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ShardItem:
+    """One planned trial of an experiment."""
+
     shard_key: str
     variant: str
     eval_file: str
@@ -20,6 +22,8 @@ class ShardItem:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ShardContext:
+    """What `select` is given: all trials, and which shard is wanted."""
+
     items: Sequence[ShardItem]
     """Every trial of the experiment, sorted by key."""
     index: int
@@ -28,6 +32,8 @@ class ShardContext:
 
 
 class ShardStrategy(Protocol):
+    """A plugin that decides which trials belong to a shard."""
+
     name: str
 
     def select(self, ctx: ShardContext) -> Iterable[str]:

@@ -9,6 +9,8 @@ from trialrun_core.values import Pattern
 
 
 class SimulatedOutput(SpecModel):
+    """The scripted result of one tool call."""
+
     output: str
     is_error: StrictBool = False
     structured_output: Json = None
@@ -36,5 +38,7 @@ class SimulatedCases(SpecModel):
 
 
 class Simulation(SpecModel):
+    """Scripted results that stand in for the agent's real tools."""
+
     max_iterations: Annotated[StrictFloat, Field(gt=0)] | None = None
     tool_overrides: Map[str | SimulatedCases | SimulatedOutput] = EMPTY

@@ -25,6 +25,7 @@ def _model_name(name: str) -> str:
 
 
 ReasoningEffort = Literal["low", "medium", "high", "xhigh"]
+"""How hard a model is asked to think."""
 ModelName = Annotated[Text, AfterValidator(_model_name)]
 Tags = Map[str | tuple[str, ...]]
 Fraction = Annotated[StrictFloat, Field(ge=0, le=1)]
@@ -36,6 +37,8 @@ class AgentScope(SpecModel):
 
 
 class GraderSpec(SpecModel):
+    """One entry of a `graders` list."""
+
     type: Text
     name: Text | None = None
     turn: Annotated[StrictInt, Field(ge=0)] | None = None
@@ -135,6 +138,8 @@ class Scoring(SpecModel):
 
 
 class EvalSpec(SpecModel):
+    """An eval: its stimuli, and the defaults, environment and graders that they share."""
+
     name: Annotated[Text, AfterValidator(str.strip)]
     description: str | None = None
     version: str | None = None

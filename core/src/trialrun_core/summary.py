@@ -9,9 +9,12 @@ from trialrun_core.results import TrialStatus
 from trialrun_core.trajectory import Metrics
 
 RunStatus = Literal["completed", "failed", "cancelled"]
+"""How a run ended. `failed` means aborted or out of budget, and is not the verdict."""
 
 
 class TrialSummary(Model):
+    """A trial's verdict and figures, without its trajectory."""
+
     item_id: str
     trial_index: int
     status: TrialStatus
@@ -46,6 +49,8 @@ class MultiTrial(Model):
 
 
 class StimulusSummary(Model):
+    """The trials of one stimulus."""
+
     stimulus_name: str
     multi_trial: MultiTrial
 
@@ -60,6 +65,8 @@ class SkippedStimulus(Model):
 
 
 class EvalSummary(EvalScope):
+    """The totals and the verdict of one eval, for one variant and model."""
+
     passed: bool
     error: str | None = None
     """Why it could not be planned."""
@@ -93,6 +100,8 @@ class Spend(Model):
 
 
 class RunSummary(Model):
+    """The totals and the verdict of a whole run."""
+
     evals: tuple[EvalSummary, ...]
     passed: bool
     had_execution_errors: bool

@@ -9,6 +9,7 @@ from trialrun_core.models import EMPTY, Map, Model
 from trialrun_core.spec import Stimulus
 
 Evidence = Literal["output", "events", "metrics", "diff", "workspace", "judge"]
+"""A part of what a trial leaves for graders to read."""
 
 
 class ModelUsage(Model):
@@ -18,6 +19,8 @@ class ModelUsage(Model):
 
 
 class Usage(Model):
+    """Tokens and cost, summed over model calls."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     total_tokens: int = 0
@@ -33,6 +36,8 @@ class Usage(Model):
 
 
 class Metrics(Model):
+    """Counts of what the agent did, which the engine computes from the events."""
+
     token_usage: Usage = Field(default_factory=Usage)
     tool_call_count: int = 0
     tool_call_breakdown: Map[int] = EMPTY
@@ -74,6 +79,8 @@ class Alterations(Model):
 
 
 class Trajectory(Model):
+    """What an agent did in one trial: its events, final output, metrics and diff."""
+
     id: str = ""
     stimulus: Stimulus
     events: tuple[Event, ...] = ()

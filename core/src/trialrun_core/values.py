@@ -55,6 +55,7 @@ def _check_timer(duration: Duration) -> Duration:
 
 
 Timeout = Annotated[Duration, AfterValidator(_check_timer)]
+"""A `Duration` that can be a time limit: above 0, and under 24.8 days."""
 
 
 class Pattern(_Checked):

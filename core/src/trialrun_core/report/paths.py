@@ -24,6 +24,8 @@ def _check(what: str, path: object, prefix: str) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """The address of a page within its report."""
+
     pathname: str
     parameters: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Handed back as `input.route.parameters`. They are no part of the address."""

@@ -18,6 +18,8 @@ _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?: ?; ?[\w-]+=[\w.-]+)*", re.ASCII)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Calculated:
+    """The value of a calculation, and how much of the sample stands behind it."""
+
     state: Literal["available", "unavailable"]
     value: Any = None
     observed: int
@@ -85,6 +87,8 @@ def _keep_lists(holder: object, who: str, **kinds: type) -> None:
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Calculation(_Consumer):
+    """A value over the sample, which pages and downloads can read. See `define_calculation`."""
+
     completeness: Completeness
     evaluate: Callable[[ReportInput], Any]
 
@@ -113,6 +117,8 @@ def define_calculation(
 
 @dataclass(frozen=True, slots=True)
 class PageContent:
+    """What a page shows, in the browser and in the terminal."""
+
     title: str
     body: Any
     """Any JSON. Objects with a known `type` are drawn; the rest become tables and lists."""
@@ -122,6 +128,8 @@ class PageContent:
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Page(_Consumer):
+    """A page of a report. `render` returns its content."""
+
     route: Route
     title: str
     render: Callable[[ReportInput], PageContent]
@@ -135,6 +143,8 @@ class Page(_Consumer):
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Download(_Consumer):
+    """A file that a report offers. `build` returns its bytes."""
+
     path: str
     media_type: str
     build: Callable[[ReportInput], bytes]
@@ -151,6 +161,8 @@ class Download(_Consumer):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReportPlan:
+    """The calculations, pages and downloads that a report consists of."""
+
     calculations: Sequence[Calculation] = ()
     pages: Sequence[Page] = ()
     downloads: Sequence[Download] = ()
@@ -160,6 +172,8 @@ class ReportPlan:
 
 
 class Report(Protocol):
+    """A plugin that makes pages of finished runs. `define_report` makes one."""
+
     @property
     def name(self) -> str: ...
 
@@ -178,6 +192,7 @@ class _DefinedReport:
 
 
 def define_report(id: str, plan: Callable[[ReportScope], ReportPlan]) -> Report:
+    """A report named `id`, whose `plan` lists its calculations, pages and downloads."""
     check_id("report", id)
     if not callable(plan):
         raise TypeError(f'report "{id}": plan must be a function of the scope')

@@ -13,6 +13,8 @@ Extent = Literal["complete", "partial"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Read:
+    """A fact as a report reads it: its value, or why there is none."""
+
     state: Literal["read", "unavailable", "unsupported", "invalid"]
     """Report code never sees `invalid`: a consumer of damaged input is not called."""
     value: Any = None

@@ -50,6 +50,8 @@ class Run:
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
+    """The runs and trials that a report is about."""
+
     runs: tuple[Run, ...]
     """Sorted by id."""
     folders: tuple[str, ...] = ()
@@ -81,4 +83,6 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class ReportScope:
+    """What a report's `plan` is given."""
+
     sample: Sample

@@ -53,6 +53,8 @@ class Replay(Model):
 
 
 class WorkItem(Model):
+    """All that a worker needs for one attempt at a trial."""
+
     item: TrialItem
     executor: ExecutorSpec
     spec_dir: Path
@@ -73,6 +75,8 @@ class WorkItem(Model):
 
 
 class Outcome(Model):
+    """The result of one attempt, and whether another is worth making."""
+
     result: TrialResult
     """Redacted."""
     retryable: bool = False

@@ -42,6 +42,8 @@ class Invocation(Model):
 
 
 class Manifest(Model):
+    """What a run folder says of its run: how it was started, what was planned, and its status."""
+
     format_version: int = FORMAT_VERSION
     run_id: str
     kind: str = "eval"

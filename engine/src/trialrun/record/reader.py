@@ -99,6 +99,8 @@ def read_lines(stream: IO[bytes], name: str, number: int = 0, offset: int = 0) -
 
 
 class RunReader:
+    """Reads the manifest, result lines and files of a run folder."""
+
     def __init__(self, path: Path) -> None:
         """`path` is a run folder, an experiment's folder, or one JSONL file."""
         self._only = [path.name] if path.is_file() else None

@@ -10,6 +10,8 @@ from trialrun_core import Artifacts, RunStatus, RunSummary
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
+    """A run that has ended, as `evaluate` and `resume` return it."""
+
     run_id: str
     run_dir: Path
     status: RunStatus

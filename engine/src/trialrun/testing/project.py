@@ -27,6 +27,8 @@ class CliResult:
 
 
 class Project:
+    """A scratch project, in which a test writes files and runs Trialrun."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         path.mkdir(parents=True, exist_ok=True)

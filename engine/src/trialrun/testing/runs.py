@@ -19,6 +19,8 @@ from trialrun_core.loader import kinds
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class AgentRun:
+    """One trial of an agent, for a test to make assertions on."""
+
     item: TrialItem
     result: TrialResult
     workspace: Path

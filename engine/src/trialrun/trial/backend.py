@@ -43,6 +43,8 @@ class Session(Protocol):
 
 
 class RemoteSession(Session, Protocol):
+    """A session whose trials run on another machine, at the far end of a `Channel`."""
+
     @property
     def lost(self) -> bool:
         """The channel has broken. Trials that were on it ended with a retryable error."""
@@ -61,6 +63,8 @@ class Channel(Protocol):
 
 
 class BackendContext(Protocol):
+    """What `open` is given: the config, and ways to run trials here or on another machine."""
+
     @property
     def config(self) -> Any:
         """An instance of the backend's `Config`, or a read-only dict if it declares none."""

@@ -10,6 +10,8 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Mount:
+    """A path that a sandboxed command can see."""
+
     path: Path
     """Where it appears."""
     source: Path

@@ -12,6 +12,8 @@ _RUNTIME_PREFIX = "_runtime/"  # No route can start with an underscore.
 
 @dataclass(frozen=True, slots=True)
 class Response:
+    """The answer to an HTTP request for a part of a report."""
+
     status: int
     headers: dict[str, str]
     body: bytes

@@ -91,6 +91,8 @@ class ProjectConfig(SpecModel):
 
 @dataclass(frozen=True)
 class Project:
+    """A project's root folder, and the settings of its project file."""
+
     root: Path
     """The project file's folder, or where the search began if there is none."""
     config: ProjectConfig = field(default_factory=ProjectConfig)

@@ -10,6 +10,8 @@ from trialrun_core.loader import Plugins
 
 
 class JudgeHost(Protocol):
+    """What asking a judge needs from its caller: plugins, a scratch folder and callbacks."""
+
     @property
     def plugins(self) -> Plugins: ...
 

@@ -49,6 +49,7 @@ class JudgeSettings:
 
 
 def provider_name(settings: JudgeSettings) -> str:
+    """The name of the provider plugin that these settings lead to."""
     if isinstance(settings.provider, ProviderSettings):
         return settings.provider.type
     if settings.provider or _variable(_SOURCE):
