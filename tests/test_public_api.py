@@ -13,6 +13,7 @@ CORE = (
     "",
     ".eval_provider",
     ".export",
+    ".hookspecs",
     ".judge",
     ".lint",
     ".outcomes",

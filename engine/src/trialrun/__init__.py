@@ -4,11 +4,11 @@ from trialrun.base.version import VERSION as __version__
 
 TYPE_CHECKING = False  # Importing `typing` would be a third of the cost of `--version`.
 if TYPE_CHECKING:
-    from trialrun.api import evaluate, resume
+    from trialrun.api import EvalKeywords, evaluate, resume
     from trialrun.record import open_run
     from trialrun.run.result import RunResult
 
-__all__ = ["RunResult", "__version__", "evaluate", "open_run", "resume"]
+__all__ = ["EvalKeywords", "RunResult", "__version__", "evaluate", "open_run", "resume"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,16 +1,71 @@
 """Running evals from Python."""
 
 import signal
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict, Unpack
 
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import plan_eval
 from trialrun.run.result import RunResult
 from trialrun.run.start import start_run
+from trialrun_core import ReasoningEffort
 
 
-def evaluate(*specs: str | Path, **options: Any) -> RunResult:
+class EvalKeywords(TypedDict, total=False):
+    """The keywords of `evaluate`. Each is the flag of `trialrun eval` with that name.
+
+    None is the same as leaving one out. A flag that repeats takes a list or tuple, and one whose
+    values are `KEY=VALUE` also takes a mapping. A duration is a string such as `"90s"`.
+    """
+
+    eval_spec: str | Path | Sequence[str | Path] | None
+    suite: str | None
+    tag: str | Sequence[str] | Mapping[str, object] | None
+    stimulus: str | Sequence[str] | None
+    changed_since: str | None
+    param: str | Sequence[str] | Mapping[str, object] | None
+    skill_dir: str | Path | None
+    work_dir: str | Path | None
+
+    executor: str | None
+    model: str | Sequence[str] | None
+    reasoning_effort: ReasoningEffort | None
+    runs: int | None
+    workers: int | None
+    max_retries: int | None
+    timeout: str | None
+    shutdown_timeout: str | None
+    ignore_limits: bool | None
+    max_cost: float | None
+    max_total_tokens: int | None
+    workspace: str | Path | None
+    in_place: bool | None
+    backend: str | None
+    backend_args: str | Sequence[str] | Mapping[str, object] | None
+
+    judge_model: str | None
+    judge_reasoning_effort: ReasoningEffort | None
+    threshold: float | None
+    require_pass: bool | None
+    skip_grade: bool | None
+    skip_validate: bool | None
+
+    output_dir: str | Path | None
+    output: Literal["jsonl"] | None
+    run_id: str | None
+    junit: bool | None
+    otlp_endpoint: str | None
+    verbose: bool | None
+    quiet: bool | None
+
+    grader_plugin: str | Path | Sequence[str | Path] | None
+    executor_plugin: str | Path | Sequence[str | Path] | None
+    reporter_plugin: str | Path | Sequence[str | Path] | None
+    eval_plugin: str | None
+
+
+def evaluate(*specs: str | Path, **options: Unpack[EvalKeywords]) -> RunResult:
     """Do what `trialrun eval` does, and return the result in place of exiting.
 
     Each option is a flag's name with underscores: `runs=3`, `tag=["tier=smoke"]`,
