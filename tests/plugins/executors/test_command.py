@@ -134,7 +134,8 @@ def test_a_flood_of_events_is_bounded_and_still_counted(project):
 
 def test_endless_junk_in_the_events_file_is_given_up_on():
     result = command("yes | head -c 60000000 >> $TRIALRUN_EVENTS; echo done")
-    assert (result.trajectory.output, result.trajectory.alterations.cut) == ("done", ("events",))
+    assert result.trajectory.output == "done"
+    assert result.trajectory.alterations.cut == ("events", "metrics")
 
 
 def test_an_agent_that_removes_its_workspace_between_turns_is_to_blame():

@@ -38,7 +38,7 @@ def test_a_budget_that_cannot_be_checked_is_an_error(regrade):
     }
     results = regrade(graders, {"events": say("done"), "metrics": metrics})
     outcomes = [result.get("status") or result["score"] for result in results]
-    assert outcomes == ["error", 0.75, "error", 1, "error"]
+    assert outcomes == ["error", 0, "error", 1, "error"]
 
 
 @pytest.mark.parametrize("strict", [False, True])

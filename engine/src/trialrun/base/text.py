@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
+CUT_MARK = "[… trialrun cut "
+
 
 def timestamp() -> str:
     """Now, as in the result files: `2026-01-02T03:04:05.678Z`."""
@@ -20,6 +22,15 @@ def storable(text: str) -> str:
         if text.isascii()
         else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     )
+
+
+def storable_value(value: Any) -> Any:
+    """`storable` on every string in a JSON value."""
+    if isinstance(value, dict):
+        return {storable_value(key): storable_value(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable_value(item) for item in value]
+    return storable(value) if isinstance(value, str) else value
 
 
 def parse_json(data: bytes | str) -> Any:
@@ -41,7 +52,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def cut_mark(count: int, unit: str) -> str:
-    return f"\n[… trialrun cut {count:,} {unit} …]\n"
+    return f"\n{CUT_MARK}{count:,} {unit} …]\n"
 
 
 def cut_middle(text: str, limit: int) -> str:

@@ -37,6 +37,8 @@ class UsageTally:
         self._add_model(call.model, call.input_tokens, call.output_tokens, 1)
 
     def merge(self, usage: Usage | None) -> None:
+        if usage and usage.partial:
+            self.partial = True
         if usage and usage.call_count:
             self._add(usage, usage.call_count)
             for model, own in usage.by_model.items():

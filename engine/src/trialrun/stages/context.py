@@ -9,6 +9,7 @@ from trialrun.base.process.sandbox import Role
 from trialrun.base.process.scope import Scope
 from trialrun.base.redaction import Redactor
 from trialrun.stages.state import TrialState
+from trialrun_core import Match
 from trialrun_core.context import EnvChanges
 
 T = TypeVar("T")
@@ -34,9 +35,11 @@ class BaseContext:
         self.assets_dir = trial.folder.assets
         self.fact = trial.facts.add
         self.warn = trial.warn
-        self.search = trial.services.searcher.search
         self.spawn = self.learning_secrets(scope.spawn)
         self.launcher = self.learning_secrets(scope.launcher)
+
+    async def search(self, pattern: str, text: str) -> Match | None:
+        return await self._trial.services.searcher.search(pattern, text)
 
     def learning_secrets(self, start: Callable[..., T]) -> Callable[..., T]:
         """A plugin may pass on a key from neither spec nor host, such as a stored login."""

@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from trialrun_core import Pattern, PluginConfig, TrialContext
+from trialrun_grading.lookalike import lookalike
 from trialrun_grading.values import FilledPattern
 from trialrun_grading.wording import around, brief, head
 
@@ -39,11 +40,22 @@ class Needle:
             return f"{'no' if negate else 'a'} match for {self} in {place}"
         return f"{'no ' if negate else ''}{self} in {place}"
 
-    def report(self, subject: str, hit: bool) -> str:
-        """A sentence such as "The output does not contain 'x'."."""
+    def report(self, subject: str, hit: bool, *texts: str) -> str:
+        """A sentence such as "The output does not contain 'x'.", of the `texts` searched."""
         if isinstance(self.text, Pattern):
             return f"{subject} {'matches' if hit else 'does not match'} {self}."
-        return f"{subject} {'contains' if hit else 'does not contain'} {self}."
+        if hit:
+            return f"{subject} contains {self}."
+        why = next(filter(None, map(self.lookalike, texts)), "")
+        return f"{subject} does not contain {self}. {why}".rstrip()
+
+    def lookalike(self, text: str) -> str:
+        """Why a text that lacks it seems not to. For a regex, `ctx.search` sees to that."""
+        if isinstance(self.text, Pattern):
+            return ""
+        if self.ignore_case:
+            return lookalike(self.text.lower(), text.lower())
+        return lookalike(self.text, text)
 
     async def find(self, ctx: TrialContext, text: str) -> int | None:
         """Where it first occurs."""

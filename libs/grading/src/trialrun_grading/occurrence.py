@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from trialrun_core import GraderResult, PluginConfig
+from trialrun_grading.lookalike import lookalike
 from trialrun_grading.values import Filled
 from trialrun_grading.wording import brief, listing, tally, verdict
 
@@ -56,9 +57,11 @@ class NamesConfig(PluginConfig):
             )
             if listed
         ]
+        absent = [name for name in (*missing, *(self.disallowed or ())) if name not in seen]
+        why = max((lookalike(name, one, whole=True) for name in absent for one in seen), default="")
         return verdict(
             not problems,
-            " ".join(problems or successes),
+            " ".join([*(problems or successes), why]).rstrip(),
             wanted="; ".join(wanted),
             found=f"{verb}: {tally(seen)}" if seen else f"no {noun} {verb}",
             label=None,

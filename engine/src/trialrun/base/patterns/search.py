@@ -5,6 +5,7 @@ import json
 import re
 import signal
 import sys
+import time
 from functools import lru_cache
 from subprocess import DEVNULL, PIPE
 
@@ -13,6 +14,7 @@ from trialrun.base.text import shorten, storable
 from trialrun_core import GraderError, Match, Pattern
 
 CPU_SECONDS = 3.0
+_TURN_SECONDS = 0.02
 _QUICK_STEPS = 5_000_000
 _LITERALS = re.compile(r"\\[^1-9k]|\[(?:\\.|[^\]\\])*\]|\((?:\?(?:[:=!]|<[=!]|<\w+>))?", re.S)
 
@@ -41,7 +43,9 @@ def _as_match(found: matching.Found | None) -> Match | None:
 class Searcher:
     def __init__(self) -> None:
         self._idle: list[asyncio.subprocess.Process] = []
+        self._killed: list[asyncio.subprocess.Process] = []
         self._slots = asyncio.Semaphore(4)
+        self._turn_ends = 0.0
 
     @staticmethod
     def is_quick(pattern: str, text: str) -> bool:
@@ -56,6 +60,9 @@ class Searcher:
     async def search(self, pattern: str, text: str) -> Match | None:
         source, flags, longest = _analyse(pattern)
         if len(text) <= longest:
+            if time.monotonic() > self._turn_ends:  # Many quick ones must not keep timers waiting.
+                await asyncio.sleep(0)
+                self._turn_ends = time.monotonic() + _TURN_SECONDS
             return _as_match(matching.find(source, flags, storable(text)))
         async with self._slots:
             server = self._idle.pop() if self._idle else await self._start()
@@ -69,6 +76,7 @@ class Searcher:
                     self._idle.append(server)
                 elif not server.stdout.at_eof():
                     server.kill()
+                    self._killed.append(server)
         if line:
             return _as_match(json.loads(line))
         slow = await server.wait() == -signal.SIGPROF
@@ -79,6 +87,8 @@ class Searcher:
         )
 
     async def close(self) -> None:
+        while self._killed:
+            await self._killed.pop().wait()
         while self._idle:
             server = self._idle.pop()
             assert server.stdin

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from trialrun.base.calling import call_plugin, cancel_and_wait, to_the_end
 from trialrun.base.text import cut_middle, storable, timestamp
-from trialrun.model.metrics import last_answer
 from trialrun.stages.execute.bounds import MAX_TEXT
 from trialrun.stages.execute.context import AgentContext
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.files import is_folder
-from trialrun_core import AgentError, ErrorNotice, GraderError, Trajectory, UserMessage
+from trialrun_core import AgentError, ErrorNotice, Trajectory, UserMessage
 from trialrun_core.outcomes import ENDINGS, RefusalError
 from trialrun_core.trajectory import Alterations, TrajectoryMetadata
 
@@ -43,11 +42,8 @@ async def run_agent(trial: TrialState, executor: Any, ctx: AgentContext) -> Agen
         wall_time_ms = round((time.monotonic() - began) * 1000)
         if not task.done() or ctx.scope.used:
             await to_the_end(_wind_down(trial, ctx, task))
-    for search in ctx.stopper.searches:
-        try:
-            await search
-        except GraderError as problem:
-            trial.warn(f"stop_when: {problem}")
+    if ctx.end_reason is None:
+        await ctx.stopper.caught_up(within=seconds - (time.monotonic() - began))
 
     returned, error = _result_of(task, ctx)
     if ctx.end_reason == "timeout":
@@ -139,14 +135,16 @@ def _trajectory(
 ) -> Trajectory:
     item, cut = trial.work.item, ctx.cut
     if returned is None:
-        returned = last_answer(event for event in ctx.events if event.agent_id is None)
-        if ctx.bounds.cut:
+        returned = ctx.answer
+        if "events" in cut:
             cut.add("output")
     if len(returned) > MAX_TEXT + 100:
         cut.add("output")
         returned = cut_middle(returned, MAX_TEXT)
     if ctx.bounds.cut:
         cut.add("events")
+    if "metrics" in cut:
+        ctx.tally.usage.partial = True
     loaded = (
         [skill.name for skill in ctx.skills] if ctx.skills_loaded is None else ctx.skills_loaded
     )

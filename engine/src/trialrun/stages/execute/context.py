@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from trialrun.base.text import storable, timestamp
 from trialrun.inputs.project.skills import SKILL_FILE, front_matter
+from trialrun.model.losses import lost_with
 from trialrun.model.metrics import MetricsTally, priced
 from trialrun.stages.context import BaseContext
 from trialrun.stages.execute.bounds import Bounds
@@ -17,6 +18,7 @@ from trialrun.stages.execute.stopping import Stopper
 from trialrun.stages.simulation.matching import simulated_output
 from trialrun.stages.state import TrialState
 from trialrun_core import (
+    AssistantMessage,
     Event,
     EventData,
     Evidence,
@@ -59,6 +61,8 @@ class AgentContext(BaseContext):
         self.events: list[Event] = []
         self.tally, self.bounds = MetricsTally(), Bounds()
         self.cut: set[Evidence] = set()
+        self.answer = ""
+        """The last message that is not blank, even if there was no room for its event."""
         self.skills_loaded: Sequence[str] | None = None
         self.reported_model: str | None = None
         self.switched_to: str | None = None
@@ -67,7 +71,9 @@ class AgentContext(BaseContext):
         self.task: asyncio.Task[Any] | None = None
         self.stopped = trial.loop.create_future()
         searcher, ignore = trial.services.searcher, item.run.ignore_limits
-        self.stopper = Stopper(self.stimulus, self.tally, searcher, self.stop, ignore_limits=ignore)
+        self.stopper = Stopper(
+            self.stimulus, self.tally, searcher, self.stop, trial.warn, ignore_limits=ignore
+        )
         self._open_log, self._end_turn = open_log, end_turn
         self._log: IO[bytes] | None = None
         self._logged = 0
@@ -142,15 +148,14 @@ class AgentContext(BaseContext):
         if cost_usd is not None:
             self._trial.soon(self._reprice, cost_usd)
         if cut:
-            self.cut.add(cut)
+            self.cut |= lost_with(cut)
         if switched_to and not self.switched_to:
             self.switched_to = switched_to
             self.emit(SystemNotice(event_type="model_change", message=switched_to))
             self._trial.soon(self.stop, "model_switch")
 
     async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:
-        if pending := [search for search in self.stopper.searches if not search.done()]:
-            await asyncio.wait(pending)  # A tool is about to run, and stop_when may rule it out.
+        await self.stopper.caught_up()  # A tool is about to run, and stop_when may rule it out.
         simulation, searcher = self.stimulus.simulation, self._trial.services.searcher
         return await simulated_output(simulation, tool, arguments, searcher) if simulation else None
 
@@ -203,6 +208,8 @@ class AgentContext(BaseContext):
         if fields.get("turn") is None:
             fields["turn"] = self._turn
         event = parse_event(fields)
+        if isinstance(data, AssistantMessage) and event.agent_id is None and data.content.strip():
+            self.answer = data.content
         kept = self.bounds.fit(event)
         if kept:
             self.events.append(kept)

@@ -1,6 +1,8 @@
 """Deciding from the events when to stop an agent."""
 
 import asyncio
+import time
+from collections import deque
 from collections.abc import Callable
 
 from trialrun.base.patterns.search import Searcher
@@ -8,12 +10,16 @@ from trialrun.model.metrics import MetricsTally
 from trialrun_core import (
     AssistantMessage,
     Event,
+    GraderError,
     SkillActivation,
     Stimulus,
     ToolCall,
     ToolResult,
     TurnStart,
 )
+
+# Searches run as the event arrives, so that the stop is prompt, until they have taken this long.
+_INLINE_SECONDS = 0.2
 
 
 def _too_late(reason: str) -> None: ...
@@ -26,6 +32,7 @@ class Stopper:
         tally: MetricsTally,
         searcher: Searcher,
         stop: Callable[[str], None],
+        warn: Callable[[str], None],
         *,
         ignore_limits: bool,
     ) -> None:
@@ -36,11 +43,24 @@ class Stopper:
         self._starts = self._calls = 0
         self._open: dict[tuple[str | None, str], ToolCall] = {}
         self._triggers: set[tuple[str | None, str]] = set()
-        self.searches: list[asyncio.Task[None]] = []
+        self._warn, self._inline_seconds = warn, 0.0
+        self._waiting: deque[tuple[str, str]] = deque()
+        self._too_slow: set[str] = set()
+        self._searching: asyncio.Task[None] | None = None
 
     def close(self) -> None:
         """Let go of the context. A cycle would keep the trial's evidence until a collection."""
         self._stop = _too_late
+        self._waiting.clear()
+        if self._searching:
+            self._searching.cancel()
+
+    async def caught_up(self, within: float | None = None) -> None:
+        """Wait until `stop_when` has been tried on every event so far."""
+        if self._searching and not self._searching.done():
+            _, behind = await asyncio.wait([self._searching], timeout=within)
+            if behind:
+                self._warn("stop_when: the trial's time ran out during its search; simplify it")
 
     def exceeded(self) -> str | None:
         limits, usage = self._limits, self._tally.usage
@@ -85,11 +105,25 @@ class Stopper:
             self._stop_if_found(when.message, data.content)
 
     def _stop_if_found(self, pattern: str, text: str) -> None:
-        async def search() -> None:
-            if await self._searcher.search(pattern, text):
+        if self._stop is _too_late:
+            return
+        if self._inline_seconds < _INLINE_SECONDS and self._searcher.is_quick(pattern, text):
+            began = time.thread_time()
+            if self._searcher.search_now(pattern, text):
                 self._stop("stop_condition")
+            self._inline_seconds += time.thread_time() - began
+        elif pattern not in self._too_slow:
+            self._waiting.append((pattern, text))
+            if self._searching is None or self._searching.done():
+                self._searching = asyncio.create_task(self._search_waiting())
 
-        if not self._searcher.is_quick(pattern, text):
-            self.searches.append(asyncio.create_task(search()))
-        elif self._searcher.search_now(pattern, text):
-            self._stop("stop_condition")
+    async def _search_waiting(self) -> None:
+        while self._waiting:
+            pattern, text = self._waiting.popleft()
+            try:
+                if pattern not in self._too_slow and await self._searcher.search(pattern, text):
+                    self._waiting.clear()
+                    self._stop("stop_condition")
+            except GraderError as problem:
+                self._too_slow.add(pattern)
+                self._warn(f"stop_when is off for the rest of this trial: {problem}")

@@ -11,9 +11,11 @@ from trialrun.base.process.scope import Scope
 from trialrun.inputs.spec.golden import read_golden_patch
 from trialrun.model.metrics import priced
 from trialrun.stages.context import BaseContext
+from trialrun.stages.grade import lookalikes
 from trialrun.stages.grade.evidence import Evidences
+from trialrun.stages.grade.trust import shows_absence, watched
 from trialrun.stages.state import TrialState
-from trialrun_core import CommandResult, Evidence, GraderError, TokenUsage, Trajectory
+from trialrun_core import CommandResult, Evidence, GraderError, Match, TokenUsage, Trajectory
 from trialrun_core.context import Command
 
 if TYPE_CHECKING:
@@ -40,20 +42,41 @@ class GradingContext(BaseContext):
         self.read: set[Evidence] = set()
         self.altered: str | None = None
         """How something that the grader asked for differs from what the agent left."""
+        self.claims_absence = False
+        self.lookalike = ""
+        """Why a search missed something that looks like a match."""
         self._globbed = False
+        if evidence.lost:
+            self.trajectory = watched(trajectory, self.read)
 
     @property
     def workspace(self) -> Path:
         # After a glob, it is only reading the matches.
         return self._folder(() if self._globbed else self._evidence.missing_for_commands())
 
+    async def search(self, pattern: str, text: str) -> Match | None:
+        searcher = self._trial.services.searcher
+        match = await searcher.search(pattern, text)
+        if match and self._evidence.lost:
+            whole_diff = match.text == self._evidence.diff  # Its cuts need not be marked.
+            self.claims_absence |= whole_diff or shows_absence(pattern, match)
+        elif not (match or self.lookalike):
+            self.lookalike = await lookalikes.for_regex(searcher, pattern, text)
+        return match
+
     async def glob(self, pattern: str) -> Sequence[str]:
         try:
             folder = self._folder(self._evidence.missing_for_glob(pattern))
             self._globbed = True
-            return await blocking(find_files, folder, pattern)
+            return await blocking(self._find, folder, pattern)
         except (OSError, ValueError) as error:
             raise GraderError(f"cannot list the workspace: {error}") from None
+
+    def _find(self, folder: Path, pattern: str) -> list[str]:
+        paths = find_files(folder, pattern)
+        if not (paths or self.lookalike):
+            self.lookalike = lookalikes.for_glob(folder, pattern)
+        return paths
 
     async def run(self, command: Command, **options: Any) -> CommandResult:
         self._folder(self._evidence.missing_for_commands())

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from trialrun.base.globs import fixed_prefix, is_glob, matcher
+from trialrun.model.losses import losses
 from trialrun.model.metrics import last_answer, metrics_of
 from trialrun_core import Event, Evidence, GraderResult, GraderSpec, Trajectory
 from trialrun_core.spec import AgentScope
@@ -31,15 +33,19 @@ class Evidences:
     stored: Mapping[bytes, GraderResult] = field(default_factory=dict)
     """Earlier results, by `identity`."""
 
+    @cached_property
+    def lost(self) -> frozenset[Evidence]:
+        return self.cut | losses(self.trajectory)
+
     def missing_for_commands(self) -> list[str]:
         return [path for path in self.missing if not set(path.split("/")) & set(_CACHES)]
 
     def missing_for_glob(self, pattern: str) -> list[str]:
-        prefix = fixed_prefix(pattern)
+        prefix, matches = fixed_prefix(pattern), matcher(pattern)
 
         def may_match(path: str) -> bool:
             if not path.endswith("/"):
-                return matcher(pattern)(path)
+                return matches(path)
             if path == "./" or prefix.startswith(path):
                 return True
             if path.split("/")[-2] in (*_CACHES, ".git") and not pattern.endswith(("*", "pyc")):

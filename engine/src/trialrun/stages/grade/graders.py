@@ -3,21 +3,23 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic_core import PydanticSerializationError
 
 from trialrun.base.calling import call_plugin, cancel_and_wait
-from trialrun.base.text import shorten, storable, timestamp
+from trialrun.base.text import shorten, storable, storable_value, timestamp
 from trialrun.inputs.plugins import Configured
 from trialrun.stages.grade.context import GradingContext
 from trialrun.stages.grade.evidence import Evidences, identity, narrow
+from trialrun.stages.grade.trust import trusted
 from trialrun.stages.state import TrialState
 from trialrun_core import Evidence, GraderResult, GraderSpec, PhaseDetail, TrialrunError
 from trialrun_core.loader import describe_exception
 
 _NAME_LENGTH = 60
-_ASSUMED_READS: frozenset[Evidence] = frozenset({"output", "events"})
+_ASSUMED_READS: frozenset[Evidence] = frozenset({"output", "events", "metrics"})
 # A grader with no limit of its own must not hang a run for ever.
 _DEFAULT_SECONDS = 3600.0
 
@@ -100,12 +102,13 @@ class Grading:
             return self._stored(entry, f"secrets in the {what} were redacted, and are not set here")
         if ctx.altered and (result.passed or result.errored):
             return self._stored(entry, ctx.altered)
-        if result.passed and (cut := reads & evidence.cut) and not info.proves_presence:
-            what = " and ".join(sorted(cut))
-            return _error(
-                f"part of the {what} is missing from the record, so a pass cannot be trusted"
-            )
-        return result
+        if ctx.lookalike and not (result.passed and info.proves_presence):
+            result = result.model_copy(update={"evidence": f"{result.evidence} {ctx.lookalike}"})
+        lost = evidence.lost
+        if trajectory is not evidence.trajectory and "events" in lost:
+            lost |= {"metrics"}  # Those of a turn or a scope are counted from the events.
+        by_presence = info.proves_presence and not ctx.claims_absence
+        return trusted(result, reads & lost, by_presence=by_presence)
 
     def _stored(self, entry: GraderSpec, why: str) -> GraderResult:
         redacted = self._trial.services.redactor.model(entry)
@@ -131,7 +134,11 @@ async def _call(method: Any, ctx: GradingContext) -> GraderResult:
         return _error(describe_exception(error))
     if not isinstance(result, GraderResult):
         return _error(f"grade returned {type(result).__name__}; return a GraderResult")
-    try:
+    with suppress(PydanticSerializationError, ValueError):
+        result.to_json()
+        return result
+    try:  # It may name a file whose name is not UTF-8.
+        result = GraderResult.model_validate(storable_value(result.model_dump()))
         result.to_json()
     except (PydanticSerializationError, ValueError) as error:
         return _error(f"its result cannot be stored as JSON: {error}")

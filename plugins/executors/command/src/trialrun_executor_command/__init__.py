@@ -85,10 +85,11 @@ class CommandExecutor:
 
             if done.overflowed and len(done.stdout.encode()) > _MAX_OUTPUT:
                 ctx.describe(cut="output")
-                ctx.describe(cut="events")
             said = done.stdout.removesuffix("\n").removesuffix("\r")
             if said and said != events.last_message:
                 ctx.emit(AssistantMessage(content=said))
+            if events.lost and not said:
+                ctx.describe(cut="output")  # The last message may be among what was lost.
             answer = said or events.last_message or answer
             if done.exit_code:
                 raise _failure(done, ctx.config.transient_exit_codes, events)

@@ -39,6 +39,7 @@ class Mock:
                 ctx.emit(parse_event(event))
             except ValueError:
                 ctx.warn(f"scripted event {number} is not valid, and is left out")
+                ctx.describe(cut="events")
             await asyncio.sleep(0)  # Lets a limit or stop_when take effect between events.
         return str(script["output"])
 

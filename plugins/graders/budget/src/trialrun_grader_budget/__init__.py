@@ -90,7 +90,9 @@ class Tokens(Budget):
                 " so the budget cannot be checked; limit turns or tool calls for this agent"
             )
         detail = f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"
-        return _counted(usage.total_tokens, "token", limit, detail)
+        result = _counted(usage.total_tokens, "token", limit, detail)
+        # How far over it went is unknown, so there are no part marks.
+        return result.model_copy(update={"score": 0.0}) if usage.partial else result
 
 
 class ToolCalls(Budget):

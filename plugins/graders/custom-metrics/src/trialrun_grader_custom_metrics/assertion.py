@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, model_validator
 
 from trialrun_core import GraderResult, Pattern, PluginConfig, TrialContext
+from trialrun_grading.lookalike import lookalike
 from trialrun_grading.values import Filled, as_text, compact_json
 from trialrun_grading.wording import head, listing, verdict
 
@@ -102,6 +103,16 @@ class Assertion(PluginConfig):
             tests[f"containing '{self.contains}'"] = self.contains.lower() in text
         return tests
 
+    def _lookalike(self, metrics: Mapping[str, Any]) -> str:
+        if self.metric not in metrics:
+            return max((lookalike(self.metric, key, whole=True) for key in metrics), default="")
+        value = metrics[self.metric]
+        if isinstance(value, str) and isinstance(self.equals, str):
+            return lookalike(self.equals, value, whole=True)
+        if isinstance(value, str) and self.contains:
+            return lookalike(self.contains.lower(), value.lower())
+        return ""
+
     async def check(self, ctx: TrialContext, metrics: Mapping[str, Any]) -> GraderResult:
         name, exists = self.metric, self.metric in metrics
         tests = await self._conditions(ctx, metrics.get(name))
@@ -113,4 +124,6 @@ class Assertion(PluginConfig):
             state = f"{name} is absent"
             found = f"{state}; the file has {listing(list(metrics)) or 'no keys'}"
         evidence = f"{state}, as wanted." if passed else f"Wanted {wanted}, but {state}."
+        if self.absent or not passed:
+            evidence = f"{evidence} {self._lookalike(metrics)}".rstrip()
         return verdict(passed, evidence, wanted=wanted, found=found, name=name)

@@ -91,7 +91,7 @@ class Search:
         else:
             size, position = needle.closeness(diff)
             found = _changed(diff) + (f"\nnearest: {around(diff, position)}" if size else "")
-        evidence = needle.report("The diff", at is not None)
+        evidence = needle.report("The diff", at is not None, diff)
         return verdict(passed, evidence, wanted=needle.wanted("the diff", negate), found=found)
 
 

@@ -96,7 +96,7 @@ class Content:
             return verdict(negate, evidence, wanted=wanted, found=found)
 
         unreadable: list[str] = []
-        closest, found = -1, ""
+        closest, found, why = -1, "", ""
         for number, path in enumerate(paths, 1):
             if number % 32 == 0:
                 await asyncio.sleep(0)  # Small files are read on the loop; let other trials run.
@@ -111,6 +111,7 @@ class Content:
                 line = text.count("\n", 0, at) + 1
                 found = f"{path}:{line}: {around(text, at)}"
                 return verdict(not negate, needle.report(path, True), wanted=wanted, found=found)
+            why = why or needle.lookalike(text)
             if not negate and number <= _HINT_FILES:
                 size, _ = needle.closeness(text)
                 if size > closest:
@@ -119,7 +120,7 @@ class Content:
             raise GraderError(
                 f"cannot tell whether {config.path} has {needle}: {listing(unreadable, 3, '; ')}"
             )
-        evidence = needle.report(_subject(paths, config.path), False)
+        evidence = f"{needle.report(_subject(paths, config.path), False)} {why}".rstrip()
         return verdict(negate, evidence, wanted=wanted, found=found)
 
 

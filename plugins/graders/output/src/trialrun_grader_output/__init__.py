@@ -31,7 +31,7 @@ class Output:
         found = "" if passed else needle.nearest(output) if at is None else around(output, at)
         return verdict(
             passed,
-            needle.report("The output", at is not None),
+            needle.report("The output", at is not None, output),
             wanted=needle.wanted("the output", negate),
             found=found,
         )

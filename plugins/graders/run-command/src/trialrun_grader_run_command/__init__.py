@@ -91,7 +91,7 @@ async def _check_text(
     at = await needle.find(ctx, text)
     return verdict(
         (at is None) == negate,
-        needle.report(f"Its {stream}", at is not None),
+        needle.report(f"Its {stream}", at is not None, text),
         wanted=needle.wanted(stream, negate),
         found=(tail(text).rstrip() or "(empty)") if at is None else around(text, at),
         name=name,

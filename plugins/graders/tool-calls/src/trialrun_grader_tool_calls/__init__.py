@@ -52,11 +52,13 @@ class ToolCalls:
     Config = ToolCallsConfig
 
     def describe(self, config: ToolCallsConfig) -> GraderInfo:
+        # A call's place holds only if no event before or after it is missing.
+        placed = any(e.final or (e.at_step, e.before_step) != (None, None) for e in config.required)
         return GraderInfo(
             default_name=f"{self.name} {config.digest}".rstrip(),
             reads=frozenset({"events"}),
             asserts_absence=not (config.required or config.sequence or config.parallel),
-            proves_presence=not (config.disallowed or any(e.final for e in config.required)),
+            proves_presence=not (config.disallowed or config.parallel or placed),
         )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:

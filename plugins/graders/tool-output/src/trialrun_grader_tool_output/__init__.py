@@ -13,6 +13,7 @@ from trialrun_core import (
     ToolCall,
     ToolResult,
 )
+from trialrun_grading.lookalike import lookalike
 from trialrun_grading.values import Filled, FilledPattern, as_text
 from trialrun_grading.wording import brief, count, head, listing, verdict
 
@@ -52,7 +53,7 @@ class Echo:
         called: dict[tuple[str | None, str], str] = {}
         results: list[str] = []
         values: dict[str, None] = {}
-        last_message = "no later assistant message"
+        last_message, why = "no later assistant message", ""
         for event in ctx.trajectory.events:
             data = event.data
             if isinstance(data, ToolCall):
@@ -69,10 +70,11 @@ class Echo:
                     evidence = f"The assistant repeated '{head(value)}' from {tools}."
                     return verdict(True, evidence, wanted="", found="")
                 last_message = f"last message: {head(data.content)}"
+                why = why or max(lookalike(value, data.content) for value in values)
 
         if values:
             captured = listing([f"'{value}'" for value in values], 3, " or ")
-            evidence = f"No later assistant message repeats {captured} from {tools}."
+            evidence = f"No later assistant message repeats {captured} from {tools}. {why}".rstrip()
             wanted = f"{captured} in a later assistant message"
             return verdict(False, evidence, wanted=wanted, found=last_message)
         found = f"no result from {tools}; tools called: {listing(sorted({*called.values()}))}"

@@ -51,7 +51,7 @@ class Transcript:
             closest = max(reversed(messages), key=lambda text: needle.closeness(text)[0])
             found = f"message {messages.index(closest) + 1}: {needle.nearest(closest)}"
         subject = f"The transcript of {count(len(messages), 'assistant message')}"
-        return verdict(negate, needle.report(subject, False), wanted=wanted, found=found)
+        return verdict(negate, needle.report(subject, False, *messages), wanted=wanted, found=found)
 
 
 def register_graders(registry: Registry[Grader]) -> None:
