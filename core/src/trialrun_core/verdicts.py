@@ -52,6 +52,16 @@ def verdict(grade: Grade, threshold: float | None) -> bool:
     return grade.passed if threshold is None else reaches(grade.score, threshold)
 
 
+def without_evidence(grade: Grade) -> Grade:
+    """No more of a grade than `verdict` needs, for holding many in memory."""
+    return Grade(
+        passed=grade.passed,
+        score=grade.score,
+        status="error" if grade.errored else None,
+        details=tuple(one for one in grade.details if one.required and not one.passed),
+    )
+
+
 def result_of(trial: Ending, grade: Grade | None = None, threshold: float | None = None) -> Result:
     """How a trial counts. `grade` and `threshold` serve records that hold no verdict."""
     if trial.status == "skipped":

@@ -80,10 +80,10 @@ def test_a_test_runners_assertion_survives_its_rules_and_long_lines(staged, play
 
 
 def test_errors_stand_beside_the_rate(staged, play):
-    staged.add({"a": [passing()] * 3 + [failing(), errored("timeout")]})
+    staged.add({"a": [passing()] * 3 + [errored("timeout"), errored("setup")]})
     out = play(config={"k": 2})
     assert words(out, "stimulus") == "stimulus passed rate 95% CI pass@2 pass^2 flaky errors"
-    assert words(out, "! a") == "! a 3/4 75% 30–95% 100% 50% 25% 1 timeout"
+    assert words(out, "! a") == "! a 3/4 75% 30–95% 100% 50% 25% 1 setup"
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,12 @@ def test_errors_stand_beside_the_rate(staged, play):
         ({"a": [{}]}, {}, "PASSED  1 trial ran, but none was graded"),
         ({"a": [passing(), failing()]}, {}, "FAILED  demo: 1 of 2 trials failed"),
         ({"a": [passing(), errored()]}, {}, "FAILED  demo: 1 agent error"),
+        ({"a": [passing(), errored("timeout")]}, {}, "FAILED  demo: 1 trial timed out"),
+        (
+            {"a": [passing(), errored("timeout")]},
+            {"threshold": 0.5},
+            "FAILED  demo: 1 trial timed out",
+        ),
         (
             {"a": [passing(), failing()]},
             {"threshold": 0.5},

@@ -53,8 +53,8 @@ MIXED = [
 
 def test_errors_are_beside_the_pass_rate_and_told_by_blame(run):
     overview = text(run(MIXED, unrun=[trial("sub", model="b")]))
-    assert "Pass rate 50% 95% CI 19% to 81% 6 / 9 · partial" in overview
-    assert "Passed 3 ✕ Failed 3 ! Errored 2 1 timeout, 1 setup – Not recorded 1" in overview
+    assert "Pass rate 43% 95% CI 16% to 75% 7 / 9 · partial" in overview
+    assert "Passed 3 ✕ Failed 4 1 timed out ! Errored 1 1 setup – Not recorded 1" in overview
     assert "Cost $1.50 600 tokens 6 / 9 · partial" in overview
     assert "1 planned trial has no result" in overview
 
@@ -62,7 +62,7 @@ def test_errors_are_beside_the_pass_rate_and_told_by_blame(run):
 def test_the_matrix_has_a_mark_for_each_trial_that_leads_to_it(run):
     execution = run(MIXED)
     html = Html(Site(execution).get("/matrix").body)
-    assert "Stimulus a b State add ✓ ✓ ✓ ✕ 3/4 ✕ ✕ ! ! 0/2" in html.text
+    assert "Stimulus a b State add ✓ ✓ ✓ ✕ 3/4 ✕ ✕ ✕ ! 0/3" in html.text
     marks = {one["href"] for one in html.all("a") if "mark" in one.get("class", "")}
     assert marks == {f"trials/{slot.attempt_id}" for slot in execution.sample.included}
 

@@ -224,6 +224,7 @@ class TrialParts:
         """Where it came from, under the names of `Provenance`'s fields."""
         found = {
             "run_id": self._loose("runId"),
+            "variant": self._loose("experiment", "variant"),
             "baseline": self._loose("experiment", "baseline"),
             "experiment_name": self._loose("experiment", "name"),
             "experiment_run_id": self._loose("experiment", "runId"),

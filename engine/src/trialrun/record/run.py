@@ -129,6 +129,7 @@ class Provenance:
     run_id: str | None = None
     experiment_name: str | None = None
     experiment_run_id: str | None = None
+    variant: str | None = None
     baseline: str | None = None
     executor: str | None = None
     agent_model: str | None = None
@@ -192,6 +193,8 @@ class StoredRun(_Slots):
     """The verdict that the run gave itself. None if it did not finish."""
     issues: tuple[str, ...]
     """What is wrong with the folder as a whole, such as that it is unfinished."""
+    damaged_lines: tuple[str, ...]
+    """Each as `FILE:LINE: why`."""
     damage: str | None
     """Why its plan cannot be read, in which case trials that never ran are not listed."""
 
@@ -200,7 +203,7 @@ class StoredRun(_Slots):
         self.passed, self.issues, self.damage = scan.passed, tuple(scan.issues), scan.damage
         self.evals = tuple(StoredEval(scan.reader, *one) for one in scan.groups.items())
         self.slots = tuple(slot for one in self.evals for slot in one.slots)
-        self._summaries = scan.summaries
+        self.damaged_lines, self._summaries = tuple(scan.damaged_lines), scan.summaries
 
     def __repr__(self) -> str:
         return f"<StoredRun {self.path}>"

@@ -13,6 +13,7 @@ from trialrun.record.parts import MOST_TRIALS, Ending, Identity, TrialParts
 from trialrun.record.reader import Line, RunReader, first_problem
 from trialrun.record.specs import Key, StoredSpec, key_of, read_plans, read_summary
 from trialrun_core import Grade, TrialrunError
+from trialrun_core.verdicts import without_evidence
 
 UNKNOWN = "(unknown)"
 
@@ -64,6 +65,7 @@ class Scan:
         self.reader = reader
         self.groups: dict[Key, Group] = {}
         self.issues: list[str] = []
+        self.damaged_lines: list[str] = []
         self.manifest: Manifest | None = None
         self.damage: str | None = None
         """Why the list of planned trials cannot be read."""
@@ -144,9 +146,11 @@ class Scan:
             cell.ending, cell.grade, cell.problem = *_ending_of(parts), None
         except Damage as error:
             cell.ending, cell.grade, cell.problem = None, None, str(error)
+            self.damaged_lines.append(str(error))
 
     def _take_damaged(self, parts: TrialParts, why: str) -> None:
         problem, identity = f"{parts.line.where}: {why}", parts.salvaged_identity()
+        self.damaged_lines.append(problem)
         if b'"run-summary"' in parts.line.raw[:40]:
             self.issues.append(f"the summary is damaged: {problem}")
         elif identity and (
@@ -223,9 +227,4 @@ def _ending_of(parts: TrialParts) -> tuple[Ending, Grade | None]:
     ending = parts.ending
     if ending.passed is not None or ending.status != "success" or not (grade := parts.grade):
         return ending, None
-    return ending, Grade(
-        passed=grade.passed,
-        score=grade.score,
-        status="error" if grade.errored else None,
-        details=tuple(one for one in grade.details if one.required and not one.passed),
-    )
+    return ending, without_evidence(grade)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trialrun_core import GraderResult, Location, TrialItem, TrialResult
+from trialrun_core.verdicts import result_of
 from trialrun_reporting.text import cut_middle, one_line, plural, printable, scope_name, score_text
 
 Row = tuple[str, str]
@@ -70,7 +71,8 @@ def findings(item: TrialItem, result: TrialResult, limit: int) -> list[Finding]:
     found = []
     graders = [one for one in (result.grade.details if result.grade else ()) if failed(one)]
     if result.status == "error" or (result.error and not any(one.errored for one in graders)):
-        title = f"{result.blame or 'unattributed'} error"
+        late = result_of(result) == "timed out"
+        title = "timed out" if late else f"{result.blame or 'unattributed'} error"
         found.append(Finding(title, (("why", clean(result.error or "")),), item.location))
     if result.failure and not any(one.evidence == result.failure for one in graders):
         rows = (("why", clean(result.failure)),)

@@ -1,30 +1,39 @@
-"""Pass rates. An errored trial is counted beside the rate, and never in it."""
+"""The counts and pass rates of a run in progress, in words."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal
 
+import trialrun_stats
 from trialrun_core import EvalSummary, TrialResult, TrialSummary
+from trialrun_core.verdicts import Result, result_of
 from trialrun_reporting.text import errors_text, percent
-from trialrun_stats import pass_at_k, pass_hat_k, wilson_interval
+from trialrun_stats import pass_at_k, pass_hat_k
 
 Outcome = Literal["passed", "failed", "error", "ungraded", "skipped"]
+_HEADINGS: dict[Result, Outcome] = {
+    "passed": "passed",
+    "failed": "failed",
+    "timed out": "failed",
+    "errored": "error",
+    "ungraded": "ungraded",
+    "skipped": "skipped",
+}
 
 
 def outcome(trial: TrialResult | TrialSummary) -> Outcome:
-    if trial.status == "error" or trial.blame:
-        return "error"
-    if trial.status == "skipped":
-        return "skipped"
-    if trial.passed is None:
-        return "ungraded"
-    return "passed" if trial.passed else "failed"
+    """The heading that a trial is listed under."""
+    return _HEADINGS[result_of(trial)]
 
 
 @dataclass
 class Tally:
+    """Collects trials, and words their `figures`."""
+
+    results: Counter[str] = field(default_factory=Counter)
     counts: Counter[Outcome] = field(default_factory=Counter)
+    """By heading."""
     errors: Counter[str] = field(default_factory=Counter)
     """By blame."""
 
@@ -40,11 +49,16 @@ class Tally:
         return cls.of(t for one in evals for stimulus in one.stimuli for t in stimulus.results)
 
     def add(self, trial: TrialResult | TrialSummary) -> Outcome:
-        kind = outcome(trial)
+        kind = _HEADINGS[result := result_of(trial)]
+        self.results[result] += 1
         self.counts[kind] += 1
         if kind == "error":
             self.errors[trial.blame or "unattributed"] += 1
         return kind
+
+    @property
+    def figures(self) -> trialrun_stats.Tally:
+        return trialrun_stats.Tally.of(self.results)
 
     @property
     def passed(self) -> int:
@@ -53,7 +67,7 @@ class Tally:
     @property
     def judged(self) -> int:
         """Trials that reached a verdict."""
-        return self.passed + self.counts["failed"]
+        return self.figures.judged
 
     @property
     def troubled(self) -> int:
@@ -61,7 +75,7 @@ class Tally:
 
     @property
     def flaky(self) -> bool:
-        return 0 < self.passed < self.judged
+        return self.figures.flaky
 
     @property
     def flakiness(self) -> str:
@@ -74,28 +88,29 @@ class Tally:
 
     @property
     def rate(self) -> str:
-        return percent(self.passed / self.judged) if self.judged else ""
+        rate = self.figures.pass_rate
+        return "" if rate is None else percent(rate)
 
     @property
     def interval(self) -> str:
-        if not self.judged:
+        if (interval := self.figures.interval) is None:
             return ""
-        low, high = wilson_interval(self.passed, self.judged)
+        low, high = interval
         if high - low < 0.03 and 0.01 < low < high < 0.99:
             return f"{low * 100:.1f}–{high:.1%}"
         return f"{percent(low)[:-1]}–{percent(high)}"
 
     def __str__(self) -> str:
-        """`8 passed, 1 failed, 1 timeout error`."""
+        """`8 passed, 2 failed (1 timed out), 1 setup error`."""
         return ", ".join(self.in_words().values())
 
     def in_words(self) -> dict[Outcome, str]:
         errors = dict(self.errors)  # A copy, since the live display reads from another thread.
-        return {
-            kind: errors_text(errors) if kind == "error" else f"{self.counts[kind]:,} {kind}"
-            for kind in get_args(Outcome)
-            if self.counts[kind]
-        }
+        words = {kind: f"{self.counts[kind]:,} {kind}" for kind in _HEADINGS.values()}
+        words["error"] = errors_text(errors)
+        if timed_out := self.results["timed out"]:
+            words["failed"] += f" ({timed_out:,} timed out)"
+        return {kind: text for kind, text in words.items() if self.counts[kind]}
 
 
 def choose_k(tallies: Iterable[Tally], wanted: int) -> int:

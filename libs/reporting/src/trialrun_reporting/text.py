@@ -66,13 +66,13 @@ def score_text(score: float, threshold: float | None) -> str:
 
 
 def blames_text(errors: Mapping[str, int]) -> str:
-    """`2 timeout, 1 setup`."""
+    """`2 agent, 1 setup`."""
     counts = sorted(errors.items(), key=lambda pair: (-pair[1], pair[0]))
     return ", ".join(f"{count:,} {blame}" for blame, count in counts)
 
 
 def errors_text(errors: Mapping[str, int]) -> str:
-    """`2 timeout errors`, or `3 errors (2 timeout, 1 setup)`."""
+    """`2 agent errors`, or `3 errors (2 agent, 1 setup)`."""
     total = sum(errors.values())
     if len(errors) > 1:
         return f"{total:,} errors ({blames_text(errors)})"

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from trialrun_core import EvalSummary, RunStatus, RunSummary
+from trialrun_core.verdicts import reaches
 from trialrun_reporting.tally import Tally
 from trialrun_reporting.text import errors_text, one_line, plural, scope_name, score_text
-
-_ROUNDING = 1e-9
 
 
 class Verdict(NamedTuple):
@@ -33,18 +32,20 @@ def eval_verdict(summary: EvalSummary) -> Verdict:
             return Verdict(True, "every stimulus was skipped")
         return Verdict(True, scored or _success(tally))
 
-    reasons = [errors_text(tally.errors)]
-    failed = tally.counts["failed"]
+    failed, timed_out = tally.figures.failed, tally.figures.timed_out
+    # Like an error, a timeout fails the eval whatever its score.
+    late = f"{plural(timed_out, 'trial')} timed out" if timed_out else ""
+    reasons = [late, errors_text(tally.errors)]
     if summary.trials_unrun:
         reasons.append(f"{plural(summary.trials_unrun, 'trial')} not run")
     elif not tally.judged and not tally.errors:
         skipped = summary.stimuli_skipped and not summary.stimuli_run
         reasons.append("every stimulus was skipped" if skipped else "nothing was scored")
-    elif score is not None and threshold is not None and score < threshold - _ROUNDING:
+    elif score is not None and threshold is not None and not reaches(score, threshold):
         reasons.insert(0, scored.replace(", threshold", " is below the threshold"))
-    elif failed and scored and not tally.errors:
+    elif failed and scored and not (tally.errors or timed_out):
         reasons.append(f"a required grader or a limit failed ({scored})")
-    elif failed and not scored:
+    elif failed > timed_out and not scored:
         reasons.insert(0, f"{failed:,} of {plural(tally.judged, 'trial')} failed")
     return Verdict(False, "; ".join(filter(None, reasons)) or scored or str(tally))
 

@@ -9,6 +9,11 @@ def _check(passed: int, trials: int) -> None:
         raise ValueError(f"passed must be between 0 and trials ({trials}), got {passed}")
 
 
+def pass_rate(passed: int, failed: int) -> float:
+    """Of the trials that have a verdict, the share that passed. `Tally` says which those are."""
+    return passed / (passed + failed)
+
+
 def wilson_interval(passed: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:
     """The Wilson score interval of the pass rate. With no trials it is all of 0 to 1."""
     _check(passed, trials)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from trialrun_stats.rates import pass_rate
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class Side:
@@ -20,7 +22,7 @@ class Side:
 
     @property
     def rate(self) -> float:
-        return self.passed / self.trials
+        return pass_rate(self.passed, self.trials - self.passed)
 
 
 class Stratum(NamedTuple):

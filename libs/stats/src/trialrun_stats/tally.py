@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from trialrun_stats.rates import wilson_interval
+from trialrun_stats.rates import pass_rate, wilson_interval
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,7 +61,7 @@ class Tally:
     @property
     def pass_rate(self) -> float | None:
         """Passed / (passed + failed), or None if no trial has a verdict."""
-        return self.passed / self.judged if self.judged else None
+        return pass_rate(self.passed, self.failed) if self.judged else None
 
     @property
     def interval(self) -> tuple[float, float] | None:

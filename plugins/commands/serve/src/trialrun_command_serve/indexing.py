@@ -2,29 +2,18 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from trialrun.record import Line, RunReader, find_runs, is_shard, read_lines
-from trialrun.reports import execute_report
+from trialrun.record import RunReader, StoredRun, StoredSlot, find_runs, is_shard, open_run
 from trialrun_command_serve.rows import insert_trial
 from trialrun_command_serve.store import Store
 from trialrun_core import TrialrunError
-from trialrun_core.report import (
-    Page,
-    PageContent,
-    ReportInput,
-    ReportPlan,
-    Route,
-    define_report,
-    run_provenance,
-)
 
 _MOST_PROBLEMS = 10
 
@@ -46,7 +35,6 @@ class _Folder:
     def __init__(self, path: Path) -> None:
         self.reader = RunReader(path.resolve())
         self.path = self.reader.path
-        self.problems: list[str] = []
 
     def refuse_a_shard(self) -> None:
         if is_shard(self.path) or is_shard(self.path.parent):
@@ -58,62 +46,57 @@ class _Folder:
         stats = (path.stat() for path in paths if path.exists())
         return " ".join(f"{one.st_size}:{one.st_mtime_ns}" for one in stats)
 
-    def lines(self, file: str) -> Iterator[Line]:
-        with (self.path / file).open("rb") as stream:
-            yield from read_lines(stream, _text(self.path / file))
-
     @cached_property
-    def provenance(self) -> Mapping[tuple[str, str, str | None], Mapping[str, Any]]:
-        """By eval, variant and model. The report host knows each place that Vally keeps it."""
-        found = {}
+    def run(self) -> StoredRun:
+        """Read only once a fingerprint shows a change."""
+        return open_run(self.path)
 
-        def render(input: ReportInput) -> PageContent:
-            for run in input.report.sample.runs:
-                about = input.read_run(run.id, run_provenance).value
-                found[run.spec, run.variant, run.model] = about
-            return PageContent("", None, "")
+    def name_in_run(self, file: str) -> str:
+        """A variant's folder is read through its experiment's."""
+        return (self.path / file).relative_to(self.run.path).as_posix()
 
-        page = Page(id="runs", route=Route("/"), title="", inputs=[run_provenance], render=render)
-        report = define_report("index", lambda scope: ReportPlan(pages=[page]))
-        with execute_report(report, [self.path]) as execution:
-            self.problems += [f"{self.path}: {one.issues[0]}" for one in execution.failures]
-        return found
+    def slots(self, file: str) -> list[StoredSlot]:
+        name = self.name_in_run(file)
+        return [slot for slot in self.run.recorded if slot.place and slot.place[0] == name]
 
-    def says(self, key: str) -> Any:
-        return next((one[key] for one in self.provenance.values() if key in one), None)
+    def placed(self, problem: object) -> str:
+        """A problem starts with its file's name within the run."""
+        return _text(f"{self.run.path}/{problem}")
+
+    def damaged_lines(self, file: str) -> list[str]:
+        start = f"{self.name_in_run(file)}:"
+        return [self.placed(one) for one in self.run.damaged_lines if one.startswith(start)]
 
 
 def _identify(folder: _Folder, file: str) -> tuple[str, str] | None:
     """The run's id, as Vally forms it, and what tells it from a namesake. None if it is empty."""
-    first = next((line.document for line in folder.lines(file) if line.is_trial), None)
+    first = next(iter(folder.slots(file)), None)
     if first is None:
         return None
-    experiment, name = first.get("experiment"), _text(folder.path.name)
-    if isinstance(experiment, dict) and "runId" in experiment:
-        name = f"{experiment['runId']}::{experiment.get('variant', first.get('variant'))}"
+    own = next(one for one in folder.run.evals if first in one.slots)
+    name, run = _text(folder.path.name), folder.run
+    if own.provenance.experiment_run_id:
+        name = f"{own.provenance.experiment_run_id}::{own.provenance.variant or own.variant}"
     elif "/" in file:
         name = f"{name}::{_text(file.partition('/')[0])}"
-    started = None
-    with suppress(TrialrunError):
-        started = folder.reader.manifest and folder.reader.manifest.started_at
-    return name, json.dumps([name, first.get("runId"), started])
+    started = run.started_at if run.manifest and run.path == folder.path else None
+    return name, json.dumps([name, own.provenance.run_id, started])
 
 
 def _fill(db: sqlite3.Connection, id: str, folder: _Folder, file: str) -> tuple[int, list[str]]:
-    outcomes, problems = 0, []
-    for line in folder.lines(file):
-        if line.document and line.document.get("type") == "run-summary":
-            db.execute("UPDATE runs SET summary_line = ? WHERE id = ?", (line.raw, id))
-        elif line.document is None or line.is_trial:
-            try:
-                trial = line.trial()
-                about = folder.provenance.get((trial.eval_name or "", trial.variant, trial.model))
-                insert_trial(db, id, line, trial, (about or {}).get("threshold"))
-                outcomes += 1
-            except TrialrunError as error:
-                problems.append(f"{error}; the line is left out")
-            except ValueError as error:
-                problems.append(f"{line.where}: {error}; the line is left out")
+    outcomes, problems = 0, folder.damaged_lines(file)
+    if summary := folder.run.summary_line(folder.name_in_run(file)):
+        db.execute("UPDATE runs SET summary_line = ? WHERE id = ?", (summary.raw, id))
+    for slot in (slot for slot in folder.slots(file) if not slot.problem):
+        try:
+            line = slot.line()
+            insert_trial(db, id, line, slot.result)
+            outcomes += 1
+        except TrialrunError as error:
+            problems.append(folder.placed(error))
+        except ValueError as error:
+            problems.append(folder.placed(f"{line.where}: {error}"))
+    problems = [f"{problem}; the line is left out" for problem in problems]
     if (more := len(problems) - _MOST_PROBLEMS) > 0:
         problems[_MOST_PROBLEMS:] = [f"{id}: {more:,} more lines are left out"]
     return outcomes, problems
@@ -126,10 +109,8 @@ def _index(store: Store, folder: _Folder, file: str) -> Indexed | None:
     if rows := store.query(same, source, fingerprint):
         return Indexed(rows[0]["id"], "unchanged")
     if (identity := _identify(folder, file)) is None:
-        for line in folder.lines(file):
-            if line.problem:
-                return Indexed(source, "refused", 0, [f"{line.where}: {line.problem}"])
-        return None
+        problems = folder.damaged_lines(file)[:1]
+        return Indexed(source, "refused", 0, problems) if problems else None
     name, origin = identity
 
     with store.transaction() as db:
@@ -145,14 +126,16 @@ def _index(store: Store, folder: _Folder, file: str) -> Indexed | None:
         # An earlier run that this folder held now lives only in the index.
         db.execute("UPDATE runs SET fingerprint = NULL WHERE source = ?", (source,))
         changed = datetime.fromtimestamp(stat.st_mtime, UTC).isoformat(timespec="milliseconds")
-        started = folder.says("startedAt") or changed.replace("+00:00", "Z")
+        started = folder.run.started_at or changed.replace("+00:00", "Z")
         place = source, _text(folder.path), fingerprint, stat.st_size
         db.execute(
             "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-            (id, origin, *place, started, folder.says("status") or "unknown"),
+            (id, origin, *place, started, folder.run.status),
         )
         outcomes, problems = _fill(db, id, folder, file)
-    return Indexed(id, "updated" if known else "added", outcomes, folder.problems + problems)
+    if folder.run.damage:
+        problems.insert(0, folder.placed(folder.run.damage))
+    return Indexed(id, "updated" if known else "added", outcomes, problems)
 
 
 def index_runs(store: Store, roots: Sequence[Path]) -> Iterator[Indexed]:

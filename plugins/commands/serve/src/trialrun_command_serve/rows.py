@@ -9,20 +9,13 @@ from pydantic_core import to_json
 from trialrun.record import Line, StoredTrial
 from trialrun_command_serve.shapes import GraderSummary
 from trialrun_core import Metrics, ToolCall, ToolResult
+from trialrun_core.verdicts import Result
 
 _ERROR_CHARS = 500
 
 
 def encode(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null")
-
-
-def _verdict(trial: StoredTrial, threshold: float | None) -> str:
-    if trial.status == "skipped":
-        return "skipped"
-    if trial.status == "error" or trial.blame or (trial.grade and trial.grade.errored):
-        return "errored"
-    return {True: "passed", False: "failed", None: "ungraded"}[trial.verdict(threshold)]
 
 
 def _grader_summary(trial: StoredTrial) -> Iterator[GraderSummary]:
@@ -38,11 +31,12 @@ def _grader_summary(trial: StoredTrial) -> Iterator[GraderSummary]:
         yield summary
 
 
-def _item(run_id: str, line: Line, trial: StoredTrial, threshold: float | None) -> dict[str, Any]:
+def _item(run_id: str, line: Line, trial: StoredTrial, result: Result) -> dict[str, Any]:
     """A `shapes.Outcome`."""
     trajectory, experiment = trial.trajectory, trial.experiment or {}
     metrics = trajectory.metrics if trajectory else Metrics()
-    used, verdict = metrics.token_usage, _verdict(trial, threshold)
+    used = metrics.token_usage
+    verdict = "errored" if result == "timed out" else result  # As the API was released.
     if_known = {
         "evalName": trial.eval_name,
         "allGradersPassed": trial.grade and trial.grade.passed,
@@ -99,11 +93,10 @@ def _tool_calls(trial: StoredTrial) -> Iterator[tuple[Any, ...]]:
             yield name, data.tool_call_id, data.success, *sizes, error
 
 
-def insert_trial(
-    db: sqlite3.Connection, run_id: str, line: Line, trial: StoredTrial, threshold: float | None
-) -> None:
-    """Raises ValueError, having written nothing, if a number is no amount."""
-    item = _item(run_id, line, trial, threshold)
+def insert_trial(db: sqlite3.Connection, run_id: str, line: Line, result: Result) -> None:
+    """Writes nothing if it raises: `TrialrunError` on damage, ValueError on a bad amount."""
+    trial = line.trial()
+    item = _item(run_id, line, trial, result)
     for key, value in item.items():
         if isinstance(value, int | float) and not abs(value) < 1e15:
             raise ValueError(f"{key} is out of range")

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from trialrun_core import Grader, GraderContext, GraderError, GraderInfo, GraderResult, Registry
-from trialrun_grader_panel.aggregation import aggregate, reaches
+from trialrun_core.verdicts import reaches
+from trialrun_grader_panel.aggregation import aggregate
 from trialrun_grader_panel.config import Member, PanelConfig
 from trialrun_grader_prompt import Criterion, Rubric, Verdict, ask_judge, gather_evidence, label_for
 

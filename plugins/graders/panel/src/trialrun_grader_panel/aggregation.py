@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from trialrun_core.verdicts import reaches
+
 Aggregation = Literal["mean", "median", "min", "majority", "unanimous"]
-
-
-def reaches(score: float, threshold: float) -> bool:
-    """A mean that equals the threshold must not miss it by a rounding error."""
-    return score >= threshold - 1e-9
 
 
 def aggregate(how: Aggregation, scores: Sequence[float], threshold: float) -> tuple[float, bool]:

@@ -110,7 +110,8 @@ class RunDocument:
         for one in sorted(summary.evals, key=lambda one: one.passed):
             yield from self._eval(one, max_rows)
         yield (
-            "<sub>Pass rates leave out errored trials. Durations and counts are medians."
+            "<sub>A timeout is a failure; pass rates leave out other errors."
+            " Durations and counts are medians."
             " Trajectories are in `results.jsonl`, and paths are in the run folder.</sub>\n"
         )
 

@@ -86,7 +86,7 @@ class Comparison:
                     # Without this, one side would have to pass every grader, and the other not.
                     thresholds[own] = borrowed
                     sides[own] = [trial.against(borrowed) for trial in sides[own]]
-                    if any(trial.derived for trial in sides[own]):
+                    if any(trial.grade for trial in sides[own]):
                         self._notes.append(
                             f"{arms[own].name} has no threshold on record for {key.spec}, "
                             f"so it is held to the other side's, {borrowed:g}"

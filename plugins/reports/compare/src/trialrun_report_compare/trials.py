@@ -1,34 +1,24 @@
 """What a comparison needs to know about one planned trial."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
 
+from trialrun_core import Grade
 from trialrun_core.report import (
     ReportInput,
     Slot,
     assertions,
     metrics,
     outcome,
+    result,
     timing,
     usage,
-    verdict,
 )
-from trialrun_stats import Side
+from trialrun_core.verdicts import Result, verdict, without_evidence
+from trialrun_stats import Side, Tally
 
-Result = Literal[
-    "passed", "failed", "timed out", "errored", "ungraded", "skipped", "not run", "damaged"
-]
-FACTS = (verdict, outcome, assertions, usage, timing, metrics)
+FACTS = (result, outcome, assertions, usage, timing, metrics)
 COUNTS = ("turnCount", "toolCallCount", "errorCount")
-
-# Vally records no blame. Only the start of a message counts: a setup command's output, or a
-# failed request, may mention a timeout too.
-_AGENT_TIMEOUT = re.compile(
-    r"(\w*error: )?(timeout after \d|(the )?(agent|executor|execution|trial|session) timed out\b)",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,39 +30,33 @@ class Trial:
     """Its measurements, named as in the result files. What is unknown is absent."""
     ran: bool = False
     """The agent had its chance, whatever became of the grading."""
-    derived: bool = False
-    """The record holds no verdict, so `result` was worked out from the grade."""
+    grade: Grade | None = None
+    """Without its evidence. Only if it passed or failed by its grade."""
 
     @property
     def passed(self) -> bool | None:
         return {"passed": True, "failed": False, "timed out": False}.get(self.result)
 
-    @property
-    def missing(self) -> bool:
-        return self.passed is None and self.result != "skipped"
-
     def against(self, threshold: float) -> "Trial":
         """For a record that has lost its threshold."""
-        if not self.derived:
+        if self.grade is None:
             return self
-        return replace(self, result="passed" if self.values["score"] >= threshold else "failed")
+        return replace(self, result="passed" if verdict(self.grade, threshold) else "failed")
+
+
+def tally_of(trials: Sequence[Trial]) -> Tally:
+    return Tally.of(trial.result for trial in trials)
 
 
 def count_of(trials: Sequence[Trial]) -> Side:
-    results = [trial.passed for trial in trials if trial.passed is not None]
-    return Side(sum(results), len(results), sum(trial.missing for trial in trials))
+    tally = tally_of(trials)
+    return Side(tally.passed, tally.judged, tally.missing)
 
 
 def unreadable(slot: Slot, *issues: str) -> Trial:
     if slot.state == "not-recorded":
         return Trial(slot, "not run")
     return Trial(slot, "damaged", "; ".join(issues or slot.issues))
-
-
-def _timed_out(ending: Mapping[str, Any]) -> bool:
-    if "blame" in ending:
-        return bool(ending["blame"] == "timeout")
-    return ending["status"] == "error" and bool(_AGENT_TIMEOUT.match(ending.get("error", "")))
 
 
 def _measurements(input: ReportInput, slot: Slot) -> dict[str, float]:
@@ -90,20 +74,24 @@ def read_trial(input: ReportInput, slot: Slot) -> Trial:
     if slot.state != "included":
         return unreadable(slot)
     ending = input.read_attempt(slot, outcome).value
-    if ending["status"] == "skipped":
-        return Trial(slot, "skipped", ending.get("skipReason", ""))
-    if _timed_out(ending):
+    found: Result = input.read_attempt(slot, result).value
+    if found == "skipped":
+        return Trial(slot, found, ending.get("skipReason", ""))
+    if found == "timed out":
         values = _measurements(input, slot) | {"score": 0}
-        return Trial(slot, "timed out", ending.get("error", ""), values, ran=True)
+        return Trial(slot, found, ending.get("error", ""), values, ran=True)
     why = ": ".join(ending[key] for key in ("blame", "error") if key in ending)
     if ending["status"] == "error":
-        return Trial(slot, "errored", why)
+        return Trial(slot, found, why)
 
-    result: Result = input.read_attempt(slot, verdict).value or "ungraded"
-    grade, values = input.read_attempt(slot, assertions).value, _measurements(input, slot)
-    if result == "errored":
-        broken = [one for one in (grade or {}).get("details", ()) if one.get("status") == "error"]
-        why = f"grader {broken[0]['name']}: {broken[0]['evidence']}" if broken else why
-        return Trial(slot, result, why or "a grader failed", values, ran=True)
-    values |= {"score": grade["score"]} if grade else {}
-    return Trial(slot, result, "", values, ran=True, derived=bool(grade) and "passed" not in ending)
+    stored, values = input.read_attempt(slot, assertions).value, _measurements(input, slot)
+    grade = Grade.model_validate(stored) if stored else None
+    if found == "errored":
+        broken = [one for one in (grade.details if grade else ()) if one.errored]
+        why = f"grader {broken[0].name}: {broken[0].evidence}" if broken else why
+        return Trial(slot, found, why or "a grader failed", values, ran=True)
+    if grade is None:
+        return Trial(slot, found, "", values, ran=True)
+    values["score"] = grade.score
+    kept = None if "failure" in ending else without_evidence(grade)
+    return Trial(slot, found, "", values, ran=True, grade=kept)

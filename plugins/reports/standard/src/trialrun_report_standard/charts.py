@@ -5,8 +5,8 @@ from statistics import fmean
 
 from trialrun_core.report import Run
 from trialrun_report_standard.nodes import grid, node
-from trialrun_report_standard.rates import Estimate, Repeated, Tally, known, repeated
-from trialrun_report_standard.trials import Names, Node, Trial, experiment_route, group
+from trialrun_report_standard.rates import Estimate, Repeated, known, rate_of, repeated
+from trialrun_report_standard.trials import Names, Node, Trial, experiment_route, group, tally_of
 
 _RATE = {"label": "Pass rate", "format": "percent", "max": 1}
 _MOST_BARS = 20
@@ -20,7 +20,7 @@ def experiment_charts(names: Names, runs: Sequence[Run], trials: Sequence[Trial]
     by_run, bars, points = group(trials, lambda trial: trial.run.id), [], []
     priced = any(trial.cost is not None for trial in trials)
     for run in runs:
-        rate = Tally(by_run[run.id]).rate
+        rate = rate_of(tally_of(by_run[run.id]))
         spent = known(trial.cost if priced else trial.duration for trial in by_run[run.id])
         shared = {"label": names.short(run), "route": experiment_route(run), **_bounds(rate)}
         bars.append({"value": rate and rate.value, **shared})

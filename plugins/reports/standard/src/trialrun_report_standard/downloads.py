@@ -21,7 +21,7 @@ def _rows(names: Names, input: ReportInput) -> list[tuple[Any, ...]]:
             *(run.folder, run.experiment, run.spec, run.variant),
             *(run.model or about[run.id].get("agentModel"), about[run.id].get("executor")),
             *(slot.stimulus, slot.trial_index, slot.attempt_id, trial.result),
-            trial.reasons[0].name if trial.result == "errored" else None,
+            trial.reasons[0].name if trial.counts_as in ("errored", "timed out") else None,
             *(trial.why, trial.score, trial.duration, trial.tokens, trial.cost),
         )
         for trial in load(input, names.runs, EVERYTHING)

@@ -10,8 +10,8 @@ from trialrun_core.report import (
     define_calculation,
     format_value,
     overhead,
+    result,
     usage,
-    verdict,
 )
 from trialrun_report_standard import charts, summary, tables
 from trialrun_report_standard.nodes import (
@@ -27,6 +27,7 @@ from trialrun_report_standard.nodes import (
     table_text,
 )
 from trialrun_report_standard.trials import EVERYTHING, Names, Node, Trial, load, provenance
+from trialrun_stats import Tally
 
 _MOST_REASONS = 6
 _MOST_STIMULI = 25
@@ -34,9 +35,9 @@ _MOST_TRIALS = 200
 
 
 def _pass_rate(input: ReportInput) -> Observed:
-    results = [input.read_attempt(slot, verdict).value for slot in input.report.sample.included]
-    judged = results.count("passed") + results.count("failed")
-    return Observed(results.count("passed") / judged if judged else None, judged)
+    slots = input.report.sample.included
+    tally = Tally.of(input.read_attempt(slot, result).value for slot in slots)
+    return Observed(tally.pass_rate, tally.judged)
 
 
 def _spend(input: ReportInput) -> Observed:
@@ -52,7 +53,7 @@ def _spend(input: ReportInput) -> Observed:
     return Observed(found if prices or tokens else None, priced)
 
 
-pass_rate = define_calculation("pass-rate", [verdict], "allow_partial", _pass_rate)
+pass_rate = define_calculation("pass-rate", [result], "allow_partial", _pass_rate)
 cost = define_calculation("cost", [usage, overhead], "allow_partial", _spend)
 CALCULATIONS = (pass_rate, cost)
 
@@ -78,7 +79,7 @@ def explain(
     names: Names, runs: Sequence[Run], trials: list[Trial], about: dict[str, Node]
 ) -> list[Node]:
     """From the matrix to the list of trials. A spec's own page has the same."""
-    failed, errors = (tables.by_reason(trials, result, 6) for result in ("failed", "errored"))
+    failed, errors = (tables.by_reason(trials, one, 6) for one in ("failed", "errored"))
     matrix = tables.matrix(names, trials, 30)
     worst = sorted(trials, key=lambda trial: trial.rank)[:_MOST_TRIALS]
     cut = f"The worst {len(worst)} of {len(trials):,}." if len(worst) < len(trials) else None

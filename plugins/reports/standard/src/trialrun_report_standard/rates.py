@@ -1,4 +1,4 @@
-"""Pass rates. Only trials that passed or failed count; errors are shown beside the rate."""
+"""Pass rates, pass@k and pass^k, each with its interval."""
 
 import math
 from collections import Counter
@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from trialrun_core.report import format_value
-from trialrun_report_standard.trials import Trial, group
-from trialrun_stats import pass_at_k, pass_hat_k, wilson_interval
+from trialrun_report_standard.trials import Trial, group, tally_of
+from trialrun_stats import Tally, pass_at_k, pass_hat_k, wilson_interval
 
 _LARGEST_K = 100
 
@@ -23,26 +23,13 @@ class Estimate(NamedTuple):
         return f"{format_value(self.low, 'percent')} to {format_value(self.high, 'percent')}"
 
 
-class Tally:
-    def __init__(self, trials: Sequence[Trial]) -> None:
-        self.counts = Counter(trial.result for trial in trials)
-        self.total = len(trials)
-        self.passed = self.counts["passed"]
-        self.judged = self.passed + self.counts["failed"]
+def rate_of(tally: Tally) -> Estimate | None:
+    rate, interval = tally.pass_rate, tally.interval
+    return None if rate is None or interval is None else Estimate(rate, *interval)
 
-    @property
-    def rate(self) -> Estimate | None:
-        if not self.judged:
-            return None
-        return Estimate(self.passed / self.judged, *wilson_interval(self.passed, self.judged))
 
-    @property
-    def fraction(self) -> str:
-        return f"{self.passed:,}/{self.judged:,}" if self.judged else "n/a"
-
-    @property
-    def flaky(self) -> bool:
-        return 0 < self.passed < self.judged
+def fraction(tally: Tally) -> str:
+    return f"{tally.passed:,}/{tally.judged:,}" if tally.judged else "n/a"
 
 
 class Repeated(NamedTuple):
@@ -55,7 +42,7 @@ class Repeated(NamedTuple):
 
 def repeated(trials: Sequence[Trial]) -> list[Repeated]:
     """pass@k and pass^k for each k, as means over the stimuli of one experiment."""
-    tallies = map(Tally, group(trials, lambda trial: trial.slot.stimulus).values())
+    tallies = map(tally_of, group(trials, lambda trial: trial.slot.stimulus).values())
     shapes = Counter((tally.passed, tally.judged) for tally in tallies)
     found = []
     for k in range(1, min(max((n for _, n in shapes), default=0), _LARGEST_K) + 1):

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from trialrun_core.report import Run, format_coverage, format_value
 from trialrun_report_standard.nodes import count, node, one_line
-from trialrun_report_standard.rates import Tally, known
-from trialrun_report_standard.trials import TONES, Names, Node, Trial
+from trialrun_report_standard.rates import fraction, known, rate_of
+from trialrun_report_standard.trials import TONES, Names, Node, Trial, tally_of
 
 _MOST_WARNINGS = 8
 
@@ -25,6 +25,20 @@ def blames(trials: Sequence[Trial]) -> str:
     return ", ".join(f"{number:,} {blame}" for blame, number in found.most_common())
 
 
+def _headings(trials: Sequence[Trial]) -> dict[str, tuple[int, str | None]]:
+    """How many trials each heading has, with a note on them."""
+    tally = tally_of(trials)
+    return {
+        "passed": (tally.passed, None),
+        "failed": (tally.failed, f"{tally.timed_out:,} timed out" if tally.timed_out else None),
+        "errored": (tally.errors, blames(trials) or None),
+        "skipped": (tally.skipped, None),
+        "ungraded": (tally.ungraded, None),
+        "not recorded": (tally.unrun, None),
+        "invalid": (tally.damaged, None),
+    }
+
+
 def size(runs: Sequence[Run], trials: Sequence[Trial]) -> str:
     stimuli = len({(trial.run.spec, trial.slot.stimulus) for trial in trials})
     return f"{count(stimuli, 'stimulus', 'stimuli')}\n{count(len(runs), 'experiment')}"
@@ -38,16 +52,17 @@ def tiles(
     cost: Node | None = None,
 ) -> Node:
     """`rate` and `cost` stand in for the figures that would be counted here."""
-    tally, costs = Tally(trials), known(trial.cost for trial in trials)
+    tally, costs = tally_of(trials), known(trial.cost for trial in trials)
+    estimate, headings = rate_of(tally), _headings(trials)
 
     def coverage(observed: int) -> str:
         return format_coverage(observed, tally.total, observed < tally.total)
 
-    interval = tally.rate and f"95% CI {tally.rate.interval}"
+    interval = estimate and f"95% CI {estimate.interval}"
     rate_tile = node(
         "stat",
         label="Pass rate",
-        value=tally.rate and tally.rate.value,
+        value=tally.pass_rate,
         format="percent",
         note=interval if rate else "\n".join(filter(None, (interval, coverage(tally.judged)))),
     )
@@ -58,25 +73,10 @@ def tiles(
         format="usd",
         note=coverage(len(costs)),
     )
-    notes = {"errored": blames(trials) or None}
     counts = [
-        node(
-            "stat",
-            label=name.capitalize(),
-            value=tally.counts[name],
-            tone=TONES[name],
-            note=notes.get(name),
-        )
-        for name in (
-            "passed",
-            "failed",
-            "errored",
-            "skipped",
-            "ungraded",
-            "not recorded",
-            "invalid",
-        )
-        if tally.counts[name] or name in ("passed", "failed", "errored")
+        node("stat", label=name.capitalize(), value=number, tone=TONES[name], note=note)
+        for name, (number, note) in headings.items()
+        if number or name in ("passed", "failed", "errored")
     ]
     total = node("stat", label="Trials", value=tally.total, note=size(runs, trials))
     return node("grid", children=[rate_tile | (rate or {}), *counts, total, cost_tile])
@@ -84,15 +84,16 @@ def tiles(
 
 def headline(trials: Sequence[Trial]) -> str:
     """The tiles' counts, as text."""
-    tally = Tally(trials)
+    tally, headings = tally_of(trials), _headings(trials)
     line = "Pass rate n/a: no trial passed or failed"
-    if tally.rate:
-        rate = format_value(tally.rate.value, "percent")
-        line = f"Pass rate {rate} ({tally.fraction}; 95% CI {tally.rate.interval})"
+    if estimate := rate_of(tally):
+        rate = format_value(estimate.value, "percent")
+        line = f"Pass rate {rate} ({fraction(tally)}; 95% CI {estimate.interval})"
     counts = [
-        f"{tally.counts[name]:,} {name}" + f" ({blames(trials)})" * (name == "errored")
+        f"{number:,} {name}" + (f" ({note})" if note else "")
         for name in sorted(TONES, key=lambda name: name != "passed")
-        if tally.counts[name]
+        for number, note in [headings[name]]
+        if number
     ]
     return f"{line}\n{count(tally.total, 'trial')}: {', '.join(counts) or 'none'}"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from trialrun_core.report import Run
 from trialrun_report_standard.nodes import column, marks, node, one_line, table, table_text
-from trialrun_report_standard.rates import Estimate, Tally, known, repeated
+from trialrun_report_standard.rates import Estimate, fraction, known, rate_of, repeated
 from trialrun_report_standard.trials import (
     TONES,
     Names,
@@ -15,8 +15,10 @@ from trialrun_report_standard.trials import (
     Trial,
     experiment_route,
     group,
+    tally_of,
     trial_route,
 )
+from trialrun_stats import Tally
 
 _USUAL_K = 3  # As on the console. An experiment's own page has every k.
 LEGEND = "✓ passed, ✕ failed, ! errored or damaged, i not graded, – skipped or not recorded."
@@ -34,10 +36,10 @@ def matrix(names: Names, trials: Sequence[Trial], most_marks: int | None = None)
         row |= {"Spec": {"value": spec, "route": names.spec_route(spec)}} if several_specs else {}
         tallies = []
         for label, cell in group(own, lambda trial: labels_of[trial.run.id]).items():
-            tallies.append(tally := Tally(cell))
+            tallies.append(tally := tally_of(cell))
             row[keys[label]] = {
-                "value": tally.rate and tally.rate.value,
-                "text": tally.fraction if len(cell) > 1 else None,
+                "value": tally.pass_rate,
+                "text": fraction(tally) if len(cell) > 1 else None,
                 "marks": marks(cell, most_marks),
             }
         rank, row["State"] = _state(own, tallies)
@@ -58,9 +60,9 @@ def _state(trials: Sequence[Trial], tallies: Sequence[Tally]) -> tuple[float, No
 
 def flaky(names: Names, trials: Sequence[Trial]) -> Node | None:
     rows = [
-        [stimulus, names.short(own[0].run), {"marks": marks(own, 20), "text": tally.fraction}]
+        [stimulus, names.short(own[0].run), {"marks": marks(own, 20), "text": fraction(tally)}]
         for (_, stimulus), own in group(trials, lambda t: (t.run.id, t.slot.stimulus)).items()
-        if (tally := Tally(own)).flaky
+        if (tally := tally_of(own)).flaky
     ]
     about = "Under the same settings, each both passed and failed."
     columns = ["Stimulus", "Experiment" * (len(names.runs) > 1), "Trials"]
@@ -135,15 +137,15 @@ def experiments(
     k = min(max((trial.slot.trial_index + 1 for trial in trials), default=1), _USUAL_K)
     for run in runs:
         own = by_run[run.id]
-        tally, curve = Tally(own), repeated(own)
+        tally, curve = tally_of(own), repeated(own)
         at_k = curve[k - 1] if len(curve) >= k else None
         rows.append(
             [
                 {"value": names.short(run), "route": experiment_route(run)},
                 gate(about[run.id]),
-                percent(tally.rate),
-                {"value": tally.passed, "text": tally.fraction},
-                tally.counts["errored"],
+                percent(rate_of(tally)),
+                {"value": tally.passed, "text": fraction(tally)},
+                tally.errors,
                 percent(at_k and at_k.any_passes),
                 percent(at_k and at_k.all_pass),
                 _typical(median, [trial.duration for trial in own]),

@@ -30,7 +30,7 @@ from trialrun_report_standard.trials import (
 )
 
 INPUTS = (
-    *(facts.verdict, facts.outcome, facts.assertions, facts.usage, facts.overhead, facts.timing),
+    *(facts.result, facts.outcome, facts.assertions, facts.usage, facts.overhead, facts.timing),
     *(facts.exchange, facts.conversation, facts.diagnostics, facts.commands),
     *(facts.diff, facts.sources),
 )

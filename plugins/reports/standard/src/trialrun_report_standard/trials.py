@@ -14,17 +14,19 @@ from trialrun_core.report import (
     assertions,
     outcome,
     overhead,
+    result,
     run_provenance,
     timing,
     usage,
-    verdict,
 )
+from trialrun_core.verdicts import Result
+from trialrun_stats import Tally
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 Node = dict[str, Any]
 
-VERDICTS = (verdict,)
+VERDICTS = (result,)
 REASONS = (*VERDICTS, outcome, assertions)
 EVERYTHING = (*REASONS, usage, overhead, timing, run_provenance)
 
@@ -37,7 +39,8 @@ TONES = {
     "skipped": "muted",
     "passed": "good",
 }
-"""Every result that a slot can have, worst first."""
+"""Every heading that a slot can be listed under, worst first."""
+_HEADINGS = {"timed out": "failed", "not run": "not recorded", "damaged": "invalid"}
 _RANK = {result: rank for rank, result in enumerate(TONES)}
 
 
@@ -102,13 +105,17 @@ class Reason(NamedTuple):
 class Trial:
     slot: Slot
     run: Run
-    result: str
+    counts_as: Result
     reasons: Sequence[Reason] = ()
     score: float | None = None
     duration: float | None = None
     tokens: int | None = None
     cost: float | None = None
     """The agent's own, without judges and retries."""
+
+    @property
+    def result(self) -> str:
+        return _HEADINGS.get(self.counts_as, self.counts_as)
 
     @property
     def rank(self) -> int:
@@ -123,17 +130,23 @@ class Trial:
         return " · ".join(f"{one.name}: {one.text}" for one in self.reasons) or None
 
 
+def tally_of(trials: Iterable[Trial]) -> Tally:
+    return Tally.of(trial.counts_as for trial in trials)
+
+
 def errored(grader: Node) -> bool:
     return grader.get("status") == "error" or any(map(errored, grader.get("details", ())))
 
 
-def _reasons(result: str, ending: Node, grade: Node) -> list[Reason]:
+def _reasons(result: Result, ending: Node, grade: Node) -> list[Reason]:
     graders = grade.get("details", ())
     if result == "errored":
         broken = [f"{one['name']}: {one['evidence']}" for one in graders if errored(one)]
         blame = ending.get("blame") or ("grader" if errored(grade) else "unknown")
         text = ending.get("error") or "; ".join(broken) or grade.get("evidence")
         return [Reason(blame, text or "no message was recorded")]
+    if result == "timed out":
+        return [Reason("timeout", ending.get("error") or "the agent ran out of time")]
     if result == "skipped":
         return [Reason("skipped", ending.get("skipReason", "no reason was recorded"))]
     if result != "failed":
@@ -150,18 +163,18 @@ def load_trial(input: ReportInput, slot: Slot, facts: Sequence[FactRequirement])
     run = input.report.sample.run(slot.run_id)
     if slot.state != "included":
         reasons = [Reason("record", issue) for issue in slot.issues]
-        return Trial(slot, run, slot.state.replace("-", " "), reasons)
+        return Trial(slot, run, "not run" if slot.state == "not-recorded" else "damaged", reasons)
 
     def value(fact: FactRequirement) -> Any:
         return input.read_attempt(slot, fact).value if fact in facts else None
 
-    result, grade, used = value(verdict) or "ungraded", value(assertions) or {}, value(usage) or {}
+    found, grade, used = value(result), value(assertions) or {}, value(usage) or {}
     return Trial(
         slot,
         run,
-        result,
-        _reasons(result, value(outcome), grade) if outcome in facts else (),
-        None if result == "errored" else grade.get("score"),
+        found,
+        _reasons(found, value(outcome), grade) if outcome in facts else (),
+        None if found == "errored" else grade.get("score"),
         (value(timing) or {}).get("durationMs"),
         used.get("totalTokens"),
         used.get("costUsd"),
