@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
 from trialrun_core.errors import SetupError
+from trialrun_core.model_names import needs_responses
 from trialrun_core.models import EMPTY, Map, SpecModel
 from trialrun_core.values import Timeout
 
@@ -176,6 +177,11 @@ class ProviderSettings(SpecModel):
         if name and not os.environ.get(name):
             raise SetupError(f"the provider block names {name}, which is unset or empty; export it")
         return os.environ[name] if name else None
+
+    def wire_api_for(self, model: str | None) -> Literal["completions", "responses"]:
+        """`wireApi`, or else the one of OpenAI's APIs on which this model can call tools."""
+        name = self.model_id or self.wire_model or model or ""
+        return self.wire_api or ("responses" if needs_responses(name) else "completions")
 
 
 class ProviderFromEnvironment(SpecModel):

@@ -4,16 +4,19 @@ Turns, diffs, timeouts, limits, metrics and redaction are the engine's. It stops
 cancelling `execute` and ending the processes that were started through the context.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from trialrun_core.context import TrialContext
 from trialrun_core.environment import McpServer
 from trialrun_core.events import Event, EventData
 from trialrun_core.simulation import SimulatedOutput
 from trialrun_core.trajectory import Evidence
+
+if TYPE_CHECKING:
+    from trialrun_core.judge import Chat, ChatSetup
 
 Feature = Literal[
     "turns",
@@ -124,6 +127,12 @@ class ExecutorContext(TrialContext, Protocol):
         before it. `cut` names evidence of which the executor had to drop a part.
         `switched_to` names a model that took over from the one asked for. The agent is then
         stopped, and the trial is an error.
+        """
+
+    async def converse(self, setup: "ChatSetup", hold: "Callable[[Chat], Awaitable[None]]") -> None:
+        """Call `hold` with a bare model, from the provider that `setup.endpoint.type` names.
+
+        Raises `SetupError` if there is no such provider, or if it has no bare model.
         """
 
     async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:

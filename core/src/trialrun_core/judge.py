@@ -5,6 +5,7 @@ checks the answer, reminds and retries. A `Provider` only moves messages.
 """
 
 import os
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +13,9 @@ from typing import Any, Literal, Protocol
 
 from trialrun_core.context import EnvChanges
 from trialrun_core.environment import ProviderSettings
-from trialrun_core.errors import TransientError, TrialrunError
-from trialrun_core.events import TokenUsage
+from trialrun_core.errors import TrialrunError
+from trialrun_core.events import ErrorNotice, TokenUsage
+from trialrun_core.outcomes import failure, same_model
 from trialrun_core.trajectory import Usage
 
 __all__ = [
@@ -136,23 +138,43 @@ class ChatSetup:
                 text = text.replace(secret, "***") if len(secret) >= 4 else text
         return text
 
+    def is_model(self, name: str | None) -> bool | None:
+        """Whether a reply under this name is from the model asked for. None if names can't tell."""
+        found = {same_model(own, name or own) for own in (self.model_id, self.wire_model)}
+        return True if True in found else False if False in found else None
+
     def error(
-        self, status: int | None, message: str, headers: Mapping[str, str] | None = None
+        self,
+        status: int | None,
+        message: str,
+        headers: Mapping[str, str] | None = None,
+        *,
+        details: object = None,
     ) -> TrialrunError:
-        """The error to raise for an HTTP status, or with None for a failed connection."""
+        """The error to raise for an HTTP status, or with None for a failed connection.
+
+        `details` is the service's error object, which may also come in an HTTP 200.
+        """
+        given = details if isinstance(details, dict) else {"message": details}
+        inner = [given.get(key) for key in ("details", "innererror", "metadata")]
+        parts = [part for part in (given, *inner) if isinstance(part, dict)]
+        codes = [part.get(key) for part in parts for key in ("code", "type", "error_code")]
         where = self.endpoint.base_url.partition("?")[0] if self.endpoint else "the model"
         what = f"answered HTTP {status}" if status else "could not be reached"
-        text = f"{where} {what}: {' '.join(self.mask(message).split())[:600]}"
-        if status is None or status in (408, 409, 429) or (status >= 500 and status != 501):
-            wait = (headers or {}).get("retry-after", "")
-            seconds = float(wait) if wait.replace(".", "", 1).isdecimal() else None
-            return TransientError(text, retry_after=seconds, rate_limited=status in (429, 529))
-        hint = {
-            401: "check the key that the provider block names",
-            403: "check the key that the provider block names",
-            404: f'check baseUrl, and that there is a model "{self.wire_model}"',
-        }.get(status)
-        return TrialrunError(f"{text.rstrip('.')}; {hint}" if hint else text)
+        if status is None:
+            codes.append("connection_failed")
+        elif status == 200 and details is not None:
+            what = "ended its reply in an error"
+            # A gateway gives the status that it got as the code.
+            status = next((int(c) for c in map(str, codes) if re.fullmatch(r"[45]\d\d", c)), status)
+        said = " ".join(self.mask(str(given.get("message") or message)).split())[:600]
+        return failure(
+            f"{where} {what}: {said}",
+            status=status,
+            codes=codes,
+            headers=headers,
+            login_hint="check the key that the provider block names",
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -185,6 +207,10 @@ class ModelReply:
     """None if the endpoint reported none."""
     cut: bool = False
     """It ended at the output limit."""
+    ending: ErrorNotice | None = None
+    """How it ended, if badly: see `trialrun_core.outcomes.ending`."""
+    model: str | None = None
+    """The name that it came under."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -229,8 +255,8 @@ class ProviderContext(Protocol):
     async def call(self, tool: str, arguments: Any) -> ToolOutput:
         """Run one of `setup.tools` for the model. A bad call gives an error output."""
 
-    def reply(self, text: str) -> None:
-        """Report the text that ended a turn. With `setup.output_schema`, it is the answer."""
+    def reply(self, text: str, ending: ErrorNotice | None = None) -> None:
+        """Report the text that ended a turn, which may hold the answer, and a bad ending."""
 
     @property
     def finished(self) -> bool:
@@ -259,4 +285,7 @@ class Provider(Protocol):
     name: str
 
     def ask(self, ctx: ProviderContext) -> Awaitable[None]:
-        """Carry the conversation. After a `TransientError` it is called again, afresh."""
+        """Carry the conversation. After a `TransientError` it is called again, afresh.
+
+        One that calls `ctx.converse` serves the `api` agent as well as judges.
+        """

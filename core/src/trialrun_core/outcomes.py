@@ -12,8 +12,9 @@ from typing import Any
 
 from trialrun_core.errors import AgentError, SetupError, TransientError, TrialrunError
 from trialrun_core.events import ErrorNotice
+from trialrun_core.model_names import same_model
 
-__all__ = ["BlockedError", "RefusalError", "ending", "failure", "split_reasoning"]
+__all__ = ["BlockedError", "RefusalError", "ending", "failure", "same_model", "split_reasoning"]
 
 LONGEST_WAIT = 600.0
 """Seconds. A limit that lifts later than this is not waited for."""
@@ -35,7 +36,7 @@ _CODES = {
     "schema_failure": "schema_failure schema_enforcement_failed malformed_function_call",
     "output_limit": """output_limit length max_tokens max_output_tokens max_messages incomplete
         max_turn_requests model_length model_context_window_exceeded reasoning_deadline_exceeded""",
-    "reply_error": "reply_error error",
+    "reply_error": "reply_error error abort server_timeout insufficient_system_resource",
     "spent": """insufficient_quota quota quota_exceeded credit_balance_exhausted billing_error
         billing_not_active billing_hard_limit_reached usage_limit_exceeded usage_limit_reached
         usage_not_included organization_usage_limit_exceeded organization_spend_limit_exceeded

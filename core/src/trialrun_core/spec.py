@@ -24,7 +24,7 @@ def _model_name(name: str) -> str:
     return name
 
 
-ReasoningEffort = Literal["low", "medium", "high", "xhigh"]
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"]
 """How hard a model is asked to think."""
 ModelName = Annotated[Text, AfterValidator(_model_name)]
 Tags = Map[str | tuple[str, ...]]

@@ -29,7 +29,7 @@ def test_a_valid_answer_takes_one_call(server):
     ("reply", "problem"),
     [
         (Reply("I would say 4."), 'submit_grade was not called (it said "I would say 4.")'),
-        (Reply('{"score": 4}'), "set answer_format: json_schema"),
+        (Reply('{"score": 9}'), "set answer_format: json_schema"),
         (submit(), "'score' is a required property"),
         (submit(score=6), "score: 6 is greater than the maximum of 5"),
         (submit(score=0), "score: 0 is less than the minimum of 1"),
@@ -38,7 +38,7 @@ def test_a_valid_answer_takes_one_call(server):
         (submit(score=True), "is not of type 'integer'"),
         (Reply(Call("submit_grade", '{"score": NaN}')), "is not JSON"),
         (Reply(Call("submit_grade", "[4]")), "expected a JSON object"),
-        (Reply(Call("submit_grade", '{"score": 4'), cut=True), "hit the output limit"),
+        (Reply(Call("submit_grade", '{"score": 4'), cut=True), "was cut off"),
     ],
 )
 def test_a_bad_answer_is_an_error_whose_calls_are_still_counted(server, reply, problem):

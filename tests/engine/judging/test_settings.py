@@ -62,7 +62,7 @@ def test_the_endpoint_can_come_from_variables(server, monkeypatch, provider):
         (ProviderSettings(baseUrl=URL, apiKeyEnv="NO_SUCH_KEY"), {}, "names NO_SUCH_KEY"),
         (ProviderSettings(baseUrl=URL, type="opnai"), {}, 'did you mean "openai"'),
         (ProviderSettings(baseUrl=URL), {"VALLY_JUDGE_PROVIDER_SOURCE": "copilot-env"}, "drop one"),
-        (ProviderSettings(baseUrl=URL), {"EVAL_JUDGE_REASONING_EFFORT": "max"}, "use one of low"),
+        (ProviderSettings(baseUrl=URL), {"EVAL_JUDGE_REASONING_EFFORT": "huge"}, "low, medium"),
         (None, {"VALLY_JUDGE_PROVIDER_SOURCE": "other"}, "set it to copilot-env"),
         (FROM_ENV, {}, "needs COPILOT_PROVIDER_BASE_URL"),
         (FROM_ENV, {"COPILOT_PROVIDER_BASE_URL": "nowhere"}, "BASE_URL: expected a URL"),

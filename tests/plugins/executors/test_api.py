@@ -1,5 +1,6 @@
 """What is particular to the `api` agent. The contract suite covers the rest."""
 
+import json
 import os
 import socket
 import subprocess
@@ -11,7 +12,6 @@ from support.judges import APIS, block
 from support.mcp_server import stdio_server
 from support.model_server import Call, Fail, ModelServer, Reply, Tokens
 from trialrun.testing import execute
-from trialrun_core import TrialrunError
 
 DONE = Reply("Done.")
 
@@ -145,6 +145,43 @@ def test_a_cut_call_is_not_run_and_a_cut_answer_is_flagged(server):
     assert "maxOutputTokens" in data(trial, "error")[0].message
 
 
+@pytest.mark.parametrize("api", APIS)
+def test_a_refusal_fails_completed_and_its_calls_are_not_run(server, api):
+    steps = Reply("I will look.", bash("true")), Reply(bash("true"), ending="refusal")
+    trial = run(server, *steps, api=api, graders=[{"type": "completed"}])
+    assert (trial.status, trial.passed, trial.trajectory.end_reason) == (
+        "success",
+        False,
+        "refusal",
+    )
+    assert (len(data(trial, "tool_call")), len(server.requests)) == (1, 2)
+
+
+def test_inline_reasoning_is_not_the_answer(server):
+    trial = run(server, Reply("<think>Paris? No.</think>\n\nLyon"))
+    assert (trial.trajectory.output, data(trial, "reasoning")[0].content) == ("Lyon", "Paris? No.")
+
+
+@pytest.mark.parametrize(
+    ("asked", "names", "reported", "status"),
+    [
+        ("gpt-4o", ["gpt-4o-2024-08-06"] * 2, "gpt-4o", "success"),
+        ("gpt-4o", ["gpt-4o", "gpt-4o-mini"], "gpt-4o-mini", "error"),
+        (None, ["weights.gguf"] * 2, "weights.gguf", "success"),
+        (None, ["large", "small"], "small", "error"),
+    ],
+)
+def test_the_model_that_answered_is_the_one_reported(server, asked, names, reported, status):
+    steps = Reply(bash("true"), model=names[0]), Reply("Done.", model=names[1])
+    trial = run(server, *steps, provider={"modelId": asked})
+    assert (trial.trajectory.metadata.model, trial.status) == (reported, status)
+
+
+def test_spent_credit_is_not_the_agents_fault(server):
+    trial = run(server, Reply(bash("true")), Fail(429, "pay up", code="insufficient_quota"))
+    assert (trial.blame, len(server.requests)) == ("setup", 2)
+
+
 def test_the_models_key_is_hidden_from_tools(server, monkeypatch):
     monkeypatch.setenv("MODEL_PASS", "abc")
     options = {"provider": {"apiKeyEnv": "MODEL_PASS"}}
@@ -246,6 +283,85 @@ def test_a_remote_server_on_the_sdk_that_dies_midway(server, kind, app, path):
     assert [ok for ok, _ in outcomes] == [True, False, False]
 
 
+UNRULY_SERVER = """
+import json, sys
+print("Listening...\\n\\nReady", flush=True)
+results = {
+    "initialize": {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "s", "version": "1"},
+        "instructions": "Ids start with Z.",
+    },
+    "tools/list": {"tools": [{"name": "look", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": []},
+}
+for asked in map(json.loads, sys.stdin):
+    if "id" in asked:
+        found = results.get(asked["method"])
+        said = {"result": found} if found else {"error": {"code": -32601, "message": "no"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **said}), flush=True)
+    if asked["method"] == "tools/call":
+        open("pid", "w").write(str(__import__("os").getpid()))
+        sys.exit("the database is gone")
+"""
+
+
+def run_cli(folder, provider, **spec):
+    executor = {"name": "api", "config": {"provider": provider}}
+    spec = {"name": "e", "defaults": {"model": "m", "executor": executor}, **spec}
+    (folder / "eval.yaml").write_text(
+        json.dumps({"stimuli": [{"name": "a", "prompt": "Go"}]} | spec)
+    )
+    argv = [sys.executable, "-m", "trialrun", "eval", "-e", "eval.yaml"]
+    done = subprocess.run(argv, cwd=folder, capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+def test_a_servers_instructions_stray_output_and_last_words(server, tmp_path):
+    gone = bash("until [ -s pid ] && ! kill -0 $(cat pid); do sleep 0.1; done; sleep 0.5")
+    server.script("", Reply(Call("s-look"), gone), DONE)
+    servers = {"s": {"type": "stdio", "command": sys.executable, "args": ["-c", UNRULY_SERVER]}}
+    _, printed = run_cli(tmp_path, block(server), agent_environment={"mcpServers": servers})
+    assert "Ids start with Z." in server.requests[0].conversation[0][1]
+    assert printed.count("to stdout") == 1 and "Listening..." in printed
+    assert "the database is gone" in printed and "Traceback" not in printed
+
+
+PROVIDER = """
+import asyncio, warnings
+from trialrun_core.judge import ModelReply
+
+class House:
+    name = "house"
+
+    def add_user(self, text, media=()): ...
+
+    async def complete(self):
+        asyncio.get_running_loop().call_soon(int, "a library's traceback")
+        warnings.warn("a library's warning")
+        await asyncio.sleep(0)
+        return ModelReply(text="From the house.")
+
+    async def ask(self, ctx):
+        await ctx.converse(self)
+
+def register_providers(registry):
+    registry.register(House())
+"""
+
+
+def test_any_provider_plugin_serves_it_and_libraries_stay_quiet(tmp_path):
+    (tmp_path / "house.py").write_text(PROVIDER)
+    (tmp_path / ".trialrun.yaml").write_text("plugins: {provider: [./house.py]}")
+    graders = [{"type": "output-contains", "config": {"substring": "From the house."}}]
+    stimuli = [{"name": "a", "prompt": "Go", "graders": graders}]
+    code, printed = run_cli(
+        tmp_path, {"type": "house", "baseUrl": "http://localhost"}, stimuli=stimuli
+    )
+    assert code == 0 and "library's" not in printed, printed
+
+
 @pytest.mark.parametrize("kind", ["stdio", "http", "sse"])
 def test_a_server_that_cannot_start_says_why_and_costs_nothing(server, kind):
     entry = {"command": "sh", "args": ["-c", "echo no database >&2"]}
@@ -285,5 +401,7 @@ def test_without_a_block_the_makers_variables_are_used(server, monkeypatch, mode
 def test_it_needs_a_model_and_a_known_provider_type(server):
     trial = execute("api", prompt="Go.", config={"provider": block(server)})
     assert trial.blame == "setup" and "--model" in trial.error
-    with pytest.raises(TrialrunError, match="use one of openai, azure, anthropic"):
-        execute("api", prompt="Go.", config={"provider": block(server, type="other")})
+    trial = execute(
+        "api", prompt="Go.", model="m", config={"provider": block(server, type="other")}
+    )
+    assert trial.blame == "setup" and '"other"' in trial.error

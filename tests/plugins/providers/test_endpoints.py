@@ -1,6 +1,7 @@
 """The openai, azure and anthropic providers, through their makers' SDKs."""
 
 import asyncio
+import socket
 import subprocess
 import sys
 
@@ -11,8 +12,9 @@ import trialrun_provider_openai
 from support import model_server
 from support.judges import APIS, KEY, SCHEMA, block
 from support.model_server import Call, Fail, ModelServer, Reply, Tokens
-from trialrun_core import ProviderSettings, TransientError, TrialrunError
+from trialrun_core import ProviderSettings, SetupError, TransientError, TrialrunError
 from trialrun_core.judge import ChatSetup, Media, ToolOutput, ToolSpec
+from trialrun_core.outcomes import BlockedError, RefusalError
 
 each_api = pytest.mark.parametrize("api", APIS)
 TOOLS = [ToolSpec(name="look", description="Look.", parameters=SCHEMA)]
@@ -140,11 +142,72 @@ def test_failures_are_classed_and_not_retried_by_the_sdk(
     assert len(server.requests) == 1
 
 
-def test_a_spent_quota_is_final(server):
-    server.script("", Fail(429, "pay up", code="insufficient_quota"))
-    with pytest.raises(TrialrunError, match="pay up") as raised:
-        talk(block(server))
-    assert not isinstance(raised.value, TransientError)
+@each_api
+@pytest.mark.parametrize(
+    ("failure", "expected"),
+    [
+        (Fail(429, "pay up", code="insufficient_quota"), BlockedError),
+        (Fail(429, "pay up", code="enforced_spend_limit_reached"), BlockedError),
+        (Fail(400, "Your credit balance is too low"), BlockedError),
+        (Fail(429, "slow down", retry_after=9000), BlockedError),
+        (Fail(404, "no model", code="model_not_found"), BlockedError),
+        (Fail(400, "filtered", code="content_filter"), RefusalError),
+        (Fail(500, "broken", headers={"x-should-retry": "false"}), SetupError),
+        (Fail(400, "again", headers={"x-should-retry": "true"}), TransientError),
+        (Fail(429, "slow down", inside=True), TransientError),
+        (Fail(502, "dropped", inside=True), TransientError),
+        (Fail(402, "pay up", code="insufficient_quota", inside=True), BlockedError),
+    ],
+)
+def test_a_failure_means_the_same_on_each_api(server, api, failure, expected):
+    server.script("", failure)
+    with pytest.raises(TrialrunError, match=failure.message) as raised:
+        talk(block(server, api))
+    assert (type(raised.value), len(server.requests)) == (expected, 1)
+
+
+@each_api
+@pytest.mark.parametrize("kind", ["refusal", "content_filter", "output_limit", None])
+def test_how_a_reply_ended_and_who_gave_it(server, api, kind):
+    server.script("", Reply("Some", ending=kind, model="other"))
+    (reply,) = talk(block(server, api))
+    expected = "refusal" if (api, kind) == ("messages", "content_filter") else kind
+    assert (reply.ending and reply.ending.type, reply.model) == (expected, "other")
+
+
+NO_TOOLS = Fail(400, "Function tools are not supported. Use /v1/responses instead.")
+
+
+@pytest.mark.parametrize(
+    ("keys", "refused", "tried"),
+    [
+        ({"modelId": "gpt-5.6-terra"}, {}, ["responses"] * 2),
+        ({"modelId": "gpt-6-luna", "wireApi": "completions"}, {}, ["completions"] * 2),
+        ({}, {"completions": NO_TOOLS}, ["completions", "responses", "responses"]),
+        ({"modelId": "gpt-5.5"}, {"responses": Fail(404)}, ["responses", *["completions"] * 2]),
+    ],
+)
+def test_the_wire_api_is_the_one_that_takes_the_models_tools(server, keys, refused, tried):
+    server.script("", lambda request: refused.get(request.api, Reply(Call("look"))), Reply("Done"))
+    assert talk(block(server, **keys), tools=TOOLS)[-1].text == "Done"
+    assert [request.api for request in server.requests] == tried
+    assert all(request.conversation[0] == ("user", "Hi") for request in server.requests)
+
+
+def test_a_wire_api_that_was_named_is_kept(server):
+    server.script("", NO_TOOLS)
+    with pytest.raises(TrialrunError, match="/v1/responses"):
+        talk(block(server, wireApi="completions"), tools=TOOLS)
+    assert len(server.requests) == 1
+
+
+def test_anthropics_tcp_keep_alive_is_kept(server, monkeypatch):
+    options, set_option = [], socket.socket.setsockopt
+    monkeypatch.setattr(
+        socket.socket, "setsockopt", lambda *all_: (options.append(all_[1:3]), set_option(*all_))[1]
+    )
+    talk(block(server, "messages"))
+    assert (socket.SOL_SOCKET, socket.SO_KEEPALIVE) in options
 
 
 @each_api

@@ -125,6 +125,9 @@ def _root(
     Example:
       trialrun init && trialrun eval -e evals/hello
     """
+    from trialrun.cli.logs import quiet_libraries
+
+    quiet_libraries()
 
 
 def run() -> None:

@@ -34,7 +34,7 @@ def command(
     ] = None,
     model: Annotated[str | None, Option(metavar="A,B", help="Run once with each model.")] = None,
     reasoning_effort: Annotated[
-        str | None, Option(metavar="LEVEL", help="low, medium, high or xhigh.")
+        str | None, Option(metavar="LEVEL", help="The effort, such as low, high or max.")
     ] = None,
     runs: Annotated[int | None, Option(metavar="N", help="Trials of each stimulus.")] = None,
     workers: flags.Workers = None,

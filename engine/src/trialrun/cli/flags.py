@@ -34,7 +34,7 @@ IgnoreLimits = Annotated[
 ]
 JudgeModel = Annotated[str | None, Option(metavar="NAME", help="The model that judges.")]
 JudgeEffort = Annotated[
-    str | None, Option(metavar="LEVEL", help="The judge's effort: low, medium, high or xhigh.")
+    str | None, Option(metavar="LEVEL", help="The judge's effort, such as low, high or max.")
 ]
 RequirePass = Annotated[bool, Option(help="Whether a failed verdict exits 1. Errors always do.")]
 OutputDir = Annotated[Path | None, Option(metavar="DIR", help="Where run folders go.")]

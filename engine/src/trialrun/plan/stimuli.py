@@ -40,7 +40,7 @@ class StimulusPlanner:
             if given in typing.get_args(ReasoningEffort):
                 self.effort = typing.cast(ReasoningEffort, given)
             else:
-                message = f'EVAL_REASONING_EFFORT is "{given}"; use low, medium, high or xhigh'
+                message = f'EVAL_REASONING_EFFORT is "{given}"; use a level such as low or high'
                 loaded.site.error("invalid-reasoning-effort", message)
 
     @property

@@ -186,6 +186,10 @@ class FakeExecutorContext(_FakeContext):
     def describe(self, **used: Any) -> None:
         self.described |= {name: value for name, value in used.items() if value is not None}
 
+    async def converse(self, setup: Any, hold: Any) -> None:
+        """It has no model. Use `trialrun.testing.execute` for an executor that needs one."""
+        raise NotImplementedError("a fake context has no model; use trialrun.testing.execute")
+
     async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:
         return None
 

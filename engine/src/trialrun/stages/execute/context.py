@@ -154,6 +154,11 @@ class AgentContext(BaseContext):
             self.emit(SystemNotice(event_type="model_change", message=switched_to))
             self._trial.soon(self.stop, "model_switch")
 
+    async def converse(self, setup: Any, hold: Callable[[Any], Awaitable[None]]) -> None:
+        from trialrun.stages.execute.chats import converse
+
+        await converse(self, self._trial.services.configurer.plugins, setup, hold)
+
     async def simulate(self, tool: str, arguments: Any) -> SimulatedOutput | None:
         await self.stopper.caught_up()  # A tool is about to run, and stop_when may rule it out.
         simulation, searcher = self.stimulus.simulation, self._trial.services.searcher

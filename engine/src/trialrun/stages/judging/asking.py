@@ -58,7 +58,7 @@ async def _ask(
         value = await session.run(provider)
         return JudgeAnswer(
             value=freeze(value),
-            model=setup.wire_model,
+            model=session.model,
             usage=spent.usage(),
             reasoning_effort=setup.reasoning_effort,
             reminders=session.misses,

@@ -5,11 +5,11 @@ from typing import TypeVar
 
 from trialrun.stages.judging.host import JudgeHost
 from trialrun_core import GraderError
+from trialrun_core.outcomes import LONGEST_WAIT
 
 T = TypeVar("T")
 
 ATTEMPTS = 4
-_LONGEST_WAIT = 120
 
 
 def _transient(error: BaseException | None) -> BaseException | None:
@@ -28,7 +28,7 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], host: JudgeHost) -> 
 
     def wait(state: tenacity.RetryCallState) -> float:
         asked: float | None = getattr(cause(state), "retry_after", None)
-        return backoff(state) if asked is None else min(asked, _LONGEST_WAIT)
+        return backoff(state) if asked is None else min(asked, LONGEST_WAIT)
 
     def report(state: tenacity.RetryCallState) -> None:
         if getattr(cause(state), "rate_limited", False):

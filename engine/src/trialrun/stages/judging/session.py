@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import cached_property
@@ -12,19 +11,23 @@ from typing import Any
 from trialrun.base.calling import call_plugin
 from trialrun.base.text import parse_json, shorten, storable
 from trialrun.model.metrics import UsageTally, priced
+from trialrun.stages.judging.answers import is_quoted, objects_in, unfenced
 from trialrun.stages.judging.brief import Brief
 from trialrun.stages.judging.host import JudgeHost
 from trialrun.stages.judging.retries import with_retries
-from trialrun_core import GraderError, TokenUsage, TransientError
+from trialrun_core import ErrorNotice, GraderError, TokenUsage, TransientError
 from trialrun_core.context import EnvChanges
 from trialrun_core.judge import Chat, EvidenceUsage, ModelReply, Provider, ToolOutput
 from trialrun_core.loader import describe_exception
+from trialrun_core.outcomes import ending, split_reasoning
 
 REMINDERS = 2
 TOOL_CALLS = 40
 SILENCE = 300.0
 """Seconds that one model call may take."""
 _CALLS_PAST_BUDGET = 10
+_SAME_MODEL = "turn off the endpoint's fallback, or ask for that model"
+_TWO_ANSWERS = "it gave two answers that differ"
 
 
 class Session:
@@ -33,11 +36,13 @@ class Session:
         self.answer: Mapping[str, Any] | None = None
         self.misses = 0
         """Answers that were missing or invalid."""
+        self.model = brief.setup.wire_model
+        """The one that answered."""
         self._brief, self._host, self._spent = brief, host, spent
         self._problem = ""
         self._failure: str | None = None
         self._last_text = ""
-        self._cut = False
+        self._ending: ErrorNotice | None = None
         self._calls = self._chars = self._refused = 0
         self._watchdog: asyncio.Timeout | None = None
 
@@ -78,13 +83,17 @@ class Session:
         return self._host.launcher(argv, env=env, visible=visible)
 
     def record(self, usage: TokenUsage) -> None:
+        if self.setup.is_model(usage.model) is False:
+            self._fail(f"{usage.model} answered in its place; {_SAME_MODEL}")
         self._spent.add(priced(usage))
         self._host.on_usage(usage)
         if self._watchdog and self._watchdog.when() and not self._watchdog.expired():
             self._watchdog.reschedule(asyncio.get_running_loop().time() + SILENCE)
 
-    def reply(self, text: str) -> None:
-        self._last_text = text
+    def reply(self, text: str, ending: ErrorNotice | None = None) -> None:
+        self._last_text, self._ending = split_reasoning(text)[1], ending
+        if ending and ending.type in ("refusal", "content_filter"):
+            self._fail(shorten(ending.message, 400))
 
     async def prompts(self) -> AsyncIterator[str]:
         yield self._brief.question
@@ -111,19 +120,29 @@ class Session:
             chat.add_user(prompt)
             while not self.finished:
                 reply = await with_retries(complete, self._host)
-                if reply.usage is None:
-                    self._spent.partial = True
-                # A call of unknown size counts under no model, so that it gets no price.
-                self.record(reply.usage or TokenUsage(input_tokens=0, output_tokens=0))
-                self._cut = reply.cut
+                self._account(reply)
+                self.reply(reply.text, reply.ending or (ending("length") if reply.cut else None))
                 for call in reply.calls:
                     chat.add_result(call, await self.call(call.name, call.arguments))
                 if not reply.calls:
-                    self.reply(reply.text)
                     break
+
+    def _account(self, reply: ModelReply) -> None:
+        # A call of unknown size counts under no model, so that it gets no price.
+        usage = reply.usage or TokenUsage(input_tokens=0, output_tokens=0)
+        if reply.usage is None:
+            self._spent.partial = True
+        if reply.model and not (same := self.setup.is_model(reply.model)):
+            self.model = reply.model
+            usage = usage if same is None else usage.model_copy(update={"model": reply.model})
+        self.record(usage)
 
     async def call(self, tool: str, arguments: Any) -> ToolOutput:
         if self.finished:
+            if self.answer is not None and tool == self._brief.request.answer_tool:
+                value, problem = self._read(arguments)
+                if not problem and value != self.answer:
+                    self._fail(_TWO_ANSWERS)
             return ToolOutput("Nothing more is needed.")
         if tool == self._brief.request.answer_tool:
             self._take(arguments)
@@ -155,34 +174,57 @@ class Session:
 
     def _end_turn(self) -> None:
         text, self._last_text = self._last_text.strip(), ""
-        if self.setup.output_schema is not None:
-            fenced = re.fullmatch(r"```(?:json)?(.*)```", text, re.DOTALL)
-            self._take(fenced[1] if fenced else text)
-            return
-        self._miss(f"{self._brief.request.answer_tool} was not called")
-        if self._failure:
-            said = f' (it said "{self._excerpt(text)}")' if text else ""
-            self._failure += f"{said}; without tool calls, set answer_format: json_schema"
+        request, found = self._brief.request, list(objects_in(text))
+        # What a broken-off reply holds may be a draft.
+        read = [] if self._ending else [(one, *self._read(one)) for one in found]
+        valid = [(one, value) for one, value, problem in read if not problem]
+        if any(value != valid[0][1] for _, value in valid):
+            self._fail(_TWO_ANSWERS)
+        elif valid:
+            written, value = valid[0]
+            as_asked = self.setup.output_schema is not None and written == unfenced(text)
+            if not as_asked and is_quoted(written, request.evidence.values()):
+                self._miss("the only answer in the reply is quoted from the evidence")
+            else:
+                self.answer = value
+        elif self.setup.output_schema is not None:
+            _, problem = self._read(max(found, key=len, default=unfenced(text)))
+            self._miss(problem or "it did not finish")
+        else:
+            self._miss(f"{request.answer_tool} was not called")
+            if self._failure and not self._ending:
+                said = f' (it said "{self._excerpt(text)}")' if text else ""
+                self._failure += f"{said}; without tool calls, set answer_format: json_schema"
 
     def _take(self, answer: Any) -> None:
+        value, problem = self._read(answer)
+        if problem:
+            self._miss(problem)
+        else:
+            self.answer = value
+
+    def _read(self, answer: Any) -> tuple[Any, str | None]:
+        """Its value, and what is wrong with it."""
         request = self._brief.request
         try:
             value = parse_json(answer if isinstance(answer, str) else json.dumps(answer))
             json.dumps(value, allow_nan=False)
         except ValueError:
-            self._miss(f'"{self._excerpt(str(answer))}" is not JSON')
-            return
+            return None, f'"{self._excerpt(str(answer))}" is not JSON'
         problem = _misfit(value, request.answer_schema)
-        if problem or (request.check and (problem := request.check(value))):
-            self._miss(shorten(self._host.redact(problem), 400))
-        else:
-            self.answer = value
+        if not problem and request.check:
+            problem = request.check(value)
+        return value, problem and shorten(self._host.redact(problem), 400)
 
     def _miss(self, problem: str) -> None:
         self.misses += 1
-        self._problem = f"{problem} (the reply hit the output limit)" if self._cut else problem
+        self._problem = f"{problem} ({self._ending.message})" if self._ending else problem
         if self.misses > REMINDERS:
             self._failure = f"no valid answer after {REMINDERS} reminders: {self._problem}"
+
+    def _fail(self, why: str) -> None:
+        """Asking again would not help, and an answer given before does not stand."""
+        self.answer, self._failure = None, self._failure or why
 
     def _excerpt(self, text: str) -> str:
         return storable(shorten(" ".join(self._host.redact(text).split()), 120))

@@ -1,10 +1,11 @@
 """The command line."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
+from trialrun_core import ReasoningEffort
 from trialrun_stats import MIN_EFFECT
 
 
@@ -43,7 +44,7 @@ def command(
         str | None, Option(metavar="NAME", help="Also have this model judge pairs of trials.")
     ] = None,
     judge_reasoning_effort: Annotated[
-        Literal["low", "medium", "high", "xhigh"] | None, Option(help="The judge's effort.")
+        ReasoningEffort | None, Option(metavar="LEVEL", help="The judge's effort.")
     ] = None,
     eval_spec: Annotated[
         Path | None,

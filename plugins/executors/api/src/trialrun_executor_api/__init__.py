@@ -3,7 +3,7 @@
 import os
 from importlib import import_module
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from trialrun_core import (
     Executor,
@@ -14,7 +14,7 @@ from trialrun_core import (
     Registry,
     Requirement,
 )
-from trialrun_executor_api.endpoint import CLIENTS, KEYS
+from trialrun_executor_api.endpoint import KEYS
 
 __all__ = ["register_executors"]
 
@@ -24,13 +24,6 @@ class ApiConfig(PluginConfig):
         default=None,
         description="The model's endpoint. By default Anthropic's for a claude model, or OpenAI's.",
     )
-
-    @field_validator("provider")
-    @classmethod
-    def _check_type(cls, provider: ProviderSettings | None) -> ProviderSettings | None:
-        if provider and provider.type not in CLIENTS:
-            raise ValueError(f'no type "{provider.type}" here; use one of {", ".join(CLIENTS)}')
-        return provider
 
 
 class ApiExecutor:

@@ -3,28 +3,26 @@
 import asyncio
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import asdict
 
 import tenacity
 
 from trialrun_core import (
-    AgentError,
     AssistantMessage,
-    ErrorNotice,
     ExecutorContext,
     Reasoning,
     ToolCall,
     ToolResult,
     TransientError,
-    TrialrunError,
     TurnEnd,
     TurnStart,
 )
 from trialrun_core.judge import Chat, ChatSetup, ModelCall, ModelReply, ToolOutput
+from trialrun_core.outcomes import ending, same_model, split_reasoning
 from trialrun_executor_api.attachments import read_attachments
-from trialrun_executor_api.endpoint import CLIENTS, find_endpoint
+from trialrun_executor_api.endpoint import find_endpoint
 from trialrun_executor_api.files import file_tools
 from trialrun_executor_api.shell import shell_tool
 from trialrun_executor_api.skills import offer_skills, skill_tool
@@ -45,16 +43,19 @@ async def run_agent(ctx: ExecutorContext) -> None:
     env = {**dict.fromkeys(keys), **ctx.env}
     tools = [shell_tool(ctx, env), *file_tools(ctx.workspace)]
     tools += [skill_tool(ctx)] if ctx.skills else []
+    system = _SYSTEM.format(workspace=ctx.workspace) + offer_skills(ctx.skills)
     async with AsyncExitStack() as stack:
         if ctx.mcp_servers:
             from trialrun_executor_api.servers import server_tools
 
-            tools += await stack.enter_async_context(server_tools(ctx, env))
+            served, instructions = await stack.enter_async_context(server_tools(ctx, env))
+            tools += served
+            system += instructions
         setup = ChatSetup(
             endpoint=endpoint,
             model=model,
             reasoning_effort=ctx.reasoning_effort,
-            system=_SYSTEM.format(workspace=ctx.workspace) + offer_skills(ctx.skills),
+            system=system,
             tools=tools,
         )
         ctx.describe(model=setup.model_id, skills_loaded=[skill.name for skill in ctx.skills])
@@ -63,43 +64,45 @@ async def run_agent(ctx: ExecutorContext) -> None:
             for t in tools
         ]
         ctx.log({"type": "setup", "system": setup.system, "tools": offered})
-        chat = await stack.enter_async_context(CLIENTS[endpoint.type](setup))
-        agent = _Agent(ctx, chat, {tool.name: tool for tool in tools})
-        attached, media = await asyncio.to_thread(read_attachments, ctx)
-        async for prompt in ctx.prompts():
-            ctx.log({"type": "user", "text": prompt + attached})
-            chat.add_user(prompt + attached, media)
-            attached, media = "", []
-            while await agent.step():
-                pass
+        await ctx.converse(setup, lambda chat: _Agent(ctx, setup, chat, tools).run())
 
 
 class _Agent:
-    def __init__(self, ctx: ExecutorContext, chat: Chat, tools: Mapping[str, Tool]) -> None:
-        self._ctx, self._chat, self._tools = ctx, chat, tools
+    def __init__(
+        self, ctx: ExecutorContext, setup: ChatSetup, chat: Chat, tools: Sequence[Tool]
+    ) -> None:
+        self._ctx, self._setup, self._chat = ctx, setup, chat
+        self._tools = {tool.name: tool for tool in tools}
         self._numbers = itertools.count()
+        self._first_model: str | None = None
+
+    async def run(self) -> None:
+        attached, media = await asyncio.to_thread(read_attachments, self._ctx)
+        async for prompt in self._ctx.prompts():
+            self._ctx.log({"type": "user", "text": prompt + attached})
+            self._chat.add_user(prompt + attached, media)
+            attached, media = "", []
+            while await self.step():
+                pass
 
     async def step(self) -> bool:
-        """One round trip and its tool calls. Returns whether there were any."""
+        """One round trip and its tool calls. Returns whether the model has more to do."""
         ctx, number = self._ctx, next(self._numbers)
         turn = str(number)
         await _let_engine_stop_us()
         ctx.emit(TurnStart(turn_id=turn))
         await _let_engine_stop_us()
         reply = await self._complete(attempts=_ATTEMPTS if number else 1)
-        calls = [asdict(call) for call in reply.calls]
-        ctx.log({"type": "reply", "text": reply.text, "calls": calls, "cut": reply.cut})
-        if reply.reasoning:
-            ctx.emit(Reasoning(content=reply.reasoning))
-        if reply.text or not reply.calls:
-            ctx.emit(AssistantMessage(content=reply.text))
-        if reply.usage:
-            ctx.emit(reply.usage)
-        else:
-            ctx.describe(usage_partial=True)
-        if reply.cut and not reply.calls:
-            message = "the reply was cut off at the output limit; raise provider.maxOutputTokens"
-            ctx.emit(ErrorNotice(message=message, type="output_limit"))
+        ended = reply.ending or (ending("length") if reply.cut else None)
+        self._record(reply)
+        # A model that was cut off in a call is told so, and can make up for it.
+        if ended and not (reply.cut and reply.calls):
+            advice = "; raise provider.maxOutputTokens" * reply.cut
+            ctx.emit(ended.model_copy(update={"message": ended.message + advice}))
+            for call in reply.calls:  # A later turn must find each call answered.
+                self._chat.add_result(call, ToolOutput(f"Not run: {ended.message}", True))
+            ctx.emit(TurnEnd(turn_id=turn))
+            return False
         for call in reply.calls:
             await _let_engine_stop_us()
             # Only the last call can be the one that was cut short.
@@ -109,6 +112,35 @@ class _Agent:
             self._chat.add_result(call, ToolOutput(text, output.is_error))
         ctx.emit(TurnEnd(turn_id=turn))
         return bool(reply.calls)
+
+    def _record(self, reply: ModelReply) -> None:
+        ctx, calls = self._ctx, [asdict(call) for call in reply.calls]
+        said = {"text": reply.text, "calls": calls, "cut": reply.cut, "model": reply.model}
+        ctx.log({"type": "reply", **said})
+        thought, text = split_reasoning(reply.text)
+        for reasoning in filter(None, (reply.reasoning, thought)):
+            ctx.emit(Reasoning(content=reasoning))
+        if text or not reply.calls:
+            ctx.emit(AssistantMessage(content=text))
+        other = self._other_model(reply.model) if reply.model else None
+        if reply.usage:
+            ctx.emit(reply.usage.model_copy(update={"model": other or reply.usage.model}))
+        else:
+            ctx.describe(usage_partial=True)
+        ctx.describe(switched_to=other)
+
+    def _other_model(self, name: str) -> str | None:
+        """The name, if it is plainly not that of the model asked for."""
+        first, self._first_model = self._first_model, self._first_model or name
+        same, endpoint = self._setup.is_model(name), self._setup.endpoint
+        if same is None and first is None and not (endpoint and endpoint.model_id):
+            self._ctx.describe(model=name)
+            self._ctx.warn(
+                f'"{self._setup.model}" answered under the name "{name}"; '
+                "if they are one model, set provider.modelId"
+            )
+        changed = first is not None and not same_model(first, name)
+        return name if same is False or (same is None and changed) else None
 
     async def _complete(self, attempts: int) -> ModelReply:
         """The engine would start the trial again, so with work done a brief wait is cheaper."""
@@ -126,12 +158,7 @@ class _Agent:
             wait=wait,
             reraise=True,
         )
-        try:
-            return await retrying(self._chat.complete)
-        except TransientError:
-            raise
-        except TrialrunError as error:
-            raise AgentError(str(error)) from None
+        return await retrying(self._chat.complete)
 
     async def _call(self, call: ModelCall, turn: str, *, cut: bool) -> Output:
         ctx, tool = self._ctx, self._tools.get(call.name)

@@ -4,15 +4,8 @@ import os
 
 from pydantic import ValidationError
 
-import trialrun_provider_anthropic
-import trialrun_provider_openai
 from trialrun_core import ExecutorContext, ProviderSettings, SetupError
 
-CLIENTS = {
-    "openai": trialrun_provider_openai.open_chat,
-    "azure": trialrun_provider_openai.open_chat,
-    "anthropic": trialrun_provider_anthropic.open_chat,
-}
 KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _ADDRESSES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 

@@ -1,39 +1,48 @@
 """The spec's MCP servers, as tools."""
 
 import asyncio
+import logging
 import os
 import re
 import tempfile
 import zlib
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import anyio
 import httpx2
 import mcp
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError
+from pydantic import ValidationError
 
-from trialrun_core import Duration, ExecutorContext, SetupError
+from trialrun_core import Duration, ExecutorContext, SetupError, SystemNotice
 from trialrun_core.context import EnvChanges
 from trialrun_executor_api.tool import Output, Tool
 
 _START_SECONDS = 60.0
 
+# The SDK logs a traceback for each stray line, and for each error that it also raises.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
 
 @asynccontextmanager
-async def server_tools(ctx: ExecutorContext, env: EnvChanges) -> AsyncIterator[list[Tool]]:
-    """Start them all at once. Raises `SetupError` if one fails to."""
+async def server_tools(
+    ctx: ExecutorContext, env: EnvChanges
+) -> AsyncIterator[tuple[list[Tool], str]]:
+    """Their tools, and their instructions. Raises `SetupError` if one fails to start."""
     servers = [_Server(ctx, name, env) for name in ctx.mcp_servers]
     try:
         tools = [tool for server in servers for tool in await server.tools()]
         names = [tool.name for tool in tools]
         if clash := next((name for name in names if names.count(name) > 1), None):
             raise SetupError(f'two MCP tools come to the name "{clash}"; rename a server')
-        yield tools
+        yield tools, "".join(server.instructions for server in servers)
     finally:
         await asyncio.gather(*(server.stop() for server in servers))
 
@@ -49,6 +58,8 @@ class _Server:
         self._log = tempfile.TemporaryFile("w")  # noqa: SIM115
         self._ready: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
         self._stopping = asyncio.Event()
+        self._ended = self._strayed = False
+        self.instructions = ""
         self._task = asyncio.create_task(self._hold())
 
     async def tools(self) -> list[Tool]:
@@ -60,10 +71,28 @@ class _Server:
         reason = f'no answer within {limit:g} s; a longer "timeout" gives it more'
         if self._task.done():
             reason = _describe(self._task.exception())
+        raise SetupError(f'MCP server "{self._name}" failed to start: {reason}{self._printed()}')
+
+    def _printed(self) -> str:
         size = os.fstat(self._log.fileno()).st_size
         printed = os.pread(self._log.fileno(), 1000, max(size - 1000, 0)).decode(errors="replace")
-        reason += f"; it printed: {printed.strip()}" if printed.strip() else ""
-        raise SetupError(f'MCP server "{self._name}" failed to start: {reason}')
+        return f"; it printed: {printed.strip()}" if printed.strip() else ""
+
+    def _report_end(self) -> None:
+        if self._ready.done() and not (self._ended or self._stopping.is_set()):
+            self._ended = True
+            message = f'MCP server "{self._name}" ended while the agent ran{self._printed()}'
+            self._ctx.emit(SystemNotice(event_type="mcp_server_ended", message=message))
+            self._ctx.warn(message)
+
+    def _report_stray(self, error: Exception) -> None:
+        line = error.errors()[0]["input"] if isinstance(error, ValidationError) else error
+        if str(line).strip() and not self._strayed:
+            self._strayed = True
+            self._ctx.warn(
+                f'MCP server "{self._name}" wrote {str(line)[:60]!r} to stdout, '
+                "which is for the protocol; have it log to stderr"
+            )
 
     async def stop(self) -> None:
         self._stopping.set()
@@ -85,6 +114,8 @@ class _Server:
                 tools += [self._tool(client, listed) for listed in page.tools]
                 if not (cursor := page.next_cursor):
                     break
+            if said := (client.instructions or "").strip():
+                self.instructions = f'\n\nInstructions of the MCP server "{self._name}":\n{said}'
             self._ready.set_result(tools)
             await self._stopping.wait()
 
@@ -103,7 +134,26 @@ class _Server:
         folder = self._ctx.workspace / (spec.cwd or ".")
         # The SDK would pass on only a few variables. Which ones reach it is the launcher's say.
         start = mcp.StdioServerParameters(command=str(launcher), env=dict(os.environ), cwd=folder)
-        return stdio_client(start, self._log)
+        return self._watched(stdio_client(start, self._log))
+
+    @asynccontextmanager
+    async def _watched(self, transport: Any) -> AsyncIterator[Any]:
+        """The SDK's client tells nobody that a server has ended between calls."""
+        passed, received = anyio.create_memory_object_stream[Any]()
+
+        async def relay(source: Any) -> None:
+            with passed, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for message in source:
+                    if isinstance(message, Exception):
+                        self._report_stray(message)
+                    else:
+                        await passed.send(message)
+                self._report_end()
+
+        async with transport as (source, sink), received, anyio.create_task_group() as group:
+            group.start_soon(relay, source)
+            yield received, sink
+            group.cancel_scope.cancel()
 
     def _tool(self, client: mcp.Client, listed: mcp.Tool) -> Tool:
         name = f"{self._name}-{listed.name}"
@@ -124,6 +174,8 @@ class _Server:
         try:
             result = await client.call_tool(tool, dict(arguments), self._timeout)
         except Exception as error:
+            if isinstance(error, ConnectionClosedError):
+                self._report_end()
             return Output(f'MCP server "{self._name}" failed: {_describe(error)}', True)
         text = "\n".join(map(_text, result.content))
         return Output(text, bool(result.is_error), result.structured_content)

@@ -8,6 +8,7 @@ import anthropic
 
 from trialrun_core import ProviderSettings, TokenUsage
 from trialrun_core.judge import ChatSetup, Media, ModelCall, ModelReply, ToolOutput
+from trialrun_core.outcomes import ending
 from trialrun_provider_anthropic.client import make_client
 
 Json = dict[str, Any]
@@ -36,12 +37,15 @@ class AnthropicChat:
         try:
             response = (await self._messages.create(**self._request())).http_response
         except anthropic.APIStatusError as error:
-            message = str(error.api_message or error.message)
-            raise setup.error(error.status_code, message, error.response.headers) from None
+            details = error.body.get("error") if isinstance(error.body, dict) else None
+            status, headers = error.status_code, error.response.headers
+            raise setup.error(status, error.message, headers, details=details) from None
         except anthropic.APIConnectionError as error:
             raise setup.error(None, str(error.__cause__ or "") or error.message) from None
         try:
             body = json.loads(response.content)
+            if details := body.get("error"):
+                raise setup.error(200, str(details), response.headers, details=details)
             reply = self._read(body)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise setup.error(200, f"not a model's reply: {response.text[:2000]}") from None
@@ -90,6 +94,8 @@ class AnthropicChat:
         def blocks(kind: str) -> list[Json]:
             return [block for block in body["content"] if block["type"] == kind]
 
+        why = body.get("stop_details") or {}
+        ended = ending(body.get("stop_reason"), why.get("explanation") or why.get("category"))
         return ModelReply(
             text="".join(block["text"] for block in blocks("text")),
             reasoning="\n\n".join(block["thinking"] for block in blocks("thinking")),
@@ -98,7 +104,9 @@ class AnthropicChat:
                 for block in blocks("tool_use")
             ],
             usage=self._usage(body.get("usage") or {}),
-            cut=body.get("stop_reason") in ("max_tokens", "model_context_window_exceeded"),
+            cut=ended is not None and ended.type == "output_limit",
+            ending=ended,
+            model=body.get("model"),
         )
 
     def _usage(self, usage: Json) -> TokenUsage | None:

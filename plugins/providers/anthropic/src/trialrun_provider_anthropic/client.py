@@ -36,5 +36,8 @@ def make_client(endpoint: ProviderSettings) -> anthropic.AsyncAnthropic:
         # Only a backstop: trials and judges have their own limits.
         timeout=httpx2.Timeout(1800, connect=15),
         # A redirect would carry the block's headers to a host that the user did not name.
-        http_client=httpx2.AsyncClient(verify=_certificates(), follow_redirects=False),
+        # The SDK's own class sets TCP keep-alive, without which a long reply can be dropped.
+        http_client=anthropic.DefaultAsyncHttpxClient(
+            verify=_certificates(), follow_redirects=False
+        ),
     )

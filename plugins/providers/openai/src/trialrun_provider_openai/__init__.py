@@ -9,7 +9,7 @@ from trialrun_core import Registry, Requirement, SetupError
 from trialrun_core.judge import Chat, ChatSetup, Provider, ProviderContext
 
 if TYPE_CHECKING:
-    from trialrun_provider_openai.chat import OpenAIChat
+    from trialrun_provider_openai.either import EitherChat
 
 __all__ = ["open_chat", "register_providers"]
 
@@ -24,14 +24,12 @@ async def open_chat(setup: ChatSetup) -> AsyncIterator[Chat]:
         yield chat
 
 
-def _connect(setup: ChatSetup) -> "OpenAIChat":
-    from trialrun_provider_openai.completions import CompletionsChat
-    from trialrun_provider_openai.responses import ResponsesChat
+def _connect(setup: ChatSetup) -> "EitherChat":
+    from trialrun_provider_openai.either import EitherChat
 
     if setup.endpoint is None:
         raise SetupError("an OpenAI-compatible endpoint needs a provider block")
-    api = ResponsesChat if setup.endpoint.wire_api == "responses" else CompletionsChat
-    return api(setup, setup.endpoint)
+    return EitherChat(setup, setup.endpoint)
 
 
 class OpenAI:

@@ -9,7 +9,7 @@ from typing import Any
 import openai
 from pydantic_core import from_json
 
-from trialrun_core import ProviderSettings, TokenUsage, TrialrunError
+from trialrun_core import ProviderSettings, TokenUsage
 from trialrun_core.judge import ChatSetup, Media, ModelCall, ModelReply, ToolOutput
 from trialrun_provider_openai.client import make_client
 
@@ -26,6 +26,8 @@ class OpenAIChat(ABC):
             self._client = make_client(endpoint)
             self._create = self._method()
         self._history: list[Json] = []
+        self.wrong_api = False
+        """The last call was refused in a way that the other API might cure."""
 
     @abstractmethod
     def add_user(self, text: str, media: Sequence[Media] = ()) -> None: ...
@@ -45,23 +47,29 @@ class OpenAIChat(ABC):
     def _read(self, body: Json) -> tuple[ModelReply, list[Json]]:
         """The reply, and what it adds to the history."""
 
+    @abstractmethod
+    def _error_in(self, body: Json) -> object:
+        """The error that an HTTP 200 holds, if any."""
+
+    @abstractmethod
+    def _wants_other_api(self, status: int, message: str) -> bool: ...
+
     async def complete(self) -> ModelReply:
         setup = self._setup
         request = {key: value for key, value in self._request().items() if value is not None}
         try:
             response = await self._create(model=setup.wire_model, **request)
         except openai.APIStatusError as error:
-            detail = error.body.get("message") if isinstance(error.body, dict) else None
-            failure = setup.error(
-                error.status_code, str(detail or error.message), error.response.headers
-            )
-            # It comes as a 429, but waiting does not pay the bill.
-            final = error.code == "insufficient_quota"
-            raise (TrialrunError(str(failure)) if final else failure) from None
+            status, headers = error.status_code, error.response.headers
+            self.wrong_api = self._wants_other_api(status, error.message)
+            raise setup.error(status, error.message, headers, details=error.body) from None
         except openai.APIConnectionError as error:
             raise setup.error(None, str(error.__cause__ or "") or error.message) from None
         try:
-            reply, items = self._read(json.loads(response.content))
+            body = json.loads(response.content)
+            if details := body.get("error") or self._error_in(body):
+                raise setup.error(200, str(details), response.headers, details=details)
+            reply, items = self._read(body)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise setup.error(200, f"not a model's reply: {response.text[:2000]}") from None
         self._history += items

@@ -39,7 +39,9 @@ def make_client(endpoint: ProviderSettings) -> openai.AsyncOpenAI:
         "max_retries": 0,
         "timeout": httpx2.Timeout(TIMEOUT, connect=15),
         # A redirect would carry the block's headers to a host that the user did not name.
-        "http_client": httpx2.AsyncClient(verify=_certificates(), follow_redirects=False),
+        "http_client": openai.DefaultAsyncHttpxClient(
+            verify=_certificates(), follow_redirects=False
+        ),
     }
     if endpoint.type == "azure" and version:
         options["azure_ad_token" if endpoint.bearer_token_env else "api_key"] = key

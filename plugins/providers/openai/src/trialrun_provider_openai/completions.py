@@ -1,10 +1,12 @@
 """The chat completions API."""
 
+import re
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from trialrun_core.judge import Media, ModelCall, ModelReply, ToolOutput
+from trialrun_core.outcomes import ending
 from trialrun_provider_openai.chat import (
     Json,
     OpenAIChat,
@@ -42,12 +44,26 @@ class CompletionsChat(OpenAIChat):
             "max_completion_tokens": self._endpoint.max_output_tokens,
         }
 
+    def _wants_other_api(self, status: int, message: str) -> bool:
+        hints = r"/responses|responses api|not a chat model|chatCompletion operation"
+        return status in (400, 404) and bool(re.search(hints, message, re.I))
+
+    def _error_in(self, body: Json) -> object:
+        choice = body["choices"][0]
+        reason = choice.get("finish_reason")
+        return choice.get("error") or (reason == "error" and "it gave no reason")
+
     def _read(self, body: Json) -> tuple[ModelReply, list[Json]]:
         choice = body["choices"][0]
-        message = choice["message"]
+        reason, message = choice.get("finish_reason"), choice.get("message") or {}
+        ended = ending("refusal", message["refusal"]) if message.get("refusal") else ending(reason)
+        if ended is None:  # Only a filter leaves it out.
+            message = choice["message"]
         text = message.get("content") or message.get("refusal") or ""
         if isinstance(text, list):
-            text = "".join(part["text"] for part in text if part["type"] == "text")
+            refusal = "".join(part["refusal"] for part in text if part["type"] == "refusal")
+            ended = ending("refusal", refusal) if refusal else ended
+            text = "".join(part["text"] for part in text if part["type"] == "text") or refusal
         kept: Json = {"role": "assistant", "content": text}
         calls = []
         for given in message.get("tool_calls") or ():
@@ -69,7 +85,9 @@ class CompletionsChat(OpenAIChat):
             reasoning=message.get("reasoning_content") or message.get("reasoning") or "",
             calls=calls,
             usage=self._usage(body.get("usage"), "prompt_tokens", "completion_tokens"),
-            cut=choice.get("finish_reason") == "length",
+            cut=ended is not None and ended.type == "output_limit",
+            ending=ended,
+            model=body.get("model"),
         )
         return reply, [kept]
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from trialrun_core.judge import Media, ModelCall, ModelReply, ToolOutput
+from trialrun_core.outcomes import ending
 from trialrun_provider_openai.chat import (
     Json,
     OpenAIChat,
@@ -11,8 +12,6 @@ from trialrun_provider_openai.chat import (
     data_url,
     parse_arguments,
 )
-
-_FAILURE_STATUS = {"server_error": 500, "rate_limit_exceeded": 429}
 
 
 class ResponsesChat(OpenAIChat):
@@ -52,16 +51,27 @@ class ResponsesChat(OpenAIChat):
             "store": False,
         }
 
+    def _wants_other_api(self, status: int, message: str) -> bool:
+        # Azure has this API only in its later versions.
+        return status in (404, 405, 501) or (status == 400 and "api-version" in message)
+
+    def _error_in(self, body: Json) -> object:
+        status = body.get("status")
+        unfinished = status in ("failed", "cancelled", "in_progress", "queued")
+        return unfinished and f"its status is {status}"
+
     def _read(self, body: Json) -> tuple[ModelReply, list[Json]]:
-        if body.get("status") == "failed":
-            error = body["error"]
-            raise self._setup.error(_FAILURE_STATUS.get(error["code"], 200), error["message"])
-        texts, thoughts, calls = [], [], []
+        texts, thoughts, calls, ended = [], [], [], None
+        if body.get("status") == "incomplete":
+            reason = (body.get("incomplete_details") or {}).get("reason")
+            ended = ending(reason) or ending("incomplete", reason)
         for item in body["output"]:
             parts = [*(item.get("summary") or ()), *(item.get("content") or ())]
             text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
             if item["type"] == "message":
                 texts.append(text)
+                if any(part.get("type") == "refusal" for part in parts):
+                    ended = ending("refusal", text)
             elif item["type"] == "reasoning":
                 thoughts.append(text)
             elif item["type"] == "function_call":
@@ -73,7 +83,9 @@ class ResponsesChat(OpenAIChat):
             reasoning="\n\n".join(filter(None, thoughts)),
             calls=calls,
             usage=self._usage(body.get("usage"), "input_tokens", "output_tokens"),
-            cut=body.get("status") == "incomplete",
+            cut=ended is not None and ended.type == "output_limit",
+            ending=ended,
+            model=body.get("model"),
         )
         return reply, body["output"]
 
