@@ -8,15 +8,25 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from support.docker_engine import DOCKER
+
 IMAGE = "localhost/trialrun-test-busybox"
 ARGUMENTS = {
     "local": (),
     "bubblewrap": (),
     # A bridge takes a second to make, so only the tests of networks have one.
     "docker": ("engine=podman", f"task-image={IMAGE}", "task-network=host", "grade-network=host"),
+    "docker-engine": (
+        f"engine={DOCKER}",
+        f"task-image={IMAGE}",
+        "task-network=host",
+        "grade-network=host",
+    ),
     "dask": (),
 }
-SANDBOXES = ("bubblewrap", "docker")
+CONTAINERS = ("docker", "docker-engine")
+"""The `docker` backend on Podman, and on Docker Engine."""
+SANDBOXES = ("bubblewrap", *CONTAINERS)
 
 # Podman's defaults need systemd, and higher limits than a CI machine may grant.
 _PODMAN_SETTINGS = """
@@ -37,11 +47,15 @@ class Backend:
     env: dict = field(default_factory=dict)
     """What `trialrun` needs in its environment to use it."""
 
+    @property
+    def plugin(self):
+        return "docker" if self.name in CONTAINERS else self.name
+
     def flags(self, *arguments):
         """Each of `arguments` replaces the table's of the same key."""
         keys = {one.partition("=")[0] for one in arguments}
         kept = [one for one in ARGUMENTS[self.name] if one.partition("=")[0] not in keys]
-        return ["--backend", self.name, *(f"--backend-args={one}" for one in (*kept, *arguments))]
+        return ["--backend", self.plugin, *(f"--backend-args={one}" for one in (*kept, *arguments))]
 
     def eval(self, project, document, *flags, arguments=(), env=None):
         project.write("eval.yaml", document)
@@ -49,9 +63,11 @@ class Backend:
         return project.cli(*line, env={**self.env, **(env or {})})
 
 
-def podman(env, *arguments):
+def client(env, *arguments, stdin=None):
+    """Runs the client of the engine that `env` is for."""
+    argv = [DOCKER if "DOCKER_HOST" in env else "podman", *map(str, arguments)]
     done = subprocess.run(
-        ["podman", *map(str, arguments)], env={**os.environ, **env}, capture_output=True, text=True
+        argv, env={**os.environ, **env}, stdin=stdin, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -71,14 +87,14 @@ def import_busybox(folder, env, image=IMAGE, *changes, files=()):
         temp.type, temp.mode = tarfile.DIRTYPE, 0o1777
         tar.addfile(temp)
     options = [f"--change={one}" for one in ("ENV PATH=/bin", *changes)]
-    podman(env, "import", "--quiet", *options, folder / "image.tar", image)
+    client(env, "import", *options, folder / "image.tar", image)
 
 
 def prepare_podman(folder):
     """Returns the variables that Podman is to be run with."""
     (folder / "containers.conf").write_text(_PODMAN_SETTINGS)
     env = {"CONTAINERS_CONF": str(folder / "containers.conf")}
-    if not podman(env, "images", "--quiet", IMAGE):
+    if not client(env, "images", "--quiet", IMAGE):
         import_busybox(folder, env)
     return env
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.agents import KEY, PROFILES, open_bench, skill_md
-from support.backends import Backend, import_busybox, podman
+from support.backends import CONTAINERS, Backend, client, import_busybox
 from support.judges import grade_answer, submit
 from support.mcp_server import stdio_server
 from support.model_server import ModelServer, Reply
@@ -74,7 +74,7 @@ def test_an_agent_works_under_bubblewrap(bench):
 
 
 @pytest.fixture(scope="module")
-def glibc_image(podman_env, tmp_path_factory):
+def glibc_image(backend, tmp_path_factory):
     """The least that the agents' programs need: bash, ripgrep, certificates and C libraries."""
     programs = "/bin/bash", os.path.realpath(shutil.which("rg"))
     linked = re.findall(r"\s(/\S+) \(", subprocess.check_output(["ldd", *programs], text=True))
@@ -84,14 +84,15 @@ def glibc_image(podman_env, tmp_path_factory):
     files.add("/etc/ssl/certs/ca-certificates.crt")
     name = f"localhost/trialrun-test-{os.urandom(6).hex()}"
     path = f"ENV PATH=/bin:{Path(programs[1]).parent}"
-    import_busybox(tmp_path_factory.mktemp("image"), podman_env, name, path, files=files)
+    import_busybox(tmp_path_factory.mktemp("image"), backend.env, name, path, files=files)
     yield name
-    podman(podman_env, "rmi", "--force", name)
+    client(backend.env, "rmi", "--force", name)
 
 
+@pytest.mark.parametrize("backend", CONTAINERS, indirect=True)
 @pytest.mark.parametrize("bench", PROFILES, indirect=True)
-def test_an_agent_works_in_a_container(podman_env, glibc_image, bench):
-    work(bench, Backend("docker", podman_env), f"task-image={glibc_image}", mcp=False)
+def test_an_agent_works_in_a_container(backend, glibc_image, bench):
+    work(bench, backend, f"task-image={glibc_image}", mcp=False)
 
 
 @pytest.mark.parametrize("bench", ["copilot_sdk"], indirect=True)
@@ -114,3 +115,13 @@ def test_a_copilot_that_never_ran_says_how_to_unpack_it(bench):
     env = {"COPILOT_PKG_CACHE_HOME": str(bench.home / "cache")}
     run = bench.eval({"prompt": "Hello"}, flags=Backend("bubblewrap").flags(), env=env)
     assert (run.trial["blame"], "help` once" in run.trial["error"]) == ("setup", True)
+
+
+@pytest.mark.parametrize("bench", ["copilot_sdk"], indirect=True)
+def test_an_agent_built_for_macos_is_a_setup_error(bench, podman_env):
+    program = bench.write("mac/copilot", "")
+    program.write_bytes(bytes.fromhex("cffaedfe0c000001"))
+    program.chmod(0o755)
+    env = {**podman_env, "COPILOT_CLI_PATH": str(program)}
+    run = bench.eval({"prompt": "Hello"}, flags=Backend("docker").flags(), env=env)
+    assert (run.trial["blame"], "is a macOS program" in run.trial["error"]) == ("setup", True)

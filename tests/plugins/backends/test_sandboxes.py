@@ -274,7 +274,7 @@ def test_regrading_and_the_oracle_are_confined_too(backend, project, tmp_path):
     again = project.cli(*line, env=backend.env)
     assert again.exit_code == 0, again.output
 
-    chosen = {"name": backend.name, "args": ARGUMENTS[backend.name]}
+    chosen = {"name": backend.plugin, "args": ARGUMENTS[backend.name]}
     project.write(".trialrun.yaml", {"defaults": {"backend": chosen}})
     oracle = project.cli("oracle", "-e", "eval.yaml", env=backend.env)
     assert oracle.exit_code == 0, oracle.output

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.backends import podman, prepare_podman
+from support.backends import client, prepare_podman
 from support.specs import grader, only_trial, run, says, shell, spec, stimulus
 
 HARBOR = Path(__file__).parents[3] / ".tools/harbor/bin/python"
@@ -241,7 +241,7 @@ def test_the_image_builds_and_rewards_only_the_solution(project, tmp_path):
             tar.add(name)
         tar.add("/tmp", recursive=False)
     path = f"ENV PATH={Path(sys.executable).parent}:/usr/bin"
-    podman(env, "import", "--quiet", "--change", path, tmp_path / "base.tar", base)
+    client(env, "import", "--quiet", "--change", path, tmp_path / "base.tar", base)
     borrowed = [f"--volume={one}:{one}:ro" for one in {"/usr", sys.prefix, sys.base_prefix}]
     shared = "--network=none", "--pull=never", *borrowed
 
@@ -260,17 +260,17 @@ def test_the_image_builds_and_rewards_only_the_solution(project, tmp_path):
     document = spec(coding_task(project, *graders, environment=setup, **golden))
     assert export(project, document, f"image={base}").exit_code == 0
     task = project.path / "harbor/s"
-    image = podman(
+    image = client(
         env, "build", "--quiet", "--layers=false", *shared, task / "environment"
     ).split()[-1]
 
     def reward(agent):
         mounts = [f"--volume={task / name}:/{name}:ro" for name in ("tests", "solution")]
         line = f"mkdir -p /logs/agent /logs/verifier; {agent}; /tests/test.sh >&2; cat /logs/verifier/reward.txt"
-        return podman(env, "run", "--rm", *shared, *mounts, image, "/bin/sh", "-c", line)
+        return client(env, "run", "--rm", *shared, *mounts, image, "/bin/sh", "-c", line)
 
     try:
         assert reward("/solution/solve.sh") == "1\n"
         assert reward("cp /solution/trajectory.json /logs/agent") == "0\n"
     finally:
-        podman(env, "rmi", "--ignore", image, base)
+        client(env, "rmi", "--ignore", image, base)

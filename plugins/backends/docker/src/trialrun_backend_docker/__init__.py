@@ -1,13 +1,12 @@
 """Run each trial's processes in containers, through the Docker or Podman command line."""
 
 import os
-import tempfile
 from pathlib import Path
 
-from trialrun.backend import Backend, BackendContext, BackendInfo, Mount, Session, Side
+from trialrun.backend import Backend, BackendContext, BackendInfo, Session, Side
 from trialrun_backend_docker.config import DockerConfig
-from trialrun_backend_docker.container import Container
 from trialrun_backend_docker.engine import Engine
+from trialrun_backend_docker.probe import find_account, refuse_macos_programs
 from trialrun_backend_docker.sandbox import Containers, Setting
 from trialrun_core import Registry, TrialrunError
 
@@ -27,6 +26,7 @@ class Docker:
     async def open(self, ctx: BackendContext) -> Session:
         config: DockerConfig = ctx.config
         shown = [_existing("read-only", ctx.base, path) for path in config.read_only]
+        refuse_macos_programs(shown)
         file = (
             _existing("compose-file", ctx.base, config.compose_file)
             if config.compose_file
@@ -46,19 +46,8 @@ class Docker:
         kinds = [(setting.image(side), tuple(setting.options(side))) for side in _SIDES]
         for image, options in dict.fromkeys(kinds):
             await engine.need_image(image)
-            await _try_out(engine, image, options)
+            setting.accounts[image] = await find_account(engine, image, options)
         return ctx.worker(lambda: Containers(setting))
-
-
-async def _try_out(engine: Engine, image: str, options: tuple[str, ...]) -> None:
-    """It fails on an image with no shell, an unknown network, or an engine on another machine."""
-    container = Container(engine)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name).resolve()
-        try:
-            await container.start(image, options, [Mount(folder, folder, "write")], folder)
-        finally:
-            await container.remove()
 
 
 def _existing(key: str, base: Path, name: str) -> Path:

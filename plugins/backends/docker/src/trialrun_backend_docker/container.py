@@ -13,7 +13,9 @@ from subprocess import PIPE
 from typing import IO
 
 from trialrun.backend import Mount
-from trialrun_backend_docker.engine import Engine, call, last_words
+from trialrun_backend_docker.account import Account
+from trialrun_backend_docker.engine import NO_PROXIES, Engine, call, last_words
+from trialrun_backend_docker.proxies import without_proxies
 from trialrun_core import SetupError
 
 # `wait` collects the orphans that a container's first process inherits.
@@ -23,10 +25,10 @@ _EXIT_SECONDS = 10
 
 
 class Container:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, account: Account) -> None:
         self.name = f"trialrun-{os.urandom(8).hex()}"
         self.running = False
-        self._engine = engine
+        self._engine, self._user = engine, f"{account.uid}:{account.gid}"
         self._client: asyncio.subprocess.Process | None = None
         self._mounts: dict[Path, Mount] = {}
 
@@ -35,23 +37,30 @@ class Container:
     ) -> None:
         """`folder` is for the empty files and folders that hide things."""
         self._mounts = {mount.path: mount for mount in mounts}
-        client = self._client = await asyncio.create_subprocess_exec(
+        argv = (
             *(self._engine.program, "run", "--rm", "--interactive", "--name", self.name),
             *("--label", "trialrun", "--pull", "never", "--stop-timeout", "0"),
             *("--cap-drop", "ALL", "--security-opt", "no-new-privileges"),
             # SELinux would refuse the mounts, and relabelling would change the user's files.
-            *("--security-opt", "label=disable", "--user", self._engine.user),
-            # Podman would pass on the proxy variables, which can hold a password.
-            *(["--http-proxy=false"] if self._engine.is_podman else []),
+            *("--security-opt", "label=disable", "--user", self._user),
+            *([NO_PROXIES] if self._engine.is_podman else []),
             *options,
             *(_option(mount, mounts, folder) for mount in mounts),
             *("--entrypoint", "/bin/sh", image, "-c", _IDLE),
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-            cwd="/",
-            start_new_session=True,
         )
+        with without_proxies() as env:
+            self._client = await asyncio.create_subprocess_exec(
+                *argv,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                cwd="/",
+                env=env,
+                start_new_session=True,
+            )
+            await self._until_ready(self._client, image)
+
+    async def _until_ready(self, client: asyncio.subprocess.Process, image: str) -> None:
         assert client.stdout
         try:
             self.running = bool(await asyncio.wait_for(client.stdout.readline(), _START_SECONDS))

@@ -13,13 +13,20 @@ from typing import IO
 from trialrun_backend_docker.config import DEFAULT_IMAGE
 from trialrun_core import SetupError
 
+NO_PROXIES = "--http-proxy=false"
+"""Podman would pass on the proxy variables, which can hold a password."""
 _CONTAINERFILE = Path(__file__).with_name("Containerfile")
 
 
-async def call(*argv: str, stdin: IO[bytes] | int = DEVNULL, seconds: float = 120) -> str:
+async def call(
+    *argv: str,
+    stdin: IO[bytes] | int = DEVNULL,
+    seconds: float = 120,
+    env: dict[str, str] | None = None,
+) -> str:
     """Its stdout. Raises `SetupError` if it fails."""
     process = await asyncio.create_subprocess_exec(
-        *argv, stdin=stdin, stdout=PIPE, stderr=PIPE, cwd="/", start_new_session=True
+        *argv, stdin=stdin, stdout=PIPE, stderr=PIPE, cwd="/", env=env, start_new_session=True
     )
     what = f"`{Path(argv[0]).name} {argv[1]}`"
     try:
@@ -44,8 +51,7 @@ def last_words(output: bytes) -> str:
 class Engine:
     program: str
     is_podman: bool
-    user: str
-    """Who in a container owns the user's files."""
+    is_rootless: bool
 
     @classmethod
     async def find(cls, name: str | None) -> "Engine":
@@ -68,7 +74,7 @@ class Engine:
         rootless = info.get("host", {}).get("security", {}).get("rootless") or any(
             "rootless" in option for option in info.get("SecurityOptions") or ()
         )
-        return cls(program, "host" in info, "0:0" if rootless else f"{os.getuid()}:{os.getgid()}")
+        return cls(program, "host" in info, rootless)
 
     async def need_image(self, image: str) -> None:
         try:
@@ -83,7 +89,7 @@ class Engine:
 
     async def compose(self) -> list[str]:
         if self.is_podman and (found := shutil.which("podman-compose")):
-            return [found, "--podman-path", self.program]
+            return [found, "--podman-path", self.program, f"--podman-run-args={NO_PROXIES}"]
         try:
             await call(self.program, "compose", "version")
         except SetupError:

@@ -5,13 +5,15 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from trialrun.backend import Launch, Mount, Sandbox, Side
+from trialrun_backend_docker.account import Account
 from trialrun_backend_docker.config import DockerConfig
 from trialrun_backend_docker.container import Container
 from trialrun_backend_docker.engine import Engine, call
+from trialrun_backend_docker.probe import refuse_macos_programs
 from trialrun_backend_docker.services import Services
 from trialrun_core import CommandResult, SetupError
 
@@ -43,6 +45,8 @@ class Setting:
     variables: Mapping[Side, Mapping[str, str]]
     compose: Sequence[str]
     compose_file: Path | None
+    accounts: dict[str, Account] = field(default_factory=dict)
+    """By image."""
 
     def image(self, side: Side) -> str:
         own = None if side == "task" else self.config.grade_image
@@ -124,6 +128,7 @@ class Containers(Sandbox):
         setting, side = self._setting, launch.side
         # The image has its own system programs, and this machine's would not run there.
         mounts = [m for m in launch.mounts(setting.shown) if m.path.parent not in _PROGRAM_FOLDERS]
+        refuse_macos_programs(_programs(launch, mounts))
         container = self._containers.get(side)
         if container and container.running:
             await container.show(mounts)
@@ -135,12 +140,17 @@ class Containers(Sandbox):
         if not any(mount.path.parts[:2] == ("/", "workspace") for mount in mounts):
             mounts.append(Mount(Path("/workspace"), launch.writable[0], "write"))  # As in Vally.
         options = setting.options(side, self._services.network if self._services else None)
-        container = self._containers[side] = Container(setting.engine)
+        account = setting.accounts[setting.image(side)]
+        taken = {mount.path for mount in mounts}
+        lists = account.mounts(launch.writable[-1], launch.folder)
+        mounts += [mount for mount in lists if mount.path not in taken]
+        container = self._containers[side] = Container(setting.engine, account)
         await container.start(setting.image(side), options, mounts, launch.folder)
         return container
 
     def _script(self, launch: Launch, name: str) -> str:
-        own = {"HOME": str(launch.writable[-1]), "TRIALRUN_LAUNCH": name}
+        user = self._setting.accounts[self._setting.image(launch.side)].name
+        own = {"HOME": str(launch.writable[-1]), "USER": user, "TRIALRUN_LAUNCH": name}
         lines = [f"cd {shlex.quote(str(launch.cwd))} || exit 126"] if launch.cwd else []
         odd = []  # Names that a shell cannot set.
         for key, value in {**self._setting.variables[launch.side], **own, **launch.env}.items():
@@ -154,3 +164,11 @@ class Containers(Sandbox):
         argv = ["env", *odd, *launch.argv] if odd else launch.argv
         source = "" if launch.stdin is None else f" <{_SCRIPTS / name}.in"
         return "\n".join([*lines, f'exec {shlex.join(argv)} "$@"{source}\n'])
+
+
+def _programs(launch: Launch, mounts: Sequence[Mount]) -> list[Path]:
+    """What of this machine's the command seems to run, directly or by way of a shell."""
+    shown = [mount.path for mount in mounts if mount.access == "read"]
+    program, line = Path(launch.argv[0]), " ".join(launch.argv)
+    named = [path for path in shown if str(path) in line and os.access(path, os.X_OK)]
+    return named + [program] * any(map(program.is_relative_to, shown))
