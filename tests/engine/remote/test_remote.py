@@ -118,7 +118,7 @@ def test_a_repository_goes_without_its_settings_and_errors_name_our_paths(projec
     said = [trials[name]["trajectory"]["output"] for name in ("tag", "linked", "url")]
     assert said == ["one", "one", "two"]
     assert trials["tag"]["trajectory"]["stimulus"]["environment"]["git"]["source"] == "my repo/sub"
-    assert trials["wrong"]["error"].startswith(f"git -C {project.path}/my repo worktree add")
+    assert f"git -C {project.path}/my repo rev-parse" in trials["wrong"]["error"]
     assert "not a git repository" in trials["plain"]["error"]
     assert b"/repositories/" not in stored(project)
 

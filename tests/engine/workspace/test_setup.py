@@ -114,7 +114,7 @@ def test_a_server_from_setup_lasts_until_the_trial_ends(project):
     [
         ({"commands": ["echo why >&2; exit 4"]}, "exited with 4: why"),
         ({"commands": ["sleep 300"], "commandTimeout": "100ms"}, "raise commandTimeout"),
-        ({"git": {"type": "worktree", "source": "absent"}}, "worktree add"),
+        ({"git": {"type": "worktree", "source": "absent"}}, "cannot find"),
         (files(("skill", "skill"), skills=["skill"]), 'has a "skill" already'),
     ],
 )
@@ -185,7 +185,7 @@ def test_a_fixture_that_holds_the_results_folder_leaves_it_out(project):
 
 def test_worktrees_are_made_for_each_trial_and_leave_no_trace(project, repository):
     environment = {"git": {"type": "worktree", "source": "repo", "ref": "v1"}}
-    agent = shell("cat version.txt; echo more >> version.txt; rm .git")
+    agent = shell("cat version.txt; echo more >> version.txt; rm -rf .git")
     result = run(project, spec(executor=agent, agent_environment=environment, defaults={"runs": 6}))
     assert outputs(result) == ["one"] * 6
     assert all("+onemore" in patch_of(result, trial) for trial in result.trials())

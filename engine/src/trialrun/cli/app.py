@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from trialrun.base.git import REPOSITORY_VARIABLES
 from trialrun.base.version import VERSION
 
 # Each is a module of this package, with a function `command` or a Typer `app`.
@@ -131,6 +132,8 @@ def _root(
 
 
 def run() -> None:
+    for name in REPOSITORY_VARIABLES:  # A plugin may start a child without its context.
+        os.environ.pop(name, None)
     for stream in (sys.stdout, sys.stderr):  # A terminal may not have all of an agent's letters.
         with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from trialrun.base.process.janitor import clear_up
 from trialrun.base.redaction import Redactor, placeholders, restore
 from trialrun.base.text import parse_json
 from trialrun.inputs.documents.params import parse_flags
@@ -25,7 +26,6 @@ from trialrun.record.writer import RunFolder
 from trialrun.run.result import RunResult
 from trialrun.run.runner import Earlier
 from trialrun.run.start import carry_out, invocation_of
-from trialrun.stages.workspace.janitor import clear_up
 from trialrun_core import Grade, Location, TrialResult, TrialrunError, Usage
 
 

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
+from trialrun.base.git import git_environment
 from trialrun_core import TrialrunError
 
 
@@ -14,7 +15,10 @@ class Changes:
     def __init__(self, ref: str, folder: Path) -> None:
         def git(*arguments: str) -> str:
             done = subprocess.run(
-                ["git", "-C", folder, *arguments], capture_output=True, check=False
+                ["git", "-C", folder, *arguments],
+                env=git_environment(),
+                capture_output=True,
+                check=False,
             )
             if done.returncode:
                 said = done.stderr.decode(errors="replace").strip() or "no common commit"

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from trialrun.base.git import git_environment
 from trialrun.inputs.documents.params import sidecar_of
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.inputs.spec.loading import LoadedSpec
@@ -90,6 +91,7 @@ def hash_path(path: Path, skip: Container[str] = ()) -> str:
 def _commit(repository: str, ref: str) -> str:
     command = ["git", "-C", repository, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}"]
     try:
-        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+        done = subprocess.run(command, env=git_environment(), capture_output=True, check=False)
+        return done.stdout.decode().strip()
     except OSError:  # The trial will report it.
         return ""

@@ -1,9 +1,9 @@
 """One writer to a run folder. The lock goes with its process, so a kill leaves none behind."""
 
-import fcntl
 import os
 from pathlib import Path
 
+from trialrun.base import posix
 from trialrun_core import TrialrunError
 
 
@@ -11,7 +11,7 @@ class FolderLock:
     def __init__(self, folder: Path) -> None:
         self._descriptor = os.open(folder, os.O_RDONLY)
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            posix.lock(self._descriptor)
         except BlockingIOError:
             self.release()
             raise TrialrunError(

@@ -18,7 +18,6 @@ from trialrun.inputs.plugins import Configurer
 from trialrun.model.facts import Facts
 from trialrun.model.metrics import UsageTally
 from trialrun.model.work import Watcher, WorkItem
-from trialrun.stages.workspace.git import Git
 from trialrun.stages.workspace.trial_folder import Storage, TrialFolder
 from trialrun_core import CommandLog, CommandResult, TokenUsage
 from trialrun_core.context import Command
@@ -34,7 +33,6 @@ class Services(NamedTuple):
     processes: Processes
     storage: Storage
     searcher: Searcher
-    git: Git
 
 
 @dataclass

@@ -185,7 +185,8 @@ class Attempt:
             if survivors:
                 trial.warn(f"could not end the processes {', '.join(map(str, survivors))}")
             try:
-                await trial.folder.remove(reusable=not survivors and not trial.abandoned)
+                doubt = trial.abandoned or any(s.may_have_left_a_process for s in trial.scopes)
+                await trial.folder.remove(reusable=not (survivors or doubt))
             except OSError as error:
                 trial.warn(f"could not remove the workspace: {error}")
 

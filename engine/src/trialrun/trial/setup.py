@@ -8,6 +8,7 @@ from trialrun.base.text import cut_middle
 from trialrun.model.work import WorkItem
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace import files
+from trialrun.stages.workspace.git import Checkout
 from trialrun.stages.workspace.pool import Staging
 from trialrun_core import Environment, SetupError
 
@@ -34,17 +35,21 @@ async def set_up(trial: TrialState) -> None:
         files.remove(work.workspace)
     await folder.create(cloned=environment.git is None)
 
+    checkout = None
     if environment.git:
         # The sources are on the host, so git runs outside any sandbox.
         folders = [folder.workspace, folder.scratch("setup")]
         scope = Scope(trial.services.processes, "setup", lambda: folders, on_host=True)
         trial.scopes.append(scope)
-        await trial.services.git.check_out(environment.git, work.spec_dir, folder, scope)
+        checkout = Checkout(environment.git, work.spec_dir, folder, scope)
+        await checkout.make()
 
     assets = [file for file in environment.files if file.dest_root == "assets"]
     await folder.stage([(work.spec_dir / file.src, file.dest) for file in assets])
     if environment.commands:
         await _run_commands(trial, environment)
+    if checkout:
+        checkout.check_submodules()
     await folder.take_baseline(touched=bool(environment.commands or environment.git))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from trialrun.base.calling import blocking, to_the_end
 from trialrun.base.patterns.search import Searcher
 from trialrun.base.process.confinement import Confinement
+from trialrun.base.process.janitor import TEMP_PREFIX, remove_temp_dir
 from trialrun.base.process.sandbox import Sandbox
 from trialrun.base.process.scope import Processes
 from trialrun.base.process.view import View
@@ -19,8 +20,7 @@ from trialrun.model.work import Outcome, Watcher, WorkItem
 from trialrun.record.errors import writing
 from trialrun.stages.state import Services, TrialState
 from trialrun.stages.workspace.differ import Differ
-from trialrun.stages.workspace.git import Git
-from trialrun.stages.workspace.pool import TEMP_PREFIX, Pool, remove_temp_dir
+from trialrun.stages.workspace.pool import Pool
 from trialrun.stages.workspace.trial_folder import Storage, TrialFolder
 from trialrun.trial.attempt import Attempt
 from trialrun.trial.output import TrialOutput
@@ -61,7 +61,6 @@ class Worker:
             processes=Processes(self.temp_dir, adopt_orphans=owns_process),
             storage=Storage(self.temp_dir, Pool(self.temp_dir), Differ(self.temp_dir)),
             searcher=Searcher(),
-            git=Git(),
         )
 
     async def run(

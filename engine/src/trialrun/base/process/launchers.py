@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from trialrun.base.posix import ENV, SHELL
+
 _SHELLS_OWN = {"BASHOPTS", "BASH_VERSINFO", "EUID", "OPTIND", "PPID", "SHELLOPTS", "UID"}
 
 
@@ -22,8 +24,8 @@ def starting(argv: Sequence[str], env: Mapping[str, str | None]) -> str:
             odd.append(f"{name}={value}")
     if removed or odd:
         # `env` would take a program whose path holds "=" for one more variable.
-        shell = ["/bin/sh", "-c", 'exec "$@"', "sh"] if "=" in argv[0] else []
-        argv = ["/usr/bin/env", *removed, *odd, *shell, *argv]
+        shell = [SHELL, "-c", 'exec "$@"', "sh"] if "=" in argv[0] else []
+        argv = [ENV, *removed, *odd, *shell, *argv]
     return "\n".join([*lines, f'exec {shlex.join(argv)} "$@"'])
 
 
@@ -35,7 +37,7 @@ def waiting_for(script: Path) -> str:
     path, folder = shlex.quote(str(script)), shlex.quote(str(script.parent))
     return (
         f"until [ -e {path} ]; do [ -d {folder} ] || exit 126; sleep 0.01; done\n"
-        f'exec /usr/bin/env -i /bin/sh {path} "$@"'
+        f'exec {ENV} -i {SHELL} {path} "$@"'
     )
 
 
@@ -46,5 +48,5 @@ def failing(message: str) -> str:
 def write(path: Path, script: str) -> None:
     draft = path.with_name(f".{path.name}.new")
     draft.touch(0o700)
-    draft.write_bytes(os.fsencode(f"#!/bin/sh\n{script}\n"))
+    draft.write_bytes(os.fsencode(f"#!{SHELL}\n{script}\n"))
     draft.rename(path)

@@ -5,23 +5,26 @@ import contextlib
 import copy
 import itertools
 import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+from trialrun.base import posix
 from trialrun.base.calling import to_the_end
+from trialrun.base.git import REPOSITORY_VARIABLES
 from trialrun.base.process import launchers
 from trialrun.base.process.capture import Capture
 from trialrun.base.process.confinement import Confinement
+from trialrun.base.process.janitor import Janitor
 from trialrun.base.process.sandbox import Launch, Role, changed
-from trialrun.stages.workspace.janitor import Janitor, root_owner
 from trialrun_core import CommandResult
 from trialrun_core.context import Command, EnvChanges
 
 if TYPE_CHECKING:
-    from trialrun.base.process.posix import Reaper
+    from trialrun.base.process.reaper import Reaper
 
 _LONGEST_LINE = 64 << 20  # JSON-RPC messages are one line each.
 
@@ -34,6 +37,11 @@ class Processes:
         self.numbers = itertools.count()
         self._temp_dir, self._adopt = temp_dir, adopt_orphans
         self._started: list[tuple[Reaper, Janitor]] = []  # A list, so that copies share it.
+        self.fence: dict[str, str | None] = {
+            **dict.fromkeys(REPOSITORY_VARIABLES & os.environ.keys()),
+            "GIT_CEILING_DIRECTORIES": str(temp_dir),
+        }
+        """Keeps every child's git from the repository of a hook, or one around the workspace."""
 
     def confined(self, confinement: Confinement) -> "Processes":
         """The same, for the scopes of one trial."""
@@ -44,9 +52,9 @@ class Processes:
     @property
     def reaper(self) -> "Reaper":
         if not self._started:
-            from trialrun.base.process.posix import Reaper
+            from trialrun.base.process.reaper import Reaper
 
-            reaper = Reaper(root_owner(self._temp_dir), adopt=self._adopt)
+            reaper = Reaper(self._temp_dir, adopt=self._adopt)
             janitor = Janitor(self._temp_dir)
             reaper.ignore(janitor.process.pid)
             self._started.append((reaper, janitor))
@@ -89,6 +97,7 @@ class Scope:
         self._transports: list[asyncio.SubprocessTransport] = []
         self._preparing: list[Future[None]] = []
         self._closed = False
+        self._began = 0.0
 
     @property
     def trial_is_confined(self) -> bool:
@@ -100,6 +109,14 @@ class Scope:
         """Whether `close` may have anything to end."""
         confinement = self._confinement
         return self._name is not None or bool(confinement and confinement.in_use(self._role))
+
+    @property
+    def may_have_left_a_process(self) -> bool:
+        """After `close`: whether one of its processes could have gone unnoticed."""
+        if self._name is None:
+            return False
+        reaper = self._processes.reaper
+        return not reaper.can_tag or reaper.last_stray >= self._began
 
     async def run(
         self,
@@ -171,7 +188,9 @@ class Scope:
             loop = self._confinement.loop  # A plugin may call this from a thread.
             self._preparing.append(asyncio.run_coroutine_threadsafe(preparing, loop))
         else:
-            launchers.write(path, launchers.starting(start.argv, {**start.env, **start.mark}))
+            script = launchers.starting(start.argv, {**start.env, **start.mark})
+            tag = self._processes.reaper.tag(start.owner, by_launcher=True)
+            launchers.write(path, f"{posix.tagging_line(tag)}\n{script}" if tag else script)
         return path
 
     async def close(self) -> list[int]:
@@ -213,18 +232,19 @@ class Scope:
         stdin: bytes | None = None,
         own_cwd: bool = True,
     ) -> _Start:
-        from trialrun.base.process.posix import MARK
+        from trialrun.base.process.reaper import MARK
 
         self._check_open()
         reaper, folders, confinement = self._processes.reaper, self._folders(), self._confinement
         if self._name is None:
             self._name = f"{reaper.root}{next(self._processes.numbers)}/"
+            self._began = time.monotonic()
             if confinement:
                 confinement.join(self._role, self._end)
         self._homes = [str(folder) for folder in folders]
         owner, cwd = f"{self._name}{next(self._processes.numbers)}/", cwd or folders[0]
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [*map(str, command)]
-        env = {"PWD": str(cwd), **(env or {})} if own_cwd else env or {}
+        argv = [posix.SHELL, "-c", command] if isinstance(command, str) else [*map(str, command)]
+        env = {**self._processes.fence, **({"PWD": str(cwd)} if own_cwd else {}), **(env or {})}
         launch = None
         if confinement:
             chosen = cwd if own_cwd else None
@@ -257,14 +277,16 @@ class Scope:
         argv, env = await self._command(start)
 
         async def begin() -> asyncio.SubprocessTransport:
-            transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: protocol,
-                *argv,
-                stdin=stdin,
-                cwd=start.cwd,
-                env=env,
-                start_new_session=True,
+            loop, tagged = asyncio.get_running_loop(), contextlib.ExitStack()
+            starting = loop.subprocess_exec(
+                lambda: protocol, *argv, stdin=stdin, cwd=start.cwd, env=env, **posix.DETACHED
             )
+            # These three run back to back, and the task starts its child in its first step.
+            tag = self._processes.reaper.tag(start.owner)
+            loop.call_soon(tagged.enter_context, posix.tagging(tag))
+            task = loop.create_task(starting)
+            loop.call_soon(tagged.close)
+            transport, _ = await task
             self._processes.reaper.started(transport.get_pid(), start.owner)
             self._transports.append(transport)
             return transport

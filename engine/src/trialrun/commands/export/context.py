@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from trialrun.base.git import LIST_INDEX, git_environment, submodules_in
 from trialrun.base.redaction import Redactor
 from trialrun.inputs.spec.golden import read_golden_file, read_golden_patch
 from trialrun.plan.model import EvalPlan
@@ -87,7 +88,7 @@ class Context:
 def _check_out(repository: Path, ref: str, folder: Path) -> None:
     """Through an index of its own, so that the repository is left as it is."""
     with tempfile.TemporaryDirectory() as scratch:
-        env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        env = git_environment()
         env["GIT_INDEX_FILE"] = f"{scratch}/index"
 
         def git(*arguments: str, cwd: str | Path) -> str:
@@ -101,3 +102,10 @@ def _check_out(repository: Path, ref: str, folder: Path) -> None:
         top = repository / git("rev-parse", "--show-cdup", cwd=repository)
         git("read-tree", ref, cwd=top)
         git(f"--work-tree={folder.absolute()}", "checkout-index", "--all", "--force", cwd=top)
+        for path, commit in submodules_in(git(*LIST_INDEX, cwd=top)).items():
+            if not (top / path / ".git").exists():
+                raise TrialrunError(
+                    f'the submodule "{path}" is not checked out in {repository}; '
+                    "run `git submodule update --init --recursive` there"
+                )
+            _check_out(top / path, commit, folder / path)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trialrun.base.calling import blocking
+from trialrun.base.process.janitor import TEMP_PREFIX, Janitor, remove_temp_dir
 from trialrun.base.redaction import Redactor
 from trialrun.commands.remote.serving import RECORDS, ServedTrial
 from trialrun.inputs.plugins import Configurer, new_plugins
@@ -20,8 +21,6 @@ from trialrun.run.remote.places import Places
 from trialrun.run.remote.transfer import Inbox
 from trialrun.run.signals import Interrupt, run_interruptibly
 from trialrun.stages import judging
-from trialrun.stages.workspace.janitor import Janitor
-from trialrun.stages.workspace.pool import TEMP_PREFIX, remove_temp_dir
 from trialrun.trial.blame import message_for
 from trialrun_core import TrialrunError
 

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from trialrun.base.calling import blocking
+from trialrun.base.git import LIST_INDEX, git_environment, submodules_in
+from trialrun.base.process.janitor import TEMP_PREFIX
 from trialrun.base.process.view import View
 from trialrun.plan.model import Plan
 from trialrun.run.remote.cargo import Cargo
@@ -17,7 +19,6 @@ from trialrun.run.remote.places import INPUTS, REPOSITORIES, Places, local_repos
 from trialrun.run.remote.transfer import send, walk
 from trialrun.stages import judging
 from trialrun.stages.workspace import files
-from trialrun.stages.workspace.pool import TEMP_PREFIX
 from trialrun_core import TrialrunError
 from trialrun_core.loader import kinds
 
@@ -125,7 +126,7 @@ class Packer:
 
 def _copy_repository(source: str, target: str) -> None:
     """Its commits and refs, without its working files, hooks, or settings, which may hold keys."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    env = git_environment()
 
     def git(*arguments: str) -> str:
         done = subprocess.run(["git", *arguments], env=env, capture_output=True, check=True)
@@ -144,6 +145,10 @@ def _copy_repository(source: str, target: str) -> None:
         git("clone", "--quiet", *mirror, found, copy)
         # Or an agent's `git push` would overwrite the source, on a worker that can see it.
         git("--git-dir", copy, "config", "--remove-section", "remote.origin")
+        top = os.path.join(source, git("-C", source, "rev-parse", "--show-cdup"))
+        for path in submodules_in(git("-C", top, *LIST_INDEX)):
+            if os.path.exists(os.path.join(top, path, ".git")):
+                _copy_repository(os.path.join(top, path), f"{target}/{path}")
     except subprocess.CalledProcessError as error:
         said = error.stderr.decode(errors="replace").strip()
         raise TrialrunError(f"cannot copy the repository {source}: {said}") from None

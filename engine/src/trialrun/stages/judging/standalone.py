@@ -51,8 +51,8 @@ class Judge:
 
 class _Host:
     def __init__(self, judge: Judge) -> None:
+        from trialrun.base.process.janitor import TEMP_PREFIX
         from trialrun.base.process.scope import Processes, Scope
-        from trialrun.stages.workspace.pool import TEMP_PREFIX
 
         self.plugins, self.redact, self._spent = judge._plugins, judge._redactor.text, judge._spent
         self._temp_dir = Path(tempfile.mkdtemp(prefix=TEMP_PREFIX)).resolve()
@@ -72,7 +72,7 @@ class _Host:
         """Each request waits by itself; there are no trials to hold back."""
 
     async def close(self) -> None:
-        from trialrun.stages.workspace.pool import remove_temp_dir
+        from trialrun.base.process.janitor import remove_temp_dir
 
         try:
             await self._scope.close()

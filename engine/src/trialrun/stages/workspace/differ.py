@@ -13,7 +13,9 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from trialrun.base import posix
 from trialrun.stages.workspace import files
 from trialrun_core import TrialrunError
 
@@ -92,25 +94,23 @@ class Differ:
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ATTR_NOSYSTEM": "1",
         }
+        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
-            done = subprocess.run(
-                ["git", *arguments],
-                cwd=cwd,
-                env=env,
-                input=stdin,
-                capture_output=True,
-                timeout=_TIMEOUT_SECONDS,
-                start_new_session=True,
-                check=False,
-            )
+            with posix.tagging(None):
+                git = subprocess.Popen(
+                    ["git", *arguments], cwd=cwd, env=env, **pipes, **posix.DETACHED
+                )
+            with git:
+                try:
+                    output, said = git.communicate(stdin, _TIMEOUT_SECONDS)
+                finally:
+                    git.kill()
         except (FileNotFoundError, subprocess.TimeoutExpired) as error:
             raise GitFailed(f"git is needed for patches, and did not run: {error}") from None
         # Exit code 1 is an answer from diff and check-ignore, unless it comes with an error.
-        if done.returncode and not (
-            may_differ and done.returncode == 1 and b"error:" not in done.stderr
-        ):
-            raise GitFailed(done.stderr.decode(errors="replace").strip()[-2000:])
-        return done.stdout
+        if git.returncode and not (may_differ and git.returncode == 1 and b"error:" not in said):
+            raise GitFailed(said.decode(errors="replace").strip()[-2000:])
+        return bytes(output)
 
 
 def _write(path: str, content: Content) -> None:
@@ -122,4 +122,4 @@ def _write(path: str, content: Content) -> None:
         with open(path, "wb") as file:
             file.write(data)
             if mode & 0o100:
-                os.fchmod(file.fileno(), 0o755)
+                os.chmod(file.fileno(), 0o755)

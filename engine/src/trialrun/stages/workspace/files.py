@@ -1,22 +1,18 @@
-"""Copying and removing trees without following links. Reflinks are POSIX-only and live here."""
+"""Copying and removing trees without following links."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 import stat
-import sys
 from collections.abc import Container
 from pathlib import Path
 
-_FICLONE = 0x40049409
-_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # A FIFO must not block us.
-_no_reflink: set[tuple[int, int]] = set()
+from trialrun.base import posix
 
 
 def open_regular(path: str | Path) -> int:
     """A descriptor for reading. Raises OSError for a link or anything else but a file."""
-    descriptor = os.open(path, _READ)
+    descriptor = posix.open_to_read(path)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError(f"{path} is not a regular file")
@@ -32,22 +28,10 @@ def copy_file(source: str, target: str) -> None:
     """Never a hard link: a write to one would show in the other. `target` must not exist."""
     with open(open_regular(source), "rb", buffering=0) as reader, open(target, "xb", 0) as writer:
         status = os.fstat(reader.fileno())
-        if not _reflink(reader.fileno(), writer.fileno(), status.st_dev):
+        if not posix.reflink(reader.fileno(), writer.fileno(), status.st_dev):
             shutil.copyfileobj(reader, writer, 1 << 18)
-        os.fchmod(writer.fileno(), status.st_mode & 0o777)
+        os.chmod(writer.fileno(), status.st_mode & 0o777)
         os.utime(writer.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-def _reflink(source: int, target: int, device: int) -> bool:
-    devices = device, os.fstat(target).st_dev
-    if sys.platform == "linux" and devices not in _no_reflink:
-        try:
-            fcntl.ioctl(target, _FICLONE, source)
-        except OSError:
-            _no_reflink.add(devices)
-        else:
-            return True
-    return False
 
 
 def overlay(source: str, target: str, skip: Container[str] = (), *, fresh: bool = False) -> None:
@@ -98,13 +82,4 @@ def remove(path: str | Path) -> None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             os.unlink(path)
         return
-    try:
-        shutil.rmtree(path)
-    except (OSError, RecursionError):
-        import subprocess
-
-        # These two cope with any depth, and change no link's target.
-        subprocess.run(["chmod", "-R", "u+rwX", path], capture_output=True, check=False)
-        subprocess.run(["rm", "-rf", path], capture_output=True, check=False)
-        if os.path.lexists(path):
-            raise OSError(f"cannot remove {path}") from None
+    posix.remove_tree(path)

@@ -1,100 +1,144 @@
-"""Git environments: a worktree of a local repository, or a clone."""
+"""Git environments. Each is a repository of the trial's own, and so is each submodule."""
 
-import asyncio
 import os
+import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from trialrun.base.calling import to_the_end
+from trialrun.base.git import LIST_INDEX, submodules_in
 from trialrun.base.process.scope import Scope
-from trialrun.stages.workspace import files
+from trialrun.stages.workspace.trial_folder import TrialFolder
 from trialrun_core import SetupError
 from trialrun_core.environment import GitClone, GitWorktree
 
-if TYPE_CHECKING:
-    from trialrun.stages.workspace.trial_folder import TrialFolder
-
 _TIMEOUT_SECONDS = 300.0
-_NOTE = ".worktree"
-# Under a git hook these are set, and would point every command at the user's repository.
-_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
-_ENV: dict[str, str | None] = {**dict.fromkeys(_REPOSITORY_VARIABLES), "GIT_TERMINAL_PROMPT": "0"}
+_MOST_OUTPUT = 1 << 30
+_ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_DEFAULT_REF_FORMAT": "files"}
+_SHARED_REFS = "refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace"
 
 
-class Git:
-    def __init__(self) -> None:
-        # `worktree add` reads the other worktrees' records, and trips over a half-written one.
-        self._adding = asyncio.Lock()
-
-    async def check_out(
-        self, source: GitWorktree | GitClone, spec_dir: Path, folder: "TrialFolder", scope: Scope
+class Checkout:
+    def __init__(
+        self, source: GitWorktree | GitClone, spec_dir: Path, folder: TrialFolder, scope: Scope
     ) -> None:
-        workspace = folder.workspace
-        timeout = source.timeout.seconds if source.timeout else _TIMEOUT_SECONDS
+        self._source, self._spec_dir, self._folder, self._scope = source, spec_dir, folder, scope
+        self._seconds = source.timeout.seconds if source.timeout else _TIMEOUT_SECONDS
+        self._missing: dict[Path, str] = {}
+        """Submodules that could not be brought along, and why."""
 
-        async def git(*arguments: str, seconds: float = timeout) -> str:
-            done = await scope.run(["git", *arguments], env=_ENV, timeout=seconds)
-            if done.exit_code:
-                why = f"it ran for over {seconds:g}s" if done.timed_out else done.stderr.strip()
-                raise SetupError(f"git {' '.join(arguments)} failed: {why[-2000:]}")
-            return done.stdout.strip()
-
-        if isinstance(source, GitWorktree) and scope.trial_is_confined:
-            # A worktree keeps its objects in the user's repository, which a sandbox hides.
-            ask = ("-C", os.path.normpath(spec_dir / source.source), "rev-parse")
-            where = await git(*ask, "--show-object-format", "--absolute-git-dir")
-            hashes, repository = where.split("\n", 1)
-            # In two steps, since a suffix would become part of a ref such as ":/message".
-            named = await git(*ask, "--verify", "--end-of-options", source.ref)
-            commit = await git(*ask, "--verify", f"{named}^{{commit}}")
-            await git("init", "--quiet", f"--object-format={hashes}")
-            # With a ref to store it in, git also brings the tags of its history.
-            await git("fetch", "--quiet", "--update-shallow", repository, f"{commit}:refs/source")
-            await git("checkout", "--quiet", "--detach", commit)
-            return
-
+    async def make(self) -> None:
+        source, workspace = self._source, self._folder.workspace
         if isinstance(source, GitWorktree):
-            repository = os.path.normpath(spec_dir / source.source)
-            add = ("worktree", "add", "--quiet", "--detach", "--no-checkout", "--force")
+            repository = Path(os.path.normpath(self._spec_dir / source.source))
+            await self._from_local(repository, source.ref, workspace)
+        else:
+            await self._clone(source, workspace)
 
-            async def register() -> None:
-                await git("-C", repository, *add, str(workspace), source.ref)
-                record = (workspace / ".git").read_text().removeprefix("gitdir: ").rstrip("\n")
-                if not folder.kept:
-                    _note_of(folder.root).symlink_to(workspace / record)
+    def check_submodules(self) -> None:
+        """Call it last in the setup, since `files` or a command may supply one."""
+        for folder, why in self._missing.items():
+            if folder.is_dir() and not os.listdir(folder):
+                name = folder.relative_to(self._folder.workspace)
+                raise SetupError(
+                    f'the submodule "{name}" would be empty: {why}. '
+                    "If the task does not need it, remove its folder in a setup command"
+                )
 
-            async with self._adding:
-                await to_the_end(register())
-            await git("reset", "--quiet", "--hard")
-            return
+    async def _git(self, folder: Path, *arguments: str, seconds: float = 0) -> str:
+        seconds = max(seconds, self._seconds)
+        command = ["git", "-C", str(folder), *arguments]
+        done = await self._scope.run(command, env=_ENV, timeout=seconds, max_output=_MOST_OUTPUT)
+        if done.exit_code:
+            why = f"it ran for over {seconds:g}s" if done.timed_out else done.stderr.strip()
+            raise SetupError(f"{' '.join(command)} failed: {why[-2000:]}")
+        return done.stdout.removesuffix("\n")
 
-        await git("init", "--quiet")
-        await git("remote", "add", "origin", source.url)
+    async def _from_local(self, source: Path, ref: str, target: Path) -> None:
+        # In two steps, since a suffix would become part of a ref such as ":/message".
+        try:
+            named = await self._git(source, "rev-parse", "--verify", "--end-of-options", ref)
+        except SetupError as error:
+            raise SetupError(f'cannot find "{ref}" in the worktree\'s source: {error}') from None
+        questions = "--show-object-format", "--git-common-dir", "--show-cdup"
+        found = await self._git(source, "rev-parse", *questions, "--verify", f"{named}^{{commit}}")
+        hashes, common, *up, commit = found.split("\n")
+        top, repository = source.resolve().joinpath(*up), (source / common).resolve()
+
+        await self._git(target, "init", "--quiet", f"--object-format={hashes}")
+        if self._scope.trial_is_confined:
+            # A sandbox hides the source's objects. Given a ref to store, git also brings the tags.
+            wanted = str(repository), f"{commit}:refs/source"
+            await self._git(target, "fetch", "--quiet", "--update-shallow", *wanted)
+        else:
+            await self._borrow(source, repository, target)
+        await self._git(target, "checkout", "--quiet", "--force", "--detach", commit)
+
+        for path, pinned in (await self._submodules(target)).items():
+            hint = f"run `git submodule update --init --recursive` in {os.path.normpath(top)}"
+            if not (top / path / ".git").exists():
+                self._missing[target / path] = f"it is not checked out in the source; {hint}"
+                continue
+            try:
+                await self._git(top / path, "cat-file", "-e", pinned)
+            except SetupError:
+                self._missing[target / path] = f"the source's copy lacks {pinned}; fetch it there"
+                continue
+            await self._from_local(top / path, pinned, target / path)
+            await self._git(target, "config", "--add", "submodule.active", f":(literal){path}")
+
+    async def _borrow(self, source: Path, repository: Path, target: Path) -> None:
+        """Read the source's objects where they are, and copy its refs and the user's name."""
+        own = target / ".git"
+        (own / "objects/info/alternates").write_bytes(os.fsencode(f"{repository}/objects\n"))
+        if (repository / "shallow").exists():
+            shutil.copyfile(repository / "shallow", own / "shallow")
+        listing = "for-each-ref", "--format=%(objectname) %(refname)", *_SHARED_REFS
+        if refs := await self._git(source, *listing):
+            (own / "packed-refs").write_text(f"{refs}\n", "utf-8")
+        for setting in (await self._git(source, "config", "--local", "--list", "-z")).split("\0"):
+            key, _, value = setting.partition("\n")
+            if key in ("user.name", "user.email"):
+                await self._git(target, "config", "--", key, value)
+
+    async def _clone(self, source: GitClone, target: Path) -> None:
+        await self._git(target, "init", "--quiet")
+        await self._git(target, "remote", "add", "origin", source.url)
         if source.sparse:
-            await git("sparse-checkout", "set", "--cone", "--", *source.sparse)
+            await self._git(target, "sparse-checkout", "set", "--cone", "--", *source.sparse)
         depth = [f"--depth={int(source.shallow)}"] if source.shallow else []
         fetch = ("fetch", "--quiet", "--no-tags", *depth, "origin", source.ref or "HEAD")
-        await git(*fetch, seconds=max(timeout, _TIMEOUT_SECONDS))
-        await git("checkout", "--quiet", "--detach", "FETCH_HEAD")
+        await self._git(target, *fetch, seconds=_TIMEOUT_SECONDS)
+        await self._git(target, "checkout", "--quiet", "--detach", "FETCH_HEAD")
 
+        is_local = source.url.startswith("file:")
+        # Git keeps a repository from elsewhere from naming this machine's as submodules.
+        allowed = ("-c", "protocol.file.allow=always") if is_local else ()
+        submodules = await self._submodules(target)
+        for path in submodules:
+            self._missing[target / path] = "its `update` setting in .gitmodules is `none`"
+            update = "submodule", "update", "--quiet", "--init", "--recursive", "--", path
+            try:
+                await self._git(target, *allowed, *update, seconds=_TIMEOUT_SECONDS)
+            except SetupError as error:
+                if os.listdir(target / path):  # Half of it is there, such as all but a nested one.
+                    raise
+                self._missing[target / path] = str(error)
+        if is_local and not self._scope.trial_is_confined:
+            await self._replace_origin(source.url, target, has_submodules=bool(submodules))
 
-def _note_of(trial: Path) -> Path:
-    # Beside the trial's folder, where the agent cannot remove it along with its workspace.
-    return trial.with_name(trial.name + _NOTE)
+    async def _replace_origin(self, url: str, target: Path, *, has_submodules: bool) -> None:
+        """A push would change the user's repository, so it goes to a copy."""
+        from urllib.parse import unquote, urlsplit
 
+        origin = self._folder.scratch("setup") / "origin.git"
+        copy = "--bare", "--shared", "--origin=origin", unquote(urlsplit(url).path), str(origin)
+        await self._git(target, "clone", "--quiet", *copy)
+        await self._git(origin, "--git-dir=.", "config", "--remove-section", "remote.origin")
+        await self._git(target, "remote", "set-url", "origin", origin.as_uri())
+        if has_submodules:
+            no_push = "git config remote.origin.pushurl pushing-is-off-in-a-trial"
+            await self._git(target, "submodule", "foreach", "--recursive", no_push)
 
-def forget_worktree(trial: Path) -> None:
-    """Remove the source repository's record of this trial's worktree, and no other.
-
-    Git itself would refuse if the agent has damaged the worktree.
-    """
-    note = _note_of(trial)
-    if note.is_symlink():
-        if (record := note.resolve()).parent.name == "worktrees":
-            files.remove(record)
-        note.unlink()
-
-
-def forget_worktrees(temp_dir: Path) -> None:
-    for note in temp_dir.glob(f"*{_NOTE}"):
-        forget_worktree(note.with_suffix(""))
+    async def _submodules(self, target: Path) -> dict[str, str]:
+        found = submodules_in(await self._git(target, *LIST_INDEX))
+        # A sparse checkout has no folder for one that it leaves out.
+        return {path: commit for path, commit in found.items() if (target / path).is_dir()}

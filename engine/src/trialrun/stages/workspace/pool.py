@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 from trialrun.base.calling import blocking
 from trialrun.stages.workspace import files
-from trialrun.stages.workspace.git import forget_worktrees
 from trialrun.stages.workspace.scan import Snapshot, scan, signature
 from trialrun_core import SetupError
 
-TEMP_PREFIX = "trialrun-"
 _UNUSED_TEMPLATES_KEPT = 4
 _MOST_TO_MEND = 200
 
@@ -82,16 +80,6 @@ class Pool:
     def _new_path(self) -> Path:
         self._folder.mkdir(exist_ok=True)
         return self._folder / str(next(self._numbers))
-
-
-def is_temp_dir(path: Path) -> bool:
-    """A run folder names its temp folder, and a run folder can come from anyone."""
-    return path.name.startswith(TEMP_PREFIX) and (path / ".trialrun").is_file()
-
-
-def remove_temp_dir(temp_dir: Path) -> None:
-    forget_worktrees(temp_dir)
-    files.remove(temp_dir)
 
 
 def _remove_all(paths: Sequence[Path]) -> None:

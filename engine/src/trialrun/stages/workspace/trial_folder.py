@@ -11,7 +11,6 @@ from trialrun.base.calling import blocking
 from trialrun.stages.workspace import files
 from trialrun.stages.workspace.changes import Baseline, Patch, Tracker
 from trialrun.stages.workspace.differ import Differ
-from trialrun.stages.workspace.git import forget_worktree
 from trialrun.stages.workspace.pool import Pool, Staging, Template, check_skill_fits
 from trialrun.stages.workspace.scan import Snapshot
 
@@ -144,7 +143,6 @@ class TrialFolder:
         if reusable and self._is_bare and self._is_as_made():
             self._storage.spare.append(str(self.root))
             return
-        forget_worktree(self.root)
         if not self._has_scratch:
             with contextlib.suppress(OSError):  # Most often both are empty, or one is gone.
                 if not self.kept and os.path.lexists(self.workspace):

@@ -1,38 +1,34 @@
-"""Finding and ending every process of a trial. This is all that is POSIX-only about processes.
+"""Finding and ending every process of a trial.
 
 A process group is not enough, since a child can start a session of its own. So a process is
-ours if its parent is, if it carries our mark in its environment, if it is an orphan in one of
-our sessions, or if it is an orphan that we adopted and its cwd is in a trial's folder.
+ours if its parent is, if it has our mark in its environment, if it has our tag (see
+`posix.tagging`), or if it is an orphan in one of our sessions. Failing those, an orphan is known
+by the folder that it works in and the files that it has open.
 """
 
 import asyncio
 import contextlib
 import os
 import signal
-import sys
 import time
+import zlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
+
+from trialrun.base import posix
 
 MARK = "TRIALRUN_SCOPE"
 _TERM_GRACE_SECONDS = 1.0
 _KILL_PATIENCE_SECONDS = 5.0
-_PR_SET_CHILD_SUBREAPER = 36
-
-
-def adopt_orphans() -> None:
-    """Make orphans our children, not init's, so that none can slip away. Linux only."""
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+_MOST_EXTRA_LOOKS = 3
 
 
 @dataclass(slots=True)
 class _Tracked:
     owner: str | None
-    """None for a child of ours that no trial is known to own."""
+    """None for a stray: it came from this run, and no trial is known to own it."""
     process: psutil.Process
     dead_since: float | None = None
 
@@ -40,23 +36,33 @@ class _Tracked:
 class Reaper:
     """Owners are paths such as `RUN/3/1/`, so that a prefix names all below it."""
 
-    def __init__(self, root: str, *, adopt: bool = False, look_back: bool = False) -> None:
-        self.root = root
+    def __init__(self, temp_dir: Path, *, adopt: bool = False, look_back: bool = False) -> None:
+        self.root, self._temp_dir = f"{temp_dir.name}/", str(temp_dir)
         self.folders: dict[str, str] = {}
         """The owner of each trial's folder."""
-        self._adopt, self._pid, self._session = adopt, os.getpid(), os.getsid(0)
+        self.can_tag = posix.can_tag()
+        self._run_tag = zlib.crc32(os.fsencode(self.root)) >> 2 | 1 << 29
+        self._adopt, self._pid, self._session = adopt, os.getpid(), posix.session_of(0)
         # By (pid, session), so that a reused pid or a new session gets a new look.
         self._tracked: dict[tuple[int, int], _Tracked] = {}
         self._look_back = look_back
         self._foreign = {(self._pid, self._session)} if look_back else _running()
         self._sessions: dict[int, str] = {}
         self._sweeps = 0
+        self._unsettled = False
+        self.last_stray = float("-inf")
+        """When a stray was last seen alive that may be any trial's, by the monotonic clock."""
         if adopt:
-            adopt_orphans()
+            posix.adopt_orphans()
 
     def mark(self, owner: str) -> str:
         # Marks add up, so that an outer Trialrun still finds what an inner one starts.
         return f"{os.environ.get(MARK, '')} {owner}".strip()
+
+    def tag(self, owner: str, *, by_launcher: bool = False) -> int | None:
+        """It names the run and the scope."""
+        scope = int(owner.split("/")[1])
+        return self._run_tag << 32 | scope << 1 | by_launcher if self.can_tag else None
 
     def started(self, pid: int, owner: str) -> None:
         self._sessions[pid] = owner
@@ -64,21 +70,26 @@ class Reaper:
             self._tracked[pid, pid] = _Tracked(owner, psutil.Process(pid))
 
     def find(self, prefix: str) -> list[psutil.Process]:
-        self._sweep()
-        strays_too = self._adopt and prefix == self.root
-        return [
-            one.process
-            for one in self._tracked.values()
-            if (one.owner.startswith(prefix) if one.owner else strays_too) and self._alive(one)
-        ]
+        strays_too = (self._adopt or self._look_back) and prefix == self.root
+        for _ in range(1 + _MOST_EXTRA_LOOKS):
+            self._sweep()
+            found = [
+                one.process
+                for one in self._tracked.values()
+                if (one.owner.startswith(prefix) if one.owner else strays_too) and self._alive(one)
+            ]
+            if found or not self._unsettled:
+                break
+        return found
 
     async def end(self, prefix: str) -> list[int]:
         """SIGTERM, then SIGKILL. Returns the pids of any that would not go."""
         # Trials that end together share one look: any from now on that shows nothing will do.
         seen = self._sweeps
         await asyncio.sleep(0)
-        owners = (one.owner or self.root for one in self._tracked.values())
-        if self._sweeps > seen and not any(owner.startswith(prefix) for owner in owners):
+        owners = (one.owner or prefix for one in self._tracked.values() if not one.dead_since)
+        is_clear = not (self._unsettled or any(owner.startswith(prefix) for owner in owners))
+        if self._sweeps > seen and is_clear:
             return []
         began, warned = time.monotonic(), set()
         while found := self.find(prefix):
@@ -87,7 +98,7 @@ class Reaper:
                 return [process.pid for process in found]
             for process in found:
                 if waited > _TERM_GRACE_SECONDS:
-                    _send(process, signal.SIGKILL)
+                    _send(process, posix.KILL)
                 elif process.pid not in warned:
                     warned.add(process.pid)
                     _send(process, signal.SIGTERM)
@@ -98,7 +109,7 @@ class Reaper:
         deadline = time.monotonic() + _KILL_PATIENCE_SECONDS
         while (found := self.find(self.root)) and time.monotonic() < deadline:
             for process in found:
-                _send(process, signal.SIGKILL)
+                _send(process, posix.KILL)
             time.sleep(0.005)
 
     def ignore(self, pid: int) -> None:
@@ -112,11 +123,13 @@ class Reaper:
         owners = {pid: one.owner for (pid, _), one in self._tracked.items() if one.owner}
         # A zombie has no more to tell, and each sandbox leaves one.
         unsure = {key for key, one in self._tracked.items() if not (one.owner or one.dead_since)}
-        new = {}
-        for key in (running - self._foreign - self._tracked.keys()) | (unsure & running):
+        new, unseen = {}, (running - self._foreign - self._tracked.keys()) | (unsure & running)
+        for key in unseen:
             with contextlib.suppress(psutil.Error):
                 process = psutil.Process(key[0])
                 new[key] = process, process.ppid()
+        # One that ended since the listing may have left a child that is not in it, as daemons do.
+        self._unsettled = len(new) < len(unseen)
 
         mine = {self._pid}
         while new:  # Parents before their children.
@@ -132,10 +145,15 @@ class Reaper:
                     owners[key[0]] = owner
                 elif parent in mine:
                     mine.add(key[0])
-                else:
+                elif not self._may_be_stray(process):
                     self._foreign.add(key)
                     continue
-                self._tracked.setdefault(key, _Tracked(owner, process)).owner = owner
+                one = self._tracked.setdefault(key, _Tracked(owner, process))
+                one.owner = owner
+                if not self._alive(one):
+                    self._unsettled = True
+                elif not owner and self._is_adopted(parent, key[1]) and key[0] != key[1]:
+                    self.last_stray = time.monotonic()  # Our own helpers lead their sessions.
 
         self._tracked = {key: one for key, one in self._tracked.items() if key in running}
         self._sessions = {sid: one.owner for (_, sid), one in self._tracked.items() if one.owner}
@@ -149,15 +167,30 @@ class Reaper:
             for mark in process.environ().get(MARK, "").split():
                 if mark.startswith(self.root):
                     return mark
+        with contextlib.suppress(OSError):
+            run, rest = divmod(posix.tag_of(process.pid) if self.can_tag else 0, 1 << 32)
+            # A plugin's thread can start a child just as we are tagging one. Only a launcher
+            # starts a trial's process in our own session.
+            if run == self._run_tag and (session != self._session or rest & 1):
+                return f"{self.root}{rest >> 1}/"
         if parent in (1, self._pid) and session in self._sessions:
             return self._sessions[session]
-        with contextlib.suppress(psutil.Error, OSError):
-            adopted = self._adopt and parent == self._pid and session != self._session
-            # After a kill its parent could be anyone. A person's shell has a terminal.
-            if adopted or (self._look_back and process.terminal() is None):
-                cwd = f"{process.cwd()}/"
-                return next((o for f, o in self.folders.items() if cwd.startswith(f"{f}/")), None)
+        if self._is_adopted(parent, session) or (
+            parent != self._pid and self._may_be_stray(process)
+        ):
+            return next((o for f, o in self.folders.items() if _uses(process, f)), None)
         return None
+
+    def _is_adopted(self, parent: int, session: int) -> bool:
+        return self._adopt and parent == self._pid and session != self._session
+
+    def _may_be_stray(self, process: psutil.Process) -> bool:
+        """Without tags, or after a kill, an orphan's parent could be anyone."""
+        if (self.can_tag and not self._look_back) or not _uses(process, self._temp_dir):
+            return False
+        with contextlib.suppress(psutil.Error):
+            return process.terminal() is None  # A person's shell has one.
+        return False
 
     def _alive(self, one: _Tracked) -> bool:
         """Also collects an adopted zombie, once whoever started it has had time to."""
@@ -168,16 +201,23 @@ class Reaper:
             return False
         one.dead_since = one.dead_since or time.monotonic()
         if self._adopt and time.monotonic() - one.dead_since > _KILL_PATIENCE_SECONDS:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(one.process.pid, os.WNOHANG)
+            posix.collect(one.process.pid)
         return False
+
+
+def _uses(process: psutil.Process, folder: str) -> bool:
+    with contextlib.suppress(psutil.Error, OSError):
+        return f"{process.cwd()}/".startswith(f"{folder}/") or any(
+            file.path.startswith(f"{folder}/") for file in process.open_files()
+        )
+    return False
 
 
 def _running() -> set[tuple[int, int]]:
     found = set()
     for pid in psutil.pids():
         try:  # noqa: SIM105 - this loop is hot, and suppress() is slow.
-            found.add((pid, os.getsid(pid)))
+            found.add((pid, posix.session_of(pid)))
         except OSError:
             pass
     return found
