@@ -201,3 +201,12 @@ def test_grading_files_that_the_agent_would_see_are_refused(project):
         grading_environment={"files": [{"src": "repo/answer.txt", "dest": "a"}]},
     )
     assert "grading-file-src-agent-visible" in problems(project, document)[0]
+
+
+def test_a_file_url_with_escapes_does_not_hide_that_the_agent_sees_a_grading_file(project):
+    answer = project.write("my repo/answer.txt", "42")
+    document = spec(
+        agent_environment={"git": {"type": "clone", "url": answer.parent.as_uri()}},
+        grading_environment={"files": [{"src": "my repo/answer.txt", "dest": "a"}]},
+    )
+    assert "grading-file-src-agent-visible" in problems(project, document)[0]

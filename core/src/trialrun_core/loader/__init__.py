@@ -2,6 +2,7 @@
 
 from trialrun_core.loader import kinds
 from trialrun_core.loader.checks import argument_count, check_item
+from trialrun_core.loader.hooks import settled
 from trialrun_core.loader.kinds import Kind
 from trialrun_core.loader.local import import_path
 from trialrun_core.loader.plugins import Loaded, PluginNotFound, Plugins, describe_exception
@@ -16,4 +17,5 @@ __all__ = [
     "describe_exception",
     "import_path",
     "kinds",
+    "settled",
 ]

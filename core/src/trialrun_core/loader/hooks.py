@@ -75,8 +75,7 @@ class Hooks(pluggy.PluginManager):
             extra = [lambda registry: unmarked(registry)]
 
         for returned in hook.call_extra(extra, {"registry": collector}):
-            if inspect.iscoroutine(returned):
-                _finish(returned)
+            settled(returned)
         if not collector.items:
             raise PluginError(f"{kind.hook} registered nothing; call registry.register(...) in it")
         return collector.items
@@ -93,10 +92,12 @@ class Hooks(pluggy.PluginManager):
             raise PluginError(f"{problem}; see trialrun_core.hookspecs") from None
 
 
-def _finish(coroutine: Any) -> None:
-    import asyncio
+def settled(returned: Any) -> Any:
+    """What a plugin's function came to, whether it is sync or async."""
+    if not inspect.iscoroutine(returned):
+        return returned
+    import asyncio  # Late, since `lint` needs no event loop otherwise.
     from concurrent.futures import ThreadPoolExecutor
 
-    # On a thread, since the caller may be inside an event loop already.
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(asyncio.run, coroutine).result()
+    with ThreadPoolExecutor(1) as pool:  # The caller may be inside an event loop.
+        return pool.submit(asyncio.run, returned).result()

@@ -75,6 +75,19 @@ def typed(text: str, tag: str | None = None) -> Any:
     return int(value) if whole else value
 
 
+def read_input(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            source = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        message = f"cannot read it: {error.strerror}"
+        raise DocumentError(message, Location(file=str(path))) from None
+    if len(source) > MAX_BYTES:
+        message = f"it is over the limit of {MAX_BYTES >> 20} MiB; split it"
+        raise DocumentError(message, Location(file=str(path)))
+    return source
+
+
 class Document:
     def __init__(self, path: Path, source: bytes = b"") -> None:
         """Raises `DocumentError`. With no source, it is a file whose lines are unknown."""
@@ -91,16 +104,7 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> "Document":
-        try:
-            with path.open("rb") as file:
-                source = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            message = f"cannot read it: {error.strerror}"
-            raise DocumentError(message, Location(file=str(path))) from None
-        if len(source) > MAX_BYTES:
-            message = f"it is over the limit of {MAX_BYTES >> 20} MiB; split it"
-            raise DocumentError(message, Location(file=str(path)))
-        return cls(path, source)
+        return cls(path, read_input(path))
 
     def location(self, node: Node) -> Location:
         return Location(file=str(self.path), line=node.line, column=node.column)

@@ -3,6 +3,7 @@
 import os
 from itertools import combinations
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from trialrun.inputs.documents.site import Site
 from trialrun_core import Environment, Stimulus
@@ -58,7 +59,7 @@ def check_grading_files(stimulus: Stimulus, site: Site, folder: Path) -> None:
     if isinstance(environment.git, GitWorktree):
         visible.append(environment.git.source)
     elif environment.git and environment.git.url.startswith("file://"):
-        visible.append(environment.git.url.removeprefix("file://"))
+        visible.append(unquote(urlsplit(environment.git.url).path))
     for file in files:
         source = (folder / file.src).resolve()
         seen = [name for name in visible if _overlap(source, (folder / name).resolve())]

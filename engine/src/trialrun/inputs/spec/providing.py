@@ -1,7 +1,6 @@
 """Loading specs from files, or through an eval provider."""
 
 import hashlib
-import inspect
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from trialrun.inputs.documents.codes import LOAD_ERROR
-from trialrun.inputs.documents.document import MAX_BYTES, Document, DocumentError, Key
+from trialrun.inputs.documents.document import Document, Key, read_input
 from trialrun.inputs.documents.params import combinations, sidecar_of
 from trialrun.inputs.documents.site import InvalidInput, Site, distinct
 from trialrun.inputs.documents.validation import near_miss
@@ -21,7 +20,7 @@ from trialrun.inputs.project.tags import TagFilter, Values
 from trialrun.inputs.spec.loading import LoadedSpec, load_data, load_spec
 from trialrun_core import Diagnostic, EvalSpec, Location, PluginError, TrialrunError
 from trialrun_core.eval_provider import Keys, ProvidedSpec
-from trialrun_core.loader import Plugins, describe_exception, kinds
+from trialrun_core.loader import Plugins, describe_exception, kinds, settled
 
 Origin = Callable[[Keys], tuple[Keys, Location]]
 _KIND = kinds.EVAL_PROVIDER
@@ -57,15 +56,7 @@ class _Context:
 
     def read(self, path: Path) -> bytes:
         self.depend_on(path)
-        place = Location(file=os.path.abspath(path))
-        try:
-            with open(path, "rb") as file:
-                content = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise DocumentError(f"cannot read it: {error.strerror}", place) from None
-        if len(content) > MAX_BYTES:
-            raise DocumentError(f"it is over the limit of {MAX_BYTES >> 20} MiB; split it", place)
-        return content
+        return read_input(Path(os.path.abspath(path)))
 
     def read_yaml(self, path: Path, *, params: bool = False) -> _YamlFile:
         path = Path(os.path.abspath(path))
@@ -174,13 +165,7 @@ class SpecLoader:
 def _ask(provider: Any, ctx: _Context) -> list[_Answer] | None:
     who = f'eval provider "{provider.name}"'
     try:
-        given = provider.provide(ctx)
-        if inspect.iscoroutine(given):
-            import asyncio  # Late, since `lint` needs no event loop otherwise.
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(1) as pool:  # The caller may be inside an event loop.
-                given = pool.submit(asyncio.run, given).result()
+        given = settled(provider.provide(ctx))
         if given is None:
             return None
         if isinstance(given, Mapping | str | bytes) or not isinstance(given, Iterable):
