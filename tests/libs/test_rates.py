@@ -3,7 +3,7 @@ from math import comb
 import pytest
 from scipy.stats import binomtest
 
-from trialrun_stats import pass_at_k, pass_hat_k, wilson_interval
+from trialrun_stats import Tally, pass_at_k, pass_hat_k, wilson_interval
 
 
 @pytest.mark.parametrize("confidence", [0.8, 0.95, 0.99])
@@ -49,3 +49,12 @@ def test_estimators_hold_at_many_trials():
 def test_impossible_counts_are_refused(function, arguments, message):
     with pytest.raises(ValueError, match=message):
         function(*arguments)
+
+
+def test_a_tally_counts_a_timeout_as_a_failure_and_the_rest_beside_the_rate():
+    beside = ["errored", "ungraded", "skipped", "not run", "damaged"]
+    tally = Tally.of(["passed", "failed", "timed out", "timed out", *beside])
+    assert (tally.pass_rate, tally.failed, tally.missing, tally.total) == (0.25, 3, 4, 9)
+    assert Tally.of(beside).pass_rate is None
+    with pytest.raises(ValueError, match="'error' is not the result"):
+        Tally.of(["error"])

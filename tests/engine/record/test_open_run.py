@@ -1,6 +1,7 @@
 """`trialrun.open_run`: the typed model of a stored run."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +89,10 @@ def test_a_trial_with_two_lines_counts_once(tmp_path):
 def test_another_folder_is_refused(tmp_path):
     with pytest.raises(TrialrunError, match="is not a run folder"):
         trialrun.open_run(tmp_path)
+
+
+def test_a_folder_of_format_1_opens_whole():
+    run = trialrun.open_run(Path(__file__).with_name("format-1") / "run")
+    assert (run.tally, run.issues, run.passed) == (Tally(passed=2, failed=2, errors=2), (), False)
+    assert [one.name for one in run.evals[0].stimuli] == ["edits", "fails", "errors"]
+    assert sum(1 for _ in run.trials()) == 6
