@@ -151,6 +151,8 @@ class Executor(Protocol):
     - `requirements() -> Sequence[Requirement]`, for `trialrun doctor`.
     - `read_log(source: Mapping) -> SessionLog`, for `trialrun grade`. `source` is the input
       line, whose `sessionKind` is a name of this executor.
+    - `provider_name(config, model) -> str`: the provider that `ctx.converse` will need.
+    - `reports_cost = False`: it never gives a cost, so `--max-cost` needs the model's price.
     """
 
     name: str

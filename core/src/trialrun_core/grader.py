@@ -27,6 +27,8 @@ class GraderInfo:
     """A pass rests only on something found. If the evidence was cut for its size, such a pass
     stands, while any other becomes a grader error."""
     judge_calls: int = 0
+    judge_models: Sequence[str | None] = ()
+    """The models that it asks, where None is the eval's, so that planning can price them."""
     uses_golden_patch: bool = False
     wants_rubric: bool = False
     """It has instructions for a judge and no criteria, so lint warns if there is no rubric."""

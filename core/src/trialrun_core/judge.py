@@ -279,7 +279,8 @@ class Provider(Protocol):
     """Chosen by the provider block's `type`. One instance serves concurrent trials.
 
     Optional: `requirements() -> Sequence[Requirement]`, which `trialrun doctor` shows. Without
-    a provider block, one that is not met also stops a run at planning.
+    a provider block, one that is not met also stops a run at planning. Also optional:
+    `reports_cost = False` if it never gives a cost, so that `--max-cost` needs the model's price.
     """
 
     name: str

@@ -9,9 +9,11 @@ _VARIANTS = {"mini", "nano", "lite", "pro", "max", "codex", "o", "turbo"}
 _NEEDS_RESPONSES = r"gpt-(5\.([4-9]|\d\d)|[6-9])|(gpt-5|o\d).*-(codex|pro|deep-research)\b|codex-"
 
 
-def bare_name(model: str) -> str:
-    """Without a gateway's prefix, such as `openai/` or `us.anthropic.`."""
-    return re.sub(_PREFIX, "", model.lower())
+def spellings(model: str) -> tuple[str, str, str]:
+    """In lower case: as it is, without a gateway's prefix such as `openai/` or `us.anthropic.`,
+    and without a date or tag as well."""
+    bare = re.sub(_PREFIX, "", model.lower())
+    return model.lower(), bare, re.sub(_SUFFIX, "", bare)
 
 
 def needs_responses(model: str) -> bool:
@@ -24,7 +26,7 @@ def same_model(asked: str, answered: str) -> bool | None:
 
     None if they differ but one is no vendor's name, such as an alias, a deployment or a file.
     """
-    names = [re.sub(_SUFFIX, "", bare_name(name)) for name in (asked, answered)]
+    names = [spellings(name)[-1] for name in (asked, answered)]
     words, other_words = (set(re.findall(r"[a-z]+", name)) for name in names)
     version, other_version = (re.sub(r"\D", "", name) for name in names)
     # An alias names less than the model behind it does: sonnet, or gpt-5.6 for gpt-5.6-sol.

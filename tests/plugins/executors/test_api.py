@@ -12,6 +12,7 @@ from support.judges import APIS, block
 from support.mcp_server import stdio_server
 from support.model_server import Call, Fail, ModelServer, Reply, Tokens
 from trialrun.testing import execute
+from trialrun_core import TrialrunError
 
 DONE = Reply("Done.")
 
@@ -401,7 +402,5 @@ def test_without_a_block_the_makers_variables_are_used(server, monkeypatch, mode
 def test_it_needs_a_model_and_a_known_provider_type(server):
     trial = execute("api", prompt="Go.", config={"provider": block(server)})
     assert trial.blame == "setup" and "--model" in trial.error
-    trial = execute(
-        "api", prompt="Go.", model="m", config={"provider": block(server, type="other")}
-    )
-    assert trial.blame == "setup" and '"other"' in trial.error
+    with pytest.raises(TrialrunError, match='provider "other"'):
+        execute("api", prompt="Go.", model="m", config={"provider": block(server, type="other")})

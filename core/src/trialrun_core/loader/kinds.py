@@ -41,7 +41,11 @@ class Kind:
         return getattr(item, name, None) if name in self.optional else None
 
 
-EXECUTOR = Kind("executor", {"execute": _CTX}, {"requirements": (), "read_log": ("source",)})
+EXECUTOR = Kind(
+    "executor",
+    {"execute": _CTX},
+    {"requirements": (), "read_log": ("source",), "provider_name": ("config", "model")},
+)
 GRADER = Kind("grader", {"grade": _CTX}, {"describe": ("config",)})
 REPORTER = Kind(
     "reporter",

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
-from functools import lru_cache
 
 from trialrun_core import (
     AssistantMessage,
@@ -140,35 +139,3 @@ def last_answer(events: Iterable[Event]) -> str:
         event.data for event in reversed(list(events)) if isinstance(event.data, AssistantMessage)
     )
     return next((message.content for message in said if message.content.strip()), "")
-
-
-def priced(call: TokenUsage) -> TokenUsage:
-    """With its cost from the bundled price table, if it has none and the model is listed."""
-    if call.cost_usd is not None or not has_price(call.model):
-        return call
-    import genai_prices
-
-    used = genai_prices.Usage(
-        input_tokens=call.input_tokens,
-        output_tokens=call.output_tokens,
-        cache_read_tokens=call.cache_read_tokens,
-        cache_write_tokens=call.cache_write_tokens,
-    )
-    try:
-        price = genai_prices.calc_price(used, call.model).total_price
-    except ValueError:  # More cached tokens than input tokens.
-        return call
-    return call.model_copy(update={"cost_usd": float(price)})
-
-
-@lru_cache(maxsize=256)
-def has_price(model: str) -> bool:
-    if model == "unknown":
-        return False
-    import genai_prices
-
-    try:
-        genai_prices.calc_price(genai_prices.Usage(input_tokens=1, output_tokens=1), model)
-    except (LookupError, ValueError):
-        return False
-    return True

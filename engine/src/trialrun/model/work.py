@@ -5,6 +5,7 @@ from typing import Protocol
 
 from pydantic import ConfigDict
 
+from trialrun.model.prices import Price
 from trialrun_core import (
     Blame,
     Fact,
@@ -61,6 +62,7 @@ class WorkItem(Model):
     grader_locations: tuple[Location | None, ...] = ()
     judge_provider: ProviderSettings | ProviderFromEnvironment | None = None
     skills: tuple[Path, ...] = ()
+    prices: Map[Price] = EMPTY
     never_staged: frozenset[str] = frozenset()
     not_in_skills: frozenset[str] = frozenset()
     """Specs, grading files and golden answers."""

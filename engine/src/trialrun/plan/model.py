@@ -31,6 +31,7 @@ class StimulusPlan(NamedTuple):
     """Its first trial."""
     skip_reason: str | None = None
     judge_calls: int = 0
+    judge_models: tuple[str | None, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

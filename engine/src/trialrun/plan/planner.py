@@ -19,6 +19,7 @@ from trialrun.plan.model import EvalPlan, NothingChanged, Plan, Slot, StimulusPl
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.reporters import choose_reporters
 from trialrun.plan.selection import select
+from trialrun.plan.services import check_services
 from trialrun.plan.sources import load_specs
 from trialrun.plan.stimuli import StimulusPlanner
 from trialrun.plan.workspaces import assign_workspaces, check_in_place
@@ -124,6 +125,8 @@ def add_eval(
     }
     _check_run(plan, loaded, by_model[models[0]])
     check_backend(plan, loaded, agent and agent.item, by_model[models[0]])
+    for stimuli in by_model.values():
+        check_services(plan, loaded.site, agent, stimuli)
     # An eval that is filtered out whole is not judged.
     diagnostics = loaded.diagnostics if chosen or not checked else []
     errors = [one for one in diagnostics if one.severity == "error"]

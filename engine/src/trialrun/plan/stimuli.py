@@ -85,6 +85,7 @@ class StimulusPlanner:
             spec_dir=self._folder,
             grader_locations=tuple(loaded.site_of(entry).location for entry in stimulus.graders),
             judge_provider=self._defaults.judge_provider,
+            prices=self._plan.project.config.prices,
             skills=skills,
             never_staged=self._never_staged,
             not_in_skills=self._answers.union(*map(self._specs_in, skills))
@@ -96,7 +97,8 @@ class StimulusPlanner:
         judge_calls = (
             0 if options.skip_grade else sum(one.info.judge_calls for one in checked.graders)
         )
-        return StimulusPlan(work, skip_reason, judge_calls)
+        judges = [model for one in checked.graders for model in one.info.judge_models]
+        return StimulusPlan(work, skip_reason, judge_calls, tuple(judges) if judge_calls else ())
 
     def _settings(self, limits: Constraints) -> RunSettings:
         options, defaults = self._options, self._defaults

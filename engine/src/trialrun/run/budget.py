@@ -1,6 +1,6 @@
 """What a run has spent, and whether it may start anything more."""
 
-from trialrun.model.metrics import has_price
+from trialrun.model.prices import has_price, how_to_price
 from trialrun_core import Spend, Usage
 
 
@@ -42,7 +42,8 @@ class Budget:
         if self._max_cost and self._unpriced:
             return (
                 f"the price of {', '.join(self._unpriced)} is unknown, so --max-cost cannot hold; "
-                "have the agent report costUsd, or resume with --max-cost inf --max-total-tokens N"
+                f"{how_to_price(next(iter(self._unpriced)))}, and start again, "
+                "or resume with --max-cost inf --max-total-tokens N"
             )
         return None
 

@@ -44,6 +44,8 @@ def comparison(plan: Plan, model: str | None, effort: str | None) -> Callable[[P
         from trialrun.stages.judging.standalone import Judge, agreed_settings
 
         effort = EvalOptions.of(judge_reasoning_effort=effort).judge_reasoning_effort
-        settings = agreed_settings([one.loaded.spec for one in plan.evals], model, effort)
+        settings = agreed_settings(
+            [one.loaded.spec for one in plan.evals], model, effort, plan.project.config.prices
+        )
         judge = Judge(settings, plan.configurer.plugins, plan.redactor)
     return lambda run_dir: int(compare(run_dir, judge))

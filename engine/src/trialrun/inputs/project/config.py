@@ -10,6 +10,7 @@ from trialrun.inputs.documents.document import Document, DocumentError
 from trialrun.inputs.documents.params import Value, read_values
 from trialrun.inputs.documents.site import InvalidInput, Site, as_diagnostic, distinct
 from trialrun.inputs.documents.validation import validate
+from trialrun.model.prices import Price
 from trialrun_core import Diagnostic
 from trialrun_core.environment import Word
 from trialrun_core.models import EMPTY, JsonMap, Map, SpecModel
@@ -86,6 +87,8 @@ class ProjectConfig(SpecModel):
     plugins: PluginLists = Field(default_factory=PluginLists)
     defaults: ProjectDefaults = Field(default_factory=ProjectDefaults)
     secrets: Secrets = Field(default_factory=Secrets)
+    prices: Map[Price] = EMPTY
+    """By model. They come before the bundled table."""
     report: Word | None = None
 
 

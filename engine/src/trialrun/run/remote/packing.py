@@ -12,12 +12,14 @@ from trialrun.base.git import LIST_INDEX, git_environment, submodules_in
 from trialrun.base.process.janitor import TEMP_PREFIX
 from trialrun.base.process.view import View
 from trialrun.plan.model import Plan
+from trialrun.plan.services import provider_of
 from trialrun.run.remote.cargo import Cargo
 from trialrun.run.remote.kit import KIND_NAMED, Kit, check_versions, installed_versions
 from trialrun.run.remote.link import NO_TRIAL, Link
 from trialrun.run.remote.places import INPUTS, REPOSITORIES, Places, local_repository
 from trialrun.run.remote.transfer import send, walk
 from trialrun.stages import judging
+from trialrun.stages.judging.settings import settings_of
 from trialrun.stages.workspace import files
 from trialrun_core import TrialrunError
 from trialrun_core.loader import kinds
@@ -91,6 +93,10 @@ class Packer:
         for work in (one.work for one in self._planned):
             if self._plan.runs_agents:
                 yield kinds.EXECUTOR.name, work.executor.name
+                executor, configure = work.executor, self._plan.configurer.get
+                agent = configure(kinds.EXECUTOR, executor.name, executor.config)
+                if provider := provider_of(agent, work.item.model):
+                    yield kinds.PROVIDER.name, provider
             if not work.item.run.skip_grade:
                 yield from ((kinds.GRADER.name, one.type) for one in work.item.stimulus.graders)
         if self._backend.inner:
@@ -98,14 +104,7 @@ class Packer:
 
     def _judges(self) -> list[judging.JudgeSettings]:
         works = {one.work.item.eval_file_path: one.work for one in self._planned if one.judge_calls}
-        return [
-            judging.JudgeSettings(
-                model=work.item.run.judge_model,
-                reasoning_effort=work.item.run.judge_reasoning_effort,
-                provider=work.judge_provider,
-            )
-            for work in works.values()
-        ]
+        return [settings_of(work) for work in works.values()]
 
     def _gather(self) -> Cargo:
         works = [one.work for one in self._planned]

@@ -11,7 +11,8 @@ from typing import IO, Any
 from trialrun.base.text import storable, timestamp
 from trialrun.inputs.project.skills import SKILL_FILE, front_matter
 from trialrun.model.losses import lost_with
-from trialrun.model.metrics import MetricsTally, priced
+from trialrun.model.metrics import MetricsTally
+from trialrun.model.prices import priced
 from trialrun.stages.context import BaseContext
 from trialrun.stages.execute.bounds import Bounds
 from trialrun.stages.execute.stopping import Stopper
@@ -81,6 +82,7 @@ class AgentContext(BaseContext):
         self._turn_open_at: int | None = None
         self._marks_turns = self._closed = False
         self._dollars_reported = 0.0
+        self._dollars_per_token: float | None = None
 
     @cached_property
     def env(self) -> dict[str, str]:
@@ -205,7 +207,7 @@ class AgentContext(BaseContext):
             return
         data = fields["data"]
         if isinstance(data, TokenUsage):
-            fields["data"] = data = priced(data)
+            fields["data"] = data = self._priced(data)
             self._dollars_reported += data.cost_usd or 0
             self._trial.spent(data)
         elif isinstance(data, TurnStart | TurnEnd):
@@ -221,7 +223,17 @@ class AgentContext(BaseContext):
         self.tally.add((kept or event).data)
         self.stopper.see(kept or event)
 
+    def _priced(self, call: TokenUsage) -> TokenUsage:
+        """An agent that is stopped gives no last total, so its own rate so far fills the gap."""
+        call = priced(call, self._trial.work.prices)
+        if call.cost_usd is not None or self._dollars_per_token is None:
+            return call
+        dollars = self._dollars_per_token * (call.input_tokens + call.output_tokens)
+        return call.model_copy(update={"cost_usd": dollars})
+
     def _reprice(self, total: float) -> None:
+        if tokens := self.tally.usage.input + self.tally.usage.output:
+            self._dollars_per_token = total / tokens
         self._trial.watcher.spent(0, total - self._dollars_reported)
         self.tally.usage.dollars = self._dollars_reported = total
 

@@ -9,7 +9,6 @@ from trialrun.base.calling import blocking
 from trialrun.base.globs import find_files
 from trialrun.base.process.scope import Scope
 from trialrun.inputs.spec.golden import read_golden_patch
-from trialrun.model.metrics import priced
 from trialrun.stages.context import BaseContext
 from trialrun.stages.grade import lookalikes
 from trialrun.stages.grade.evidence import Evidences
@@ -103,13 +102,9 @@ class GradingContext(BaseContext):
 
     async def judge(self, request: "JudgeRequest") -> "JudgeAnswer":
         from trialrun.stages import judging
+        from trialrun.stages.judging.settings import settings_of
 
-        work = self._trial.work
-        settings = judging.JudgeSettings(
-            model=work.item.run.judge_model,
-            reasoning_effort=work.item.run.judge_reasoning_effort,
-            provider=work.judge_provider,
-        )
+        settings = settings_of(self._trial.work)
         return await judging.ask(request, settings, _JudgeHost(self._trial))
 
     def _folder(self, missing: Sequence[str]) -> Path:
@@ -141,6 +136,5 @@ class _JudgeHost:
         return self._trial.folder.scratch("judge")
 
     def on_usage(self, call: TokenUsage) -> None:
-        call = priced(call)
         self._trial.judge_usage.add(call)
         self._trial.spent(call)

@@ -1,6 +1,7 @@
 """From a request to a valid answer, or a `GraderError`."""
 
 from trialrun.base.text import storable
+from trialrun.model.prices import Prices
 from trialrun.stages.judging.host import JudgeHost
 from trialrun.stages.judging.settings import (
     DEFAULT_MODEL,
@@ -25,7 +26,7 @@ async def ask(request: JudgeRequest, settings: JudgeSettings, host: JudgeHost) -
         raise GraderError(f"cannot judge: {error}") from None
     setup = ChatSetup(endpoint=endpoint, model=model, reasoning_effort=effort)
     try:
-        return await _ask(request, setup, provider, host)
+        return await _ask(request, setup, provider, host, settings.prices)
     except Exception as error:
         why = str(error) if isinstance(error, TrialrunError) else describe_exception(error)
         defaulted = model == DEFAULT_MODEL and not (request.model or settings.model)
@@ -38,7 +39,7 @@ async def ask(request: JudgeRequest, settings: JudgeSettings, host: JudgeHost) -
 
 
 async def _ask(
-    request: JudgeRequest, setup: ChatSetup, provider: Provider, host: JudgeHost
+    request: JudgeRequest, setup: ChatSetup, provider: Provider, host: JudgeHost, prices: Prices
 ) -> JudgeAnswer:
     # Planning imports this package for `check`, which needs none of these.
     import asyncio
@@ -54,7 +55,7 @@ async def _ask(
     spent = UsageTally()
 
     async def attempt() -> JudgeAnswer:
-        session = Session(brief, host, spent)
+        session = Session(brief, host, spent, prices)
         value = await session.run(provider)
         return JudgeAnswer(
             value=freeze(value),

@@ -10,7 +10,8 @@ from typing import Any
 
 from trialrun.base.calling import call_plugin
 from trialrun.base.text import parse_json, shorten, storable
-from trialrun.model.metrics import UsageTally, priced
+from trialrun.model.metrics import UsageTally
+from trialrun.model.prices import Prices, priced
 from trialrun.stages.judging.answers import is_quoted, objects_in, unfenced
 from trialrun.stages.judging.brief import Brief
 from trialrun.stages.judging.host import JudgeHost
@@ -31,7 +32,7 @@ _TWO_ANSWERS = "it gave two answers that differ"
 
 
 class Session:
-    def __init__(self, brief: Brief, host: JudgeHost, spent: UsageTally) -> None:
+    def __init__(self, brief: Brief, host: JudgeHost, spent: UsageTally, prices: Prices) -> None:
         self.setup = brief.setup
         self.answer: Mapping[str, Any] | None = None
         self.misses = 0
@@ -39,6 +40,7 @@ class Session:
         self.model = brief.setup.wire_model
         """The one that answered."""
         self._brief, self._host, self._spent = brief, host, spent
+        self._prices = prices
         self._problem = ""
         self._failure: str | None = None
         self._last_text = ""
@@ -85,7 +87,8 @@ class Session:
     def record(self, usage: TokenUsage) -> None:
         if self.setup.is_model(usage.model) is False:
             self._fail(f"{usage.model} answered in its place; {_SAME_MODEL}")
-        self._spent.add(priced(usage))
+        usage = priced(usage, self._prices)
+        self._spent.add(usage)
         self._host.on_usage(usage)
         if self._watchdog and self._watchdog.when() and not self._watchdog.expired():
             self._watchdog.reschedule(asyncio.get_running_loop().time() + SILENCE)

@@ -1,20 +1,25 @@
 """Which provider, endpoint, model and effort judge a request."""
 
 import os
-from dataclasses import dataclass
-from typing import Any, get_args
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import ValidationError
 
 from trialrun.model import defaults
+from trialrun.model.prices import Price
 from trialrun_core import (
     ProviderFromEnvironment,
     ProviderSettings,
     ReasoningEffort,
     TrialrunError,
 )
-from trialrun_core.judge import JudgeRequest, Provider
+from trialrun_core.judge import ChatSetup, JudgeRequest, Provider
 from trialrun_core.loader import PluginNotFound, Plugins, describe_exception, kinds
+
+if TYPE_CHECKING:
+    from trialrun.model.work import WorkItem
 
 DEFAULT_MODEL = "gpt-5.6-terra"
 _SOURCE = "VALLY_JUDGE_PROVIDER_SOURCE"
@@ -46,6 +51,16 @@ class JudgeSettings:
     model: str | None = None
     reasoning_effort: str | None = None
     provider: ProviderSettings | ProviderFromEnvironment | None = None
+    prices: Mapping[str, Price] = field(default_factory=dict, hash=False)
+
+
+def settings_of(work: "WorkItem") -> JudgeSettings:
+    return JudgeSettings(
+        model=work.item.run.judge_model,
+        reasoning_effort=work.item.run.judge_reasoning_effort,
+        provider=work.judge_provider,
+        prices=dict(work.prices),
+    )
 
 
 def provider_name(settings: JudgeSettings) -> str:
@@ -107,6 +122,15 @@ def find_model(
     pinned = endpoint and (endpoint.model_id or endpoint.wire_model)
     model = settings.model or _variable("EVAL_JUDGE_MODEL") or pinned or DEFAULT_MODEL
     return model, request.reasoning_effort or _inherited_effort(settings)
+
+
+def priced_name(settings: JudgeSettings, model: str | None) -> str:
+    """The name under which a grader's model, or with None the eval's, is recorded."""
+    endpoint, request = (
+        find_endpoint(settings),
+        JudgeRequest(prompt="", answer_schema={}, model=model),
+    )
+    return ChatSetup(endpoint=endpoint, model=find_model(request, settings, endpoint)[0]).model_id
 
 
 def _inherited_effort(settings: JudgeSettings) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from trialrun.model.prices import Prices
 from trialrun.stages.judging.asking import ask
 from trialrun.stages.judging.settings import JudgeSettings, check
 from trialrun_core import EvalSpec, TokenUsage, TrialrunError, Usage
@@ -64,9 +65,7 @@ class _Host:
         self.launcher = self._scope.launcher
 
     def on_usage(self, call: TokenUsage) -> None:
-        from trialrun.model.metrics import priced
-
-        self._spent.add(priced(call))
+        self._spent.add(call)
 
     def on_rate_limit(self, seconds: float | None) -> None:
         """Each request waits by itself; there are no trials to hold back."""
@@ -115,11 +114,12 @@ def find_judge(
         raise TrialrunError(redactor.text("\n".join(map(str, errors))))
     specs = [one.spec for one in loaded]
     redactor.learn([one.to_dict() for one in specs])
-    return Judge(agreed_settings(specs, model, reasoning_effort), plugins, redactor, specs)
+    settings = agreed_settings(specs, model, reasoning_effort, project.config.prices)
+    return Judge(settings, plugins, redactor, specs)
 
 
 def agreed_settings(
-    specs: Sequence[EvalSpec], model: str | None, reasoning_effort: str | None
+    specs: Sequence[EvalSpec], model: str | None, reasoning_effort: str | None, prices: Prices
 ) -> JudgeSettings:
     """One judge serves all the specs, so they must agree on whatever no flag gives."""
 
@@ -133,4 +133,5 @@ def agreed_settings(
         model=model or default("judge_model"),
         reasoning_effort=reasoning_effort or default("judge_reasoning_effort"),
         provider=default("judge_provider"),
+        prices=prices,
     )

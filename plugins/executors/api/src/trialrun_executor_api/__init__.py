@@ -14,7 +14,7 @@ from trialrun_core import (
     Registry,
     Requirement,
 )
-from trialrun_executor_api.endpoint import KEYS
+from trialrun_executor_api.endpoint import KEYS, maker_of
 
 __all__ = ["register_executors"]
 
@@ -42,6 +42,9 @@ class ApiExecutor:
         found = [name for name in KEYS if os.environ.get(name)]
         detail = f"export {' or '.join(KEYS)}, or give config.provider in the spec"
         return [Requirement(what="a key", met=bool(found), detail=", ".join(found) or detail)]
+
+    def provider_name(self, config: ApiConfig, model: str | None) -> str:
+        return config.provider.type if config.provider else maker_of(model or "")
 
     async def execute(self, ctx: ExecutorContext) -> None:
         import asyncio

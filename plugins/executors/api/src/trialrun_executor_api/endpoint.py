@@ -23,8 +23,12 @@ def find_endpoint(ctx: ExecutorContext) -> tuple[ProviderSettings, str]:
     return endpoint, model
 
 
+def maker_of(model: str) -> str:
+    return "anthropic" if model.startswith("claude") else "openai"
+
+
 def _makers_own(model: str) -> ProviderSettings:
-    kind = "anthropic" if model.startswith("claude") else "openai"
+    kind = maker_of(model)
     key, address = f"{kind.upper()}_API_KEY", f"{kind.upper()}_BASE_URL"
     if not os.environ.get(key):
         raise SetupError(

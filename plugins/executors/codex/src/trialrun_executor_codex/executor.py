@@ -36,6 +36,7 @@ class CodexExecutor:
     """Runs Codex."""
 
     name = "codex"
+    reports_cost = False
     Config = CodexConfig
     supports: frozenset[Feature] = frozenset(
         {

@@ -31,6 +31,7 @@ class Copilot:
                 raise ValueError(f'type "{provider.type}" must be openai, azure or anthropic')
             return provider
 
+    reports_cost = False
     supports: frozenset[Feature] = frozenset(
         {
             "turns",

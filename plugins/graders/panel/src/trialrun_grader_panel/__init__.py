@@ -36,6 +36,7 @@ class Panel:
         return replace(
             info,
             judge_calls=len(config.models),
+            judge_models=[member.model for member in config.models],
             wants_rubric=info.wants_rubric and not config.criteria,
             warnings=warnings,
         )

@@ -1,5 +1,7 @@
 """The `prompt` grader: one model scores the trial. `panel` builds on the names exported here."""
 
+from dataclasses import replace
+
 from pydantic import Field
 
 from trialrun_core import (
@@ -46,7 +48,8 @@ class Prompt:
     Config = PromptConfig
 
     def describe(self, config: PromptConfig) -> GraderInfo:
-        return config.info(f'prompt "{brief(config.prompt)}"' if config.prompt else "prompt")
+        info = config.info(f'prompt "{brief(config.prompt)}"' if config.prompt else "prompt")
+        return replace(info, judge_models=[config.model])
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         config: PromptConfig = ctx.config

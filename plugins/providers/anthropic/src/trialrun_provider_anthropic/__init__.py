@@ -36,6 +36,7 @@ class Anthropic:
     """Judge with Anthropic, or an endpoint that speaks its messages API."""
 
     name = "anthropic"
+    reports_cost = False
 
     def requirements(self) -> Sequence[Requirement]:
         detail = f"{version('anthropic')}; a spec names the endpoint and its key in judge_provider"

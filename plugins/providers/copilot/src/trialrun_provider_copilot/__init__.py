@@ -13,6 +13,7 @@ __all__ = ["register_providers"]
 
 class Copilot:
     name = "copilot"
+    reports_cost = False
 
     def requirements(self) -> Sequence[Requirement]:
         return requirements()

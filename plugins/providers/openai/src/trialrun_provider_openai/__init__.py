@@ -35,6 +35,8 @@ def _connect(setup: ChatSetup) -> "EitherChat":
 class OpenAI:
     """Judge with OpenAI, Azure OpenAI, Ollama, vLLM, llama.cpp or a compatible endpoint."""
 
+    reports_cost = False
+
     def __init__(self, name: str) -> None:
         self.name = name
 
