@@ -1,4 +1,5 @@
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 from trialrun import EvalKeywords
@@ -19,3 +20,10 @@ def test_the_reference_is_current():
 
 def test_evaluate_has_a_typed_keyword_for_each_option():
     assert EvalKeywords.__optional_keys__ == EvalOptions.model_fields.keys()
+
+
+def test_each_class_and_function_is_the_one_that_the_reference_describes():
+    for module, names in SCRIPT["public_names"]().items():
+        for name, described in names.items():
+            if described.is_class or described.is_function:
+                assert getattr(import_module(module), name).__module__ == described.module.path

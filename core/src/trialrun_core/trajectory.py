@@ -4,9 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from trialrun_core.environment import Environment
 from trialrun_core.events import Event, ProviderCost
 from trialrun_core.models import EMPTY, Map, Model
-from trialrun_core.spec import Stimulus
+from trialrun_core.spec import Constraints, GraderSpec, Stimulus
 
 Evidence = Literal["output", "events", "metrics", "diff", "workspace", "judge"]
 """A part of what a trial leaves for graders to read."""
@@ -102,3 +103,11 @@ class Trajectory(Model):
     assets_dir: str | None = None
     workspace_patch_capture_error: str | None = None
     alterations: Alterations | None = None
+
+
+def build_schemas() -> None:
+    """From the inside out, for a run. A model shares the schema of each part that is built, and
+    would otherwise make a copy of its own, which is a good share of start-up."""
+    specs = Environment, GraderSpec, Constraints, Stimulus
+    for model in (*specs, Usage, Metrics, TrajectoryMetadata, Trajectory):
+        model.model_rebuild()

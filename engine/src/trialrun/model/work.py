@@ -21,9 +21,9 @@ from trialrun_core import (
 )
 from trialrun_core.models import EMPTY, Map, Model
 from trialrun_core.spec import ExecutorSpec
+from trialrun_core.trajectory import build_schemas
 
-# Built once, here, so that each model that holds one shares its schema and does not build another.
-Trajectory.model_rebuild()
+build_schemas()
 
 
 class Replay(Model):

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from trialrun.record import RunReader, StoredTrial
 from trialrun_core import Artifacts, RunStatus, RunSummary
+
+if TYPE_CHECKING:
+    from trialrun.record import StoredTrial
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +27,8 @@ class RunResult:
     def passed(self) -> bool:
         return self.summary.passed
 
-    def trials(self) -> Iterator[StoredTrial]:
+    def trials(self) -> "Iterator[StoredTrial]":
         """Each trial in full, read from the run folder one at a time, in finishing order."""
+        from trialrun.record import RunReader
+
         return (line.trial() for line in RunReader(self.run_dir).lines() if line.is_trial)

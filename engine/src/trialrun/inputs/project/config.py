@@ -78,15 +78,16 @@ class Secrets(SpecModel):
 
 
 class ProjectConfig(SpecModel):
-    paths: Paths = Field(default_factory=Paths)
+    # Defaults need no validation, so a run without a project file builds none of these schemas.
+    paths: Paths = Field(default_factory=Paths.model_construct)
     environments: Map[Any] = EMPTY
     """Each is validated when a spec names it."""
     suites: Map[Suite] = EMPTY
     params: Map[Any] = EMPTY
     metadata: JsonMap = EMPTY
-    plugins: PluginLists = Field(default_factory=PluginLists)
-    defaults: ProjectDefaults = Field(default_factory=ProjectDefaults)
-    secrets: Secrets = Field(default_factory=Secrets)
+    plugins: PluginLists = Field(default_factory=PluginLists.model_construct)
+    defaults: ProjectDefaults = Field(default_factory=ProjectDefaults.model_construct)
+    secrets: Secrets = Field(default_factory=Secrets.model_construct)
     prices: Map[Price] = EMPTY
     """By model. They come before the bundled table."""
     report: Word | None = None
@@ -98,7 +99,7 @@ class Project:
 
     root: Path
     """The project file's folder, or where the search began if there is none."""
-    config: ProjectConfig = field(default_factory=ProjectConfig)
+    config: ProjectConfig = field(default_factory=ProjectConfig.model_construct)
     site: Site | None = None
     params: dict[str, Value] = field(default_factory=dict)
 
