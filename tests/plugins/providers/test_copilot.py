@@ -100,3 +100,18 @@ def test_a_refused_request_is_final(bench):
     result = judge(bench)
     assert (result["status"], "no such model" in result["evidence"]) == ("error", True)
     assert len(bench.model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "why"),
+    [
+        (Reply("Some", ending="content_filter"), "content filter"),
+        (Reply(ending="refusal"), "refus"),
+        (Reply(*(Call("submit_grade", verdict(score)) for score in (5, 1))), "two answers"),
+    ],
+)
+def test_a_reply_that_cannot_count_is_named_and_not_asked_for_again(bench, reply, why):
+    bench.model.script("", reply, submit(5))
+    result = judge(bench)
+    assert (result.get("status"), len(bench.model.requests)) == ("error", 1)
+    assert why in result["evidence"]

@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+from collections.abc import AsyncIterator
 from typing import Any
 
 from copilot.tools import Tool, ToolInvocation, ToolResult
 
 from trialrun_core import GraderError, TokenUsage
 from trialrun_core.judge import ProviderContext
+from trialrun_core.outcomes import ending
 from trialrun_executor_copilot_sdk.client import Conversation, blamed, open_client, provider_config
 from trialrun_executor_copilot_sdk.events import token_usage
 from trialrun_executor_copilot_sdk.install import environment
@@ -19,7 +21,8 @@ async def ask(ctx: ProviderContext) -> None:
     setup, conversation = ctx.setup, Conversation()
     endpoint = setup.endpoint
     if endpoint:  # Its type, `copilot`, chose this provider.
-        endpoint = endpoint.model_copy(update={"type": "azure" if endpoint.azure else "openai"})
+        kind, api = "azure" if endpoint.azure else "openai", endpoint.wire_api_for(setup.model)
+        endpoint = endpoint.model_copy(update={"type": kind, "wire_api": api})
     provider = provider_config(endpoint) if endpoint else None
     env = environment(ctx.scratch / "copilot", login=not endpoint)
     if token := os.environ.get("GITHUB_COPILOT_API_TOKEN"):
@@ -70,13 +73,25 @@ async def ask(ctx: ProviderContext) -> None:
                 on_event=conversation.on_event,
             )
         async for prompt in ctx.prompts():
-            text = ""
-            async for event in conversation.turn(client, session, prompt):
-                if event["type"] == "assistant.message":
-                    text = event["data"]["content"]
-                elif event["type"] == "assistant.usage":
-                    # A call of unknown size counts under no model, so that it gets no price.
-                    unknown = TokenUsage(input_tokens=0, output_tokens=0)
-                    ctx.record(token_usage(event["data"]) or unknown)
-            if not ctx.finished:
-                ctx.reply(text)
+            await _hear(ctx, conversation.turn(client, session, prompt))
+
+
+async def _hear(ctx: ProviderContext, events: AsyncIterator[dict[str, Any]]) -> None:
+    text, ended, calls = "", None, []
+    async for event in events:
+        data = event["data"]
+        if event["type"] == "assistant.message":
+            text, calls = data["content"], data.get("toolRequests") or []
+        elif event["type"] == "assistant.usage":
+            # A call of unknown size counts under no model, so that it gets no price.
+            ctx.record(token_usage(data) or TokenUsage(input_tokens=0, output_tokens=0))
+            filtered = data.get("contentFilterTriggered")
+            ended = ending(data.get("finishReason")) or ending(filtered and "content_filter")
+            if ended and ended.type in ("refusal", "content_filter"):
+                ctx.reply("", ended)
+                return  # Before Copilot sends it again.
+    if not ctx.finished:
+        ctx.reply(text, ended)
+        return
+    for call in calls:  # The turn was left at the first answer, and a second may differ.
+        await ctx.call(call["name"], call.get("arguments"))
