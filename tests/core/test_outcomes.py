@@ -48,6 +48,9 @@ def test_endings(reason, kind):
         ("x", {"status": 400, "codes": ["content_filter"]}, RefusalError),
         ("timed out is no valid value", {"status": 400, "codes": ["api_error"]}, AgentError),
         ("x", {"status": 501}, AgentError),
+        ("Request too large for gpt-4o on tokens per min", {"status": 429}, AgentError),
+        ("Limit reached. Please try again in 1h7m12.5s.", {"status": 429}, BlockedError),
+        ("[SSL: CERTIFICATE_VERIFY_FAILED]", {"codes": ["connection_failed"]}, BlockedError),
         ("x", {}, AgentError),
     ],
 )
@@ -63,6 +66,11 @@ def test_the_wait_is_the_one_that_the_service_names():
     assert wait(retry_after_ms="250", retry_after="1") == 0.25
     assert wait(retry_after="300") == 300
     assert 200 < wait(retry_after=formatdate(time.time() + 300, usegmt=True)) <= 300
+    assert wait(x_ratelimit_reset_tokens="6m30s", x_ratelimit_remaining_tokens="0") == 390
+    assert wait(x_ratelimit_reset_tokens="6m30s", x_ratelimit_remaining_tokens="9") is None
+    soon = time.time() + 300
+    for reset in (str(soon * 1000), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(soon))):
+        assert 200 < wait(x_ratelimit_reset=reset, x_ratelimit_remaining="0") <= 301
     assert wait(retry_after="soon") is wait(retry_after="nan") is wait() is None
 
 

@@ -17,6 +17,7 @@ from trialrun_core.errors import TrialrunError
 from trialrun_core.events import ErrorNotice, TokenUsage
 from trialrun_core.outcomes import failure, same_model
 from trialrun_core.trajectory import Usage
+from trialrun_core.waits import number
 
 __all__ = [
     "AnswerFormat",
@@ -173,6 +174,7 @@ class ChatSetup:
             status=status,
             codes=codes,
             headers=headers,
+            resets_at=number(given.get("resets_at")),
             login_hint="check the key that the provider block names",
         )
 

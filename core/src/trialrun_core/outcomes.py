@@ -7,12 +7,11 @@ import math
 import re
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import Any
 
 from trialrun_core.errors import AgentError, SetupError, TransientError, TrialrunError
 from trialrun_core.events import ErrorNotice
 from trialrun_core.model_names import same_model
+from trialrun_core.waits import number, wait_asked
 
 __all__ = ["BlockedError", "RefusalError", "ending", "failure", "same_model", "split_reasoning"]
 
@@ -64,6 +63,8 @@ _WORDS = {
     "key": r"(invalid|incorrect) (x-)?api.key|api key (is )?not valid|authentication failed",
     "model": r"\bmodel\b.{0,100}\b(not found|(does|may) not exist)|(unknown|no such) model"
     r"|invalid model|not a valid model|model identifier is invalid",
+    "certificate": r"certificate.verify.failed|self.signed certificate",
+    "too_large": r"request too large",  # A 429 that no wait would cure.
     "content_filter": r"content (management|filtering) policy|flagged (as|by|for)",
 }
 _WORDS_WITHOUT_STATUS = {
@@ -75,6 +76,7 @@ _ADVICE = {
     "spent": "add credit, or raise the limit",
     "key": "check the key or the login",
     "model": "check the model's name and the endpoint",
+    "certificate": "check the endpoint, or name its authority's certificate in SSL_CERT_FILE",
 }
 
 
@@ -142,9 +144,9 @@ def failure(
     """
     said = {name.lower(): value for name, value in (headers or {}).items()}
     if resets_at is None and said.get("anthropic-ratelimit-unified-status") == "rejected":
-        resets_at = _number(said.get("anthropic-ratelimit-unified-reset"))
+        resets_at = number(said.get("anthropic-ratelimit-unified-reset"))
     wait = max(resets_at - time.time(), 0) if resets_at else retry_after
-    wait = _wait_asked(said, message) if wait is None else wait
+    wait = wait_asked(said, message) if wait is None else wait
     coded = {_KINDS.get(_plain(code)) for code in codes}
     kind = _kind(message, status, coded)
     should_retry = said.get("x-should-retry")
@@ -189,28 +191,6 @@ def _kind(message: str, status: int | None, coded: set[str | None]) -> str | Non
         return _STATUSES.get(status)
     by_code = next((kind for kind in ("limited", "passing") if kind in coded), None)
     return by_code or worded(_WORDS_WITHOUT_STATUS)
-
-
-def _wait_asked(headers: Mapping[str, str], message: str) -> float | None:
-    from email.utils import parsedate_to_datetime
-
-    if (milliseconds := _number(headers.get("retry-after-ms"))) is not None:
-        return milliseconds / 1000
-    if (seconds := _number(headers.get("retry-after"))) is not None:
-        return seconds
-    with suppress(ValueError, OverflowError):
-        date = parsedate_to_datetime(headers.get("retry-after", ""))
-        return max(date.timestamp() - time.time(), 0)
-    found = re.search(r"(?:try again|retry) (?:in|after) (\d+(?:\.\d+)?) ?(ms|s)", message, re.I)
-    return float(found[1]) / (1000 if found[2] == "ms" else 1) if found else None
-
-
-def _number(text: Any) -> float | None:
-    try:
-        number = float(text)
-    except (TypeError, ValueError):
-        return None
-    return number if 0 <= number < math.inf else None
 
 
 def split_reasoning(text: str) -> tuple[str, str]:
