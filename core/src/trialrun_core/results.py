@@ -42,6 +42,8 @@ class GraderResult(Model):
     location: Location | None = None
     started_at: str | None = None
     duration_ms: float | None = None
+    fingerprint: str | None = None
+    """A hash of the files, programs and judge that it rested on, if there were any."""
 
     @property
     def errored(self) -> bool:

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
+from trialrun.plan.model import Plan
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import plan_eval
+from trialrun.run.folder import Sidecars
 from trialrun.run.result import RunResult
 from trialrun.run.start import start_run
-from trialrun_core import ReasoningEffort
+from trialrun_core import ReasoningEffort, TrialrunError
 
 
 class EvalKeywords(TypedDict, total=False):
@@ -88,7 +90,18 @@ def resume(
     from trialrun.commands.resume import resume_run
 
     changes = {"max_cost": max_cost, "max_total_tokens": max_total_tokens, "workers": workers}
-    return _passing_signals_on(resume_run(Path(run_dir), changes, errors=errors))
+    return _passing_signals_on(resume_run(Path(run_dir), changes, plan_again, errors=errors))
+
+
+def plan_again(kind: str, options: dict[str, Any], cwd: Path) -> tuple[Plan, Sidecars | None]:
+    if kind == "experiment":
+        from trialrun.commands.experiment.planning import ExperimentOptions, plan_experiment
+
+        planned = plan_experiment(ExperimentOptions.of(**options), cwd)
+        return planned.plan, planned.files
+    if kind != "eval":
+        raise TrialrunError(f"`{kind}` ran no agent, so there is nothing to resume; repeat it")
+    return plan_eval(EvalOptions.of(**options), cwd), None
 
 
 def _passing_signals_on(result: RunResult) -> RunResult:

@@ -30,7 +30,7 @@ def plan(project, experiment=MODELS, **options):
 
 def run(project, experiment=MODELS, **options):
     planned = plan(project, experiment, **options)
-    return start_run(planned.plan, project.path, run_dir=planned.run_dir)
+    return start_run(planned.plan, project.path, run_dir=planned.run_dir, sidecars=planned.files)
 
 
 def outputs(result):

@@ -4,23 +4,25 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from trialrun.base.text import plural, printable
 from trialrun.plan.model import Plan
-from trialrun.record.writer import RunFolder
-from trialrun.run.result import RunResult
+
+if TYPE_CHECKING:
+    from trialrun.run.folder import RunFolder
+    from trialrun.run.result import RunResult
 
 _UNRUN_SHOWN = 20
 
 
-def announce(folder: RunFolder) -> None:
+def announce(folder: "RunFolder") -> None:
     print(f"Run ID: {folder.manifest.run_id}", file=sys.stderr)
 
 
-def leave(result: RunResult) -> NoReturn:
+def leave(result: "RunResult") -> NoReturn:
     summary, folder = result.summary, shlex.quote(str(result.run_dir))
     if result.status != "completed":
         lines = [f"Stopped: {summary.stop_reason}."]

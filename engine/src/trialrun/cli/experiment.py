@@ -100,7 +100,12 @@ def run(
         raise TrialrunError(f"{planned.run_dir} is not empty; resume it, or use another --run-id")
 
     result = start_run(
-        planned.plan, cwd, owns_process=True, run_dir=planned.run_dir, on_start=announce
+        planned.plan,
+        cwd,
+        owns_process=True,
+        run_dir=planned.run_dir,
+        sidecars=planned.files,
+        on_start=announce,
     )
     if shard and result.status == "completed":
         print("These are one shard's results. `trialrun experiment merge` gives the verdict.")

@@ -45,6 +45,8 @@ def command(
         bool, Option("--skip-grade", help="Only convert, to the form that --output names.")
     ] = False,
     workers: flags.Workers = None,
+    max_cost: flags.MaxCost = None,
+    max_total_tokens: flags.MaxTotalTokens = None,
     backend: flags.Backend = None,
     backend_args: flags.BackendArgs = None,
     output: Annotated[
@@ -59,6 +61,7 @@ def command(
     ] = False,
     grader_plugin: flags.GraderPlugin = None,
     executor_plugin: flags.ExecutorPlugin = None,
+    reporter_plugin: flags.ReporterPlugin = None,
     eval_plugin: flags.EvalPlugin = None,
     verbose: flags.Verbose = False,
 ) -> None:
@@ -71,11 +74,12 @@ def command(
     Example:
       trialrun grade -e eval.yaml --run-dir trialrun-results/RUN
     """
+    from trialrun.cli.ending import announce
     from trialrun.commands.grade.evidence import Places
-    from trialrun.commands.grade.output import check_format
     from trialrun.commands.grade.start import regrade
+    from trialrun.run.reporting.output import check_format
 
     check_format(output)
     given = {k: v for k, v in context.params.items() if k not in ("stimulus", "output")}
     paths = {name: Path(os.path.abspath(path)) for name in _PLACES if (path := given.pop(name))}
-    raise Exit(regrade(given, Places(**paths), stimulus, output, Path.cwd()))
+    raise Exit(regrade(given, Places(**paths), stimulus, output, Path.cwd(), announce))

@@ -33,14 +33,20 @@ def command(
     judge_model: flags.JudgeModel = None,
     judge_reasoning_effort: flags.JudgeEffort = None,
     workers: flags.Workers = None,
+    max_cost: flags.MaxCost = None,
+    max_total_tokens: flags.MaxTotalTokens = None,
     backend: flags.Backend = None,
     backend_args: flags.BackendArgs = None,
     output: Annotated[
         str | None,
         Option(metavar="jsonl|atif", help="Print records, or the trajectory, on stdout."),
     ] = None,
+    output_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep a run folder here.")
+    ] = None,
     run_id: flags.RunId = None,
     grader_plugin: flags.GraderPlugin = None,
+    reporter_plugin: flags.ReporterPlugin = None,
     eval_plugin: flags.EvalPlugin = None,
     verbose: flags.Verbose = False,
 ) -> None:
@@ -52,10 +58,10 @@ def command(
     Example:
       trialrun oracle -e eval.yaml && trialrun oracle -e eval.yaml --no-golden-input
     """
-    from trialrun.commands.grade.output import check_format
-    from trialrun.commands.grade.planning import plan_without_agent
-    from trialrun.commands.oracle.session import OracleOptions, run_oracle
+    from trialrun.commands.oracle.planning import OracleOptions
+    from trialrun.commands.oracle.start import run_oracle
     from trialrun.plan.options import EvalOptions
+    from trialrun.run.reporting.output import check_format
     from trialrun_core import TrialrunError
 
     check_format(output)
@@ -71,6 +77,10 @@ def command(
         backend=backend,
         backend_args=backend_args,
         run_id=run_id,
+        output_dir=output_dir,
+        max_cost=max_cost,
+        max_total_tokens=max_total_tokens,
+        reporter_plugin=reporter_plugin,
         grader_plugin=grader_plugin,
         eval_plugin=eval_plugin,
         verbose=verbose,
@@ -83,5 +93,4 @@ def command(
         keep_workspace=keep_workspace,
         diff_output=diff_output,
     )
-    plan, _ = plan_without_agent(options, Path.cwd())
-    raise Exit(run_oracle(plan, own))
+    raise Exit(run_oracle(options, own, Path.cwd()))

@@ -27,6 +27,7 @@ def command(
     Example:
       trialrun resume trialrun-results/2026-01-02T03-04-05-678Z --errors
     """
+    from trialrun.api import plan_again
     from trialrun.cli.ending import leave
     from trialrun.commands.resume import resume_run
 
@@ -36,4 +37,4 @@ def command(
         "workers": workers,
         "param": param,
     }
-    leave(resume_run(run_dir, changes, errors=errors, owns_process=True))
+    leave(resume_run(run_dir, changes, plan_again, errors=errors, owns_process=True))

@@ -3,34 +3,39 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
+from trialrun.base.hashing import hash_path
 from trialrun.base.process.janitor import clear_up
 from trialrun.base.redaction import Redactor, placeholders, restore
 from trialrun.base.text import parse_json
 from trialrun.inputs.documents.params import parse_flags
-from trialrun.plan.inputs import hash_inputs, hash_path
-from trialrun.plan.model import Plan, Slot
-from trialrun.plan.options import EvalOptions
-from trialrun.plan.planner import plan_eval
-from trialrun.record.errors import writing
+from trialrun.plan.inputs import hash_inputs
+from trialrun.plan.model import Plan
 from trialrun.record.lock import FolderLock
-from trialrun.record.manifest import MANIFEST, SUPERSEDED, Manifest
-from trialrun.record.reader import Line, RunReader, read_lines
-from trialrun.record.stored import StoredTrial
-from trialrun.record.writer import RunFolder
+from trialrun.record.manifest import MANIFEST, Manifest
+from trialrun.record.reader import RunReader
+from trialrun.run.earlier import sort_out, take_up
+from trialrun.run.folder import RunFolder, Sidecars
 from trialrun.run.result import RunResult
-from trialrun.run.runner import Earlier
-from trialrun.run.start import carry_out, invocation_of
-from trialrun_core import Grade, Location, TrialResult, TrialrunError, Usage
+from trialrun.run.start import Prepared, carry_out, invocation_of
+from trialrun_core import TrialrunError
+
+Planner = Callable[[str, dict[str, Any], Path], tuple[Plan, Sidecars | None]]
+"""Plans a run again from its kind, its options and the folder that it was started in."""
 
 
 def resume_run(
-    run_dir: Path, changes: Mapping[str, Any], *, errors: bool = False, owns_process: bool = False
+    run_dir: Path,
+    changes: Mapping[str, Any],
+    planner: Planner,
+    *,
+    errors: bool = False,
+    owns_process: bool = False,
 ) -> RunResult:
     """`changes` holds the options that may differ from the first time, such as a budget."""
     run_dir = Path(os.path.abspath(run_dir))
@@ -43,26 +48,27 @@ def resume_run(
         undo.callback(lock.release)
         manifest = RunReader(run_dir).manifest
         assert manifest
-        plan = _plan_again(manifest, changes)
+        cwd = Path(manifest.invocation.cwd)
+        plan, sidecars = planner(manifest.kind, _options(manifest, changes), cwd)
         _refuse_changes(manifest, plan)
         if manifest.temp_dir:
             with contextlib.suppress(OSError):  # The killed run's janitor may be at it too.
                 clear_up(Path(manifest.temp_dir))
 
-        def prepare() -> tuple[RunFolder, Earlier]:
-            folder = RunFolder(run_dir, plan, lock)
-            invocation = invocation_of(plan, Path(manifest.invocation.cwd))
+        def prepare() -> Prepared:
+            folder = RunFolder(run_dir, plan, lock, sidecars)
+            invocation = invocation_of(plan, cwd)
             invocation = invocation.model_copy(update={"argv": manifest.invocation.argv})
             folder.manifest = manifest.model_copy(update={"invocation": invocation})
-            _sort_out(RunReader(run_dir), plan, errors=errors)
-            earlier = earlier_results(RunReader(run_dir), plan)
+            sort_out(RunReader(run_dir), plan, errors=errors)
+            prepared = take_up(folder, plan)
             undo.pop_all()  # The folder has the lock now.
-            return folder, earlier
+            return prepared
 
         return carry_out(plan, prepare, owns_process=owns_process)
 
 
-def _plan_again(manifest: Manifest, changes: Mapping[str, Any]) -> Plan:
+def _options(manifest: Manifest, changes: Mapping[str, Any]) -> dict[str, Any]:
     invocation, changes = manifest.invocation, dict(changes)
     redactor, params = Redactor(), parse_flags(tuple(changes.pop("param", None) or ()))
     redactor.learn_variables(params)
@@ -76,22 +82,13 @@ def _plan_again(manifest: Manifest, changes: Mapping[str, Any]) -> Plan:
             f"the run was given the secret {', '.join(missing)}, which is not stored; "
             "export it, or pass it again with --param"
         )
-    options = parse_json(text) | {
+    options: dict[str, Any] = parse_json(text) | {
         name: value for name, value in changes.items() if value is not None
     }
     for limit in ("max_cost", "max_total_tokens"):
         if options.get(limit) == math.inf:
             del options[limit]
-    cwd = Path(invocation.cwd)
-    if manifest.kind == "experiment":
-        from trialrun.commands.experiment.planning import ExperimentOptions, plan_experiment
-
-        return plan_experiment(ExperimentOptions.of(**options), cwd).plan
-    if manifest.kind != "eval":
-        raise TrialrunError(
-            f"`{manifest.kind}` ran no agent, so there is nothing to resume; repeat it"
-        )
-    return plan_eval(EvalOptions.of(**options), cwd)
+    return options
 
 
 def _refuse_changes(manifest: Manifest, plan: Plan) -> None:
@@ -109,90 +106,3 @@ def _refuse_changes(manifest: Manifest, plan: Plan) -> None:
         )
     if [slot.id for slot in plan.slots] != [slot.id for slot in manifest.slots]:
         raise TrialrunError("cannot resume, since the specs now plan other trials; start a new run")
-
-
-def _trial_in(line: Line) -> StoredTrial | None:
-    try:
-        return line.trial() if line.is_trial else None
-    except TrialrunError:
-        return None
-
-
-def _sort_out(run: RunReader, plan: Plan, *, errors: bool) -> None:
-    """Leave one result for each finished slot, and move every other line aside."""
-    slots, kept = {slot.id for slot in plan.slots}, set[str]()
-    aside = run.path / SUPERSEDED
-    for name in run.result_files:
-        path = run.path / name
-        dropped, ends_well = [], True
-        with path.open("rb") as stream:
-            for line in read_lines(stream, name):
-                trial = _trial_in(line)
-                redo = errors and trial and (trial.status == "error" or trial.blame)
-                if trial and trial.item_id in slots and trial.item_id not in kept and not redo:
-                    kept.add(trial.item_id)
-                    ends_well = line.raw.endswith(b"\n")
-                else:
-                    dropped.append(line.number)
-                    if (line.document or {}).get("type") != "run-summary":
-                        _set_aside(aside, line)
-        if dropped or not ends_well:
-            _rewrite(path, set(dropped))
-
-
-def earlier_results(run: RunReader, plan: Plan) -> Earlier:
-    slots = {slot.id: slot for slot in plan.slots}
-    spent, grades = _spent(run)
-    with contextlib.suppress(ValueError):
-        return Earlier(_kept(run, slots), spent, grades, run.facts())
-    return Earlier(_kept(run, slots), spent, grades)
-
-
-def _set_aside(aside: Path, line: Line) -> None:
-    text = line.raw.rstrip(b"\r\n")
-    if line.document is None:
-        text = to_json({"type": "damaged-line", "text": text.decode(errors="replace")})
-    with writing(aside), aside.open("a+b") as file:
-        # This file may have a torn last line too.
-        torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
-        file.write(b"\n" * bool(torn) + text + b"\n")
-
-
-def _rewrite(path: Path, dropped: set[int]) -> None:
-    draft = path.with_name(f".{path.name}.new")
-    with writing(path):
-        with path.open("rb") as old, draft.open("wb") as new:
-            for line in read_lines(old, path.name):
-                if line.number not in dropped:
-                    new.write(line.raw.rstrip(b"\r\n") + b"\n")
-            new.flush()
-            os.fsync(new.fileno())
-        draft.replace(path)
-
-
-def _spent(run: RunReader) -> tuple[list[Usage | None], dict[str, Grade]]:
-    """What all results so far have used, and the grades of those that were set aside."""
-    spent: dict[tuple[object, ...], Usage | None] = {}
-    grades: dict[str, Grade] = {}
-    aside = run.path / SUPERSEDED
-    for reader in [RunReader(aside), run] if aside.is_file() else [run]:
-        for trial in filter(None, map(_trial_in, reader.lines())):
-            if trial.grade and trial.item_id and reader is not run:
-                grades[trial.item_id] = trial.grade
-            # A re-graded trial repeats its trajectory, and a kill can repeat a line.
-            if trial.trajectory:
-                spent[trial.item_id, trial.trajectory.id] = trial.trajectory.metrics.token_usage
-            spent[trial.item_id, trial.attempts, "judge"] = trial.judge_usage
-            spent[trial.item_id, trial.attempts, "retries"] = trial.retry_usage
-    return list(spent.values()), grades
-
-
-def _kept(
-    run: RunReader, slots: Mapping[str, Slot]
-) -> Iterator[tuple[Slot, TrialResult, bytes, Location]]:
-    for line in run.lines():
-        trial, facts = line.trial(), {}
-        with contextlib.suppress(ValueError, TrialrunError):
-            facts = run.facts(trial.trial_dir)
-        where = Location(file=str(run.path / line.file), line=line.number)
-        yield slots[trial.item_id or ""], trial.to_result(facts), line.raw, where

@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +10,12 @@ from pydantic_core import to_json
 from trialrun.base.text import parse_json
 from trialrun.inputs.atif.schema import parse
 from trialrun.inputs.spec.golden import read_golden_file, read_golden_patch
+from trialrun.model.work import Golden
 from trialrun_core import Stimulus, TrialrunError
 from trialrun_core.spec import GoldenJson
 
 MAX_TRAJECTORY_BYTES = 20_000_000
 MAX_METRICS_BYTES = 1_000_000
-
-
-@dataclass(frozen=True)
-class Golden:
-    patch: str | None = None
-    trajectory: dict[str, Any] | None = None
-    """ATIF."""
-    metrics: dict[str, Any] | None = None
-    command: str | None = None
 
 
 def has_golden(stimulus: Stimulus) -> bool:
@@ -40,7 +31,9 @@ def read_golden(stimulus: Stimulus, folder: Path) -> Golden:
         except (TrialrunError, OSError) as error:
             raise TrialrunError(f"{key}: {error}") from None
     patch, trajectory, metrics = found
-    return Golden(patch, trajectory, metrics, stimulus.golden_command)
+    return Golden(
+        patch=patch, trajectory=trajectory, metrics=metrics, command=stimulus.golden_command
+    )
 
 
 def _trajectory(stimulus: Stimulus, folder: Path) -> dict[str, Any] | None:

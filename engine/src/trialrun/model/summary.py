@@ -37,7 +37,9 @@ class EvalTally:
             self._graded.add(name)
         # A limit has no score to lower where there are no graders, so it fails the eval itself.
         ungraded_failure = result.failure is not None and not item.stimulus.graders
-        self._failed_required |= failed_a_required_grader(result.grade) or ungraded_failure
+        # In a negative control, a trial passes because its graders failed.
+        failed_required = failed_a_required_grader(result.grade) and not result.passed
+        self._failed_required |= failed_required or ungraded_failure
         self._trials[name].append(
             TrialSummary(
                 item_id=item.id,

@@ -1,7 +1,7 @@
 """What a worker is given, and what it gives back. All of it can travel as JSON."""
 
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from pydantic import ConfigDict
 
@@ -53,13 +53,29 @@ class Replay(Model):
     blame: Blame | None = None
 
 
+class Golden(Model):
+    """A scripted answer that stands in for the agent."""
+
+    patch: str | None = None
+    trajectory: dict[str, Any] | None = None
+    """ATIF."""
+    metrics: dict[str, Any] | None = None
+    command: str | None = None
+    control: bool = False
+    """It is no answer at all, and the trial passes if no grader rewards it."""
+
+
 class WorkItem(Model):
+    """One attempt at a trial. Its evidence comes from `replay` or `golden`, or else the agent."""
+
     """All that a worker needs for one attempt at a trial."""
 
     item: TrialItem
     executor: ExecutorSpec
     spec_dir: Path
     grader_locations: tuple[Location | None, ...] = ()
+    grader_fingerprints: tuple[str | None, ...] = ()
+    """For each grader, a hash of what it rests on beside its entry in the spec."""
     judge_provider: ProviderSettings | ProviderFromEnvironment | None = None
     skills: tuple[Path, ...] = ()
     prices: Map[Price] = EMPTY
@@ -74,6 +90,7 @@ class WorkItem(Model):
     trial_dir: str | None = None
     """Its folder, relative to the run folder."""
     replay: Replay | None = None
+    golden: Golden | None = None
 
 
 class Outcome(Model):

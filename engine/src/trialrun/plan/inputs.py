@@ -1,14 +1,12 @@
 """The files that results depend on, and their hashes."""
 
-import hashlib
 import os
-import stat
 import subprocess
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from trialrun.base.git import git_environment
+from trialrun.base.programs import relative_paths
 from trialrun.inputs.documents.params import sidecar_of
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.inputs.spec.loading import LoadedSpec
@@ -30,24 +28,16 @@ def inputs_of(loaded: LoadedSpec, stimuli: Iterable[StimulusPlan]) -> list[Path]
         names |= dict.fromkeys([*planned.work.skills, *(stimulus.attachments or ())])
         names |= dict.fromkeys(golden_paths(stimulus))
         # The agent's own script, for one.
-        scripts = _relative_paths(planned.work.executor.config)
+        scripts = relative_paths(planned.work.executor.config)
         names |= dict.fromkeys(name for name in scripts if os.path.isfile(folder / name))
     return list(dict.fromkeys(Path(os.path.normpath(folder / name)) for name in names))
-
-
-def _relative_paths(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and value.startswith(("./", "../")):
-        yield value
-    elif isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _relative_paths(item)
 
 
 def hash_inputs(plan: Plan) -> dict[str, str]:
     paths = dict.fromkeys([*plan.inputs, *(path for one in plan.evals for path in one.inputs)])
     works = [stimulus.work for one in plan.evals for stimulus in one.stimuli]
     skip = frozenset().union(*{work.never_staged for work in works})
-    hashes = {str(path): hash_path(path, skip) for path in paths}
+    hashes = {str(path): plan.hashes.of(path, skip) for path in paths}
     for loaded in (one.loaded for one in plan.evals):
         if loaded.provided_hash:
             hashes[f"{loaded.path} (provided as {loaded.spec.name})"] = loaded.provided_hash
@@ -58,34 +48,6 @@ def hash_inputs(plan: Plan) -> dict[str, str]:
             if f"{source}@{git.ref}" not in hashes:
                 hashes[f"{source}@{git.ref}"] = _commit(source, git.ref)
     return hashes
-
-
-def hash_path(path: Path, skip: Container[str] = ()) -> str:
-    """Covers names, contents, link targets and execute bits."""
-    digest = hashlib.sha256()
-    root = os.path.realpath(path)
-    waiting = [root]
-    while waiting:
-        here = waiting.pop()
-        try:
-            mode = os.lstat(here).st_mode
-            digest.update(b"%b\0%o\0" % (os.fsencode(here[len(root) :]), mode & 0o170100))
-            if stat.S_ISDIR(mode):
-                names = sorted(set(os.listdir(here)) - {"__pycache__"})
-                inside = (f"{here}/{name}" for name in names)
-                # Python and `git status` rewrite these without any change of substance.
-                waiting += [
-                    one for one in inside if one not in skip and not one.endswith("/.git/index")
-                ]
-            elif stat.S_ISLNK(mode):
-                digest.update(os.fsencode(os.readlink(here)))
-            elif stat.S_ISREG(mode):
-                with open(here, "rb", buffering=0) as file:
-                    while chunk := file.read(1 << 16):
-                        digest.update(chunk)
-        except OSError as error:  # Staging will report it.
-            digest.update(b"unreadable %d" % (error.errno or 0))
-    return digest.hexdigest()
 
 
 def _commit(repository: str, ref: str) -> str:

@@ -1,20 +1,21 @@
 """A plan: every trial that a run will make."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from trialrun.base.hashing import Hashes
 from trialrun.base.redaction import Redactor
 from trialrun.inputs.plugins import Configurer
 from trialrun.inputs.project import Project
 from trialrun.inputs.project.tags import TagFilter
 from trialrun.inputs.spec.loading import LoadedSpec
-from trialrun.inputs.spec.providing import SpecLoader
-from trialrun.model.work import Replay, WorkItem
+from trialrun.model.work import Golden, Replay, WorkItem
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.reporters import ChosenReporter
-from trialrun_core import Diagnostic, PlannedEval, TrialItem, TrialrunError
+from trialrun_core import Diagnostic, PlannedEval, TrialItem, TrialResult, TrialrunError
+from trialrun_core.models import EMPTY
 
 if TYPE_CHECKING:
     from trialrun.plan.backends import ChosenBackend
@@ -45,6 +46,19 @@ class EvalPlan:
     """The files and folders that its results depend on."""
 
 
+def id_stem(item: TrialItem) -> str:
+    """A trial's id is this, a hyphen and its number."""
+    parts = item.eval_file_path, item.variant, item.model or "_", item.stimulus.name, "trial"
+    return "::".join(parts)
+
+
+class Stored(Protocol):
+    """Where a trial's evidence is kept. It is read when its turn comes, so memory stays flat."""
+
+    def load(self) -> Replay | None:
+        """None if it is no longer there."""
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Slot:
     """One trial. It holds little, since a plan may have very many."""
@@ -54,44 +68,47 @@ class Slot:
     stimulus: StimulusPlan
     index: int = 0
     workspace: Path | None = None
+    source: Golden | Stored | TrialResult | None = None
+    """Where its evidence comes from, or a result that needs none. None is the agent."""
+    fields: Mapping[str, Any] = EMPTY
+    """Further keys of its line in the results."""
 
     def item(self) -> TrialItem:
         return self.stimulus.work.item.model_copy(update={"id": self.id, "trial_index": self.index})
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Plan:
+    """Each step of planning returns a new one, and running it changes nothing."""
+
     options: EvalOptions
     project: Project
     configurer: Configurer
     redactor: Redactor
     output_root: Path
-    evals: list[EvalPlan] = field(default_factory=list)
-    slots: list[Slot] = field(default_factory=list)
-    diagnostics: list[Diagnostic] = field(default_factory=list)
-    reporters: list[ChosenReporter] = field(default_factory=list)
-    tags: TagFilter = field(default_factory=TagFilter)
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    inputs: list[Path] = field(default_factory=list)
-    """Those of the run as a whole: the project file and local plugins."""
+    hashes: Hashes = field(default_factory=Hashes)
     backend: "ChosenBackend | None" = None
     """None is `local`."""
-    runs_agents: bool = False
-    """False if evidence is only replayed."""
-    loader: SpecLoader | None = None
-    """Kept so that an eval provider is asked once, however many variants there are."""
+    tags: TagFilter = field(default_factory=TagFilter)
+    metadata: Mapping[str, Any] = EMPTY
 
-    # What sets other commands' runs apart from `eval`'s.
+    evals: tuple[EvalPlan, ...] = ()
+    slots: tuple[Slot, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    reporters: tuple[ChosenReporter, ...] = ()
+    inputs: tuple[Path, ...] = ()
+    """Those of the run as a whole: the project file and local plugins."""
+
     kind: str = "eval"
+    """The command, for `run.json`. The driver never looks at it."""
     invocation: Mapping[str, Any] | None = None
     """What `resume` plans from, if not `options`."""
+    runs_agents: bool = False
+    """False if no trial may fall back on the agent."""
     by_variant: bool = False
     """Each variant has its own folder and results file, and there is no summary line."""
-    record_fields: Callable[[Slot], Mapping[str, Any]] = lambda _slot: {}
-    write_before: Callable[[Path, Mapping[str, str]], None] = lambda _run_dir, _files: None
-    """Given the run folder, and each variant's results file in it."""
-    write_after: Callable[[Path], None] = lambda _run_dir: None
-    replay_of: Callable[[Slot], Replay | None] = lambda _slot: None
+    in_order: bool = False
+    """Results are recorded in the order of the slots, and not as they finish."""
 
     @property
     def workers(self) -> int:

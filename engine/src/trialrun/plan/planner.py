@@ -1,6 +1,7 @@
 """Building a plan, one eval at a time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,12 @@ from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model import defaults
 from trialrun.plan.backends import check_backend, choose_backend
 from trialrun.plan.inputs import inputs_of
-from trialrun.plan.model import EvalPlan, NothingChanged, Plan, Slot, StimulusPlan
+from trialrun.plan.model import EvalPlan, NothingChanged, Plan, Slot, StimulusPlan, id_stem
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.reporters import choose_reporters
 from trialrun.plan.selection import select
 from trialrun.plan.services import check_services
-from trialrun.plan.sources import load_specs
+from trialrun.plan.sources import load_specs, new_loader
 from trialrun.plan.stimuli import StimulusPlanner
 from trialrun.plan.workspaces import assign_workspaces, check_in_place
 from trialrun.record.names import RESERVED_EVAL_NAMES, sanitise
@@ -33,41 +34,42 @@ def plan_eval(options: EvalOptions, cwd: Path) -> Plan:
     """Raises `TrialrunError` for what stops the whole run. Other problems fail their own eval."""
     selection = select(options, cwd)
     plan = new_plan(options, selection.project, selection.plugin_base, cwd)
-    plan.tags, plan.metadata = selection.tags, selection.metadata
-    for loaded in load_specs(plan, selection.paths, selection.plugin_base, cwd):
+    plan = replace(plan, tags=selection.tags, metadata=selection.metadata)
+    for loaded in load_specs(plan, new_loader(plan, selection.plugin_base), selection.paths, cwd):
         if options.eval_spec or any(
             _selected(plan, loaded.resolve(one)) for one in loaded.spec.stimuli
         ):
-            add_eval(plan, loaded)
+            plan = add_eval(plan, loaded)
     if not any(one.stimuli or one.planned.failure for one in plan.evals):
         raise TrialrunError(
             "no stimulus matches the filter; check --tag, --stimulus or the suite's filter"
         )
     if options.changed_since:
-        _keep_changed(plan, options.changed_since, selection.plugin_base)
-    plan.reporters = choose_reporters(
-        plan.configurer.plugins, plan.project, options, selection.plugin_base
-    )
-    return finish_plan(plan)
+        plan = _keep_changed(plan, options.changed_since, selection.plugin_base)
+    return finish_plan(add_reporters(plan, selection.plugin_base))
 
 
-def _keep_changed(plan: Plan, ref: str, folder: Path) -> None:
+def add_reporters(plan: Plan, plugin_base: Path) -> Plan:
+    chosen = choose_reporters(plan.configurer.plugins, plan.project, plan.options, plugin_base)
+    return replace(plan, reporters=tuple(chosen))
+
+
+def _keep_changed(plan: Plan, ref: str, folder: Path) -> Plan:
     """An eval that cannot be planned stays, since the change may be what broke it."""
     from trialrun.plan.changed import Changes
 
     changes, shared = Changes(ref, folder), _shared_inputs(plan)
-    plan.evals = [
+    evals = [
         one
         for one in plan.evals
         if one.planned.failure
         or changes.touch([*one.inputs, *shared, sidecar_of(one.loaded.path)], plan.output_root)
     ]
-    paths = {one.planned.eval_file_path for one in plan.evals}
-    plan.diagnostics = [
-        one for one in plan.diagnostics if one.scope and one.scope.eval_file_path in paths
-    ]
-    if not plan.evals:
+    if not evals:
         raise NothingChanged(f"No eval's spec, fixtures or skills changed since {ref}.")
+    paths = {one.planned.eval_file_path for one in evals}
+    kept = (one for one in plan.diagnostics if one.scope and one.scope.eval_file_path in paths)
+    return replace(plan, evals=tuple(evals), diagnostics=tuple(kept))
 
 
 def _shared_inputs(plan: Plan) -> list[Path]:
@@ -83,10 +85,14 @@ def new_plan(options: EvalOptions, project: Project, plugin_base: Path, cwd: Pat
     redactor = Redactor(project.config.secrets.names, project.config.secrets.allow)
     redactor.learn_variables(parse_flags(options.param))
     redactor.learn(project.config.environments)
-    root = options.output_dir or project.results_dir_for("results", cwd)
-    plan = Plan(options, project, Configurer(plugins), redactor, root)
-    plan.backend = choose_backend(plan, plugin_base, cwd)
-    return plan
+    plan = Plan(
+        options=options,
+        project=project,
+        configurer=Configurer(plugins),
+        redactor=redactor,
+        output_root=options.output_dir or project.results_dir_for("results", cwd),
+    )
+    return replace(plan, backend=choose_backend(plan, plugin_base, cwd))
 
 
 def _selected(plan: Plan, stimulus: Stimulus) -> bool:
@@ -97,7 +103,7 @@ def _selected(plan: Plan, stimulus: Stimulus) -> bool:
 
 def add_eval(
     plan: Plan, loaded: LoadedSpec, variant: str = "main", *, runs_agent: bool = True
-) -> None:
+) -> Plan:
     """Add one `EvalPlan` for each model. `runs_agent` is false where evidence is replayed."""
     options, spec, configurer = plan.options, loaded.spec, plan.configurer
     checked = check_spec(
@@ -110,7 +116,6 @@ def add_eval(
         )
     executor = _executor(plan, loaded, warn=runs_agent)
     agent = None
-    plan.runs_agents |= runs_agent
     if runs_agent and chosen:
         agent = check_executor(
             executor, loaded.site.at("defaults", "executor"), configurer, will_run=True
@@ -130,13 +135,14 @@ def add_eval(
     # An eval that is filtered out whole is not judged.
     diagnostics = loaded.diagnostics if chosen or not checked else []
     errors = [one for one in diagnostics if one.severity == "error"]
+    evals, found = list(plan.evals), list(plan.diagnostics)
     for model, stimuli in by_model.items():
         scope = EvalScope(
             eval_name=spec.name, eval_file_path=str(loaded.path), variant=variant, model=model
         )
         if model == models[0]:
             shown = errors if options.skip_validate else diagnostics
-            plan.diagnostics += [one.model_copy(update={"scope": scope}) for one in shown]
+            found += [one.model_copy(update={"scope": scope}) for one in shown]
         stimuli = [] if errors else stimuli
         running = [one.work.item.stimulus.name for one in stimuli if not one.skip_reason]
         skipped = [one.work.item.stimulus.name for one in stimuli if one.skip_reason]
@@ -155,9 +161,10 @@ def add_eval(
             environment=spec.environment,
             executor_name=executor.name,
         )
-        plan.evals.append(
-            EvalPlan(plan.redactor.model(planned), loaded, stimuli, inputs_of(loaded, stimuli))
-        )
+        inputs = tuple(inputs_of(loaded, stimuli))
+        evals.append(EvalPlan(plan.redactor.model(planned), loaded, tuple(stimuli), inputs))
+    runs_agents = plan.runs_agents or runs_agent
+    return replace(plan, evals=tuple(evals), diagnostics=tuple(found), runs_agents=runs_agents)
 
 
 def _executor(plan: Plan, loaded: LoadedSpec, *, warn: bool) -> ExecutorSpec:
@@ -207,16 +214,17 @@ def _check_run(plan: Plan, loaded: LoadedSpec, stimuli: Sequence[StimulusPlan]) 
 
 def finish_plan(plan: Plan) -> Plan:
     """List the trials, in the order of their ids."""
+    slots = []
     for one in plan.evals:
         for stimulus in one.stimuli:
             item = stimulus.work.item
-            parts = item.eval_file_path, item.variant, item.model or "_", item.stimulus.name
-            stem, width = "::".join(parts), len(str(item.total_trials - 1))
+            stem, width = id_stem(item), len(str(item.total_trials - 1))
             indexes = range(item.total_trials)
-            plan.slots += [Slot(f"{stem}::trial-{n:0{width}}", one, stimulus, n) for n in indexes]
-    plan.slots.sort(key=lambda slot: slot.id)
-    plan.slots = assign_workspaces(plan)
-    plugins = plan.configurer.plugins
-    plan.diagnostics[:0] = [*plan.project.warnings, *plugins.notices]
-    plan.inputs += _shared_inputs(plan)
-    return plan
+            slots += [Slot(f"{stem}-{n:0{width}}", one, stimulus, n) for n in indexes]
+    plan = replace(plan, slots=tuple(sorted(slots, key=lambda slot: slot.id)))
+    return replace(
+        plan,
+        slots=tuple(assign_workspaces(plan)),
+        diagnostics=(*plan.project.warnings, *plan.configurer.plugins.notices, *plan.diagnostics),
+        inputs=(*plan.inputs, *_shared_inputs(plan)),
+    )

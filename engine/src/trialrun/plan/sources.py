@@ -13,19 +13,24 @@ from trialrun.plan.model import Plan
 from trialrun.plan.selection import folder_of
 
 
-def load_specs(plan: Plan, paths: Sequence[Path], plugin_base: Path, cwd: Path) -> list[LoadedSpec]:
+def new_loader(plan: Plan, plugin_base: Path) -> SpecLoader:
+    """It asks an eval provider once, however often the specs are loaded."""
+    plugins, provider = plan.configurer.plugins, plan.options.eval_plugin
+    return SpecLoader(plugins, plan.project, provider, plugin_base, plan.tags)
+
+
+def load_specs(
+    plan: Plan, loader: SpecLoader, paths: Sequence[Path], cwd: Path
+) -> list[LoadedSpec]:
     """Raises `InvalidInput` if any has an error that stops the whole run."""
     params, projects, specs = parse_flags(plan.options.param), dict[Path, Project](), []
-    plan.loader = plan.loader or SpecLoader(
-        plan.configurer.plugins, plan.project, plan.options.eval_plugin, plugin_base, plan.tags
-    )
-    for path in plan.loader.expand(paths, plan.project, params):
+    for path in loader.expand(paths, plan.project, params):
         if (folder := folder_of(path)) not in projects:
             projects[folder] = find_project(folder)
         # A spec that is named outright takes params and environments from its own project.
         near = [projects[folder]] if plan.options.eval_spec else []
         project = next((one for one in (*near, plan.project) if one.file), None)
-        specs += plan.loader.load(path, project or find_project(cwd), params)
+        specs += loader.load(path, project or find_project(cwd), params)
     refuse_fatal(plan, specs)
     return specs
 

@@ -15,6 +15,7 @@ from trialrun.inputs.spec.checks import CheckedStimulus, check_support
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model.work import WorkItem
+from trialrun.plan.fingerprints import Fingerprints
 from trialrun.plan.model import Plan, StimulusPlan
 from trialrun_core import (
     ReasoningEffort,
@@ -34,7 +35,7 @@ class StimulusPlanner:
     ) -> None:
         self._plan, self._loaded, self._executor, self._variant = plan, loaded, executor, variant
         self._options, self._defaults = plan.options, loaded.spec.defaults
-        self._folder = loaded.path.parent
+        self._folder, self._fingerprints = loaded.path.parent, Fingerprints(plan)
         self.effort = self._options.reasoning_effort or self._defaults.reasoning_effort
         if self.effort is None and (given := os.environ.get("EVAL_REASONING_EFFORT")):
             if given in typing.get_args(ReasoningEffort):
@@ -94,6 +95,9 @@ class StimulusPlanner:
             in_place=options.in_place,
             inline_diffs=options.output == "jsonl" or self._plan.by_variant,
         )
+        if not (skip_reason or options.skip_grade):
+            fingerprints = self._fingerprints.of_graders(work)
+            work = work.model_copy(update={"grader_fingerprints": fingerprints})
         judge_calls = (
             0 if options.skip_grade else sum(one.info.judge_calls for one in checked.graders)
         )

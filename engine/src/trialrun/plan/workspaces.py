@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from trialrun.inputs.documents.site import InvalidInput, Site
@@ -28,7 +29,7 @@ def check_in_place(work: WorkItem, site: Site) -> None:
         site.error("in-place-unsupported", message)
 
 
-def assign_workspaces(plan: Plan) -> list[Slot]:
+def assign_workspaces(plan: Plan) -> Sequence[Slot]:
     root, options = plan.options.workspace, plan.options
     if options.in_place:
         if root is None or not root.is_dir():

@@ -13,6 +13,7 @@ SUPERSEDED = "superseded.jsonl"
 FACTS = "facts.json"
 PATCH = "workspace.patch"
 EXECUTOR_ARTIFACTS = "executor-artifacts"
+SPEND = "spend.jsonl"
 SOURCES = "sources"
 CHECKPOINT = "trajectory.json"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -96,10 +97,22 @@ def with_turn_diffs(files: SavedFiles, trajectory: Trajectory) -> Trajectory:
     return trajectory.model_copy(update={"turn_diffs": tuple(turns)})
 
 
-def load_checkpoint(run_dir: Path, trial_dir: str, grade: Grade | None) -> Replay | None:
-    """None if the attempt saved none, or was killed while saving it."""
-    try:
-        saved = Checkpoint.model_validate_json((run_dir / trial_dir / CHECKPOINT).read_bytes())
-        return load_replay(SavedFiles(run_dir), saved.trajectory, trial_dir, grade, saved.facts)
-    except (OSError, ValueError, TrialrunError):
-        return None
+@dataclass(frozen=True, slots=True)
+class SavedAttempt:
+    """An attempt whose agent finished, so that only grading remains."""
+
+    run_dir: Path
+    trial_dir: str
+    grade: Grade | None = None
+    workspace: Path | None = None
+    """The folder that it ran in, if that was the user's own."""
+
+    def load(self) -> Replay | None:
+        """None if it was killed while saving."""
+        try:
+            data = (self.run_dir / self.trial_dir / CHECKPOINT).read_bytes()
+            saved, files = Checkpoint.model_validate_json(data), SavedFiles(self.run_dir)
+            replay = load_replay(files, saved.trajectory, self.trial_dir, self.grade, saved.facts)
+        except (OSError, ValueError, TrialrunError):
+            return None
+        return replay.model_copy(update={"workspace": self.workspace})

@@ -5,11 +5,12 @@ from trialrun_core import Spend, Usage
 
 
 class Budget:
-    def __init__(self, max_cost: float | None, max_tokens: int | None) -> None:
-        self._max_cost, self._max_tokens = max_cost, max_tokens
-        self._tokens = 0
-        self._dollars: float | None = None
-        self._unpriced: dict[str, None] = {}
+    def __init__(
+        self, max_cost: float | None, max_tokens: int | None, earlier: Spend | None = None
+    ) -> None:
+        self._max_cost, self._max_tokens, earlier = max_cost, max_tokens, earlier or Spend()
+        self._tokens, self._dollars = earlier.total_tokens, earlier.cost_usd
+        self._unpriced = dict.fromkeys(earlier.unpriced_models)
 
     @property
     def is_limited(self) -> bool:

@@ -2,23 +2,32 @@
 
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from trialrun.base.text import printable, storable
 from trialrun.plan.inputs import hash_inputs
-from trialrun.plan.model import Plan
+from trialrun.plan.model import Plan, Slot
 from trialrun.plan.workspaces import claim_workspaces
 from trialrun.record.errors import writing
 from trialrun.record.lock import FolderLock
 from trialrun.record.manifest import Invocation
-from trialrun.record.writer import RunFolder, new_run_dir
+from trialrun.record.writer import new_run_dir
 from trialrun.run.backends import open_backend
+from trialrun.run.driver import Driver, feed_of
+from trialrun.run.folder import RunFolder, Sidecars
+from trialrun.run.record import Finished
 from trialrun.run.result import RunResult
-from trialrun.run.runner import Earlier, Runner
 from trialrun.run.signals import Interrupt, run_interruptibly
+from trialrun_core import Spend
 
-Prepare = Callable[[], tuple[RunFolder, Earlier | None]]
+
+class Prepared(NamedTuple):
+    folder: RunFolder
+    trials: Iterable[Slot | Finished]
+    earlier: Spend | None = None
+    """What was spent before, if the run is resumed."""
 
 
 def start_run(
@@ -27,21 +36,22 @@ def start_run(
     *,
     owns_process: bool = False,
     run_dir: Path | None = None,
+    sidecars: Sidecars | None = None,
     on_start: Callable[[RunFolder], None] | None = None,
 ) -> RunResult:
     """Run in a new folder: `run_dir`, which must be empty, or one named for the time."""
     claim_workspaces(plan)
     inputs = hash_inputs(plan)
 
-    def prepare() -> tuple[RunFolder, None]:
+    def prepare() -> Prepared:
         path = run_dir or new_run_dir(plan.output_root)
         with writing(path):
             path.mkdir(parents=True, exist_ok=True)
-            folder = RunFolder(path, plan, FolderLock(path))
+            folder = RunFolder(path, plan, FolderLock(path), sidecars)
         folder.begin(plan.options.run_id or str(uuid.uuid4()), invocation_of(plan, cwd), inputs)
         if on_start:
             on_start(folder)
-        return folder, None
+        return Prepared(folder, plan.slots)
 
     return carry_out(plan, prepare, owns_process=owns_process)
 
@@ -61,7 +71,7 @@ def _show_errors_that_no_console_will(plan: Plan) -> None:
             print(printable(plan.redactor.text(str(error))), file=sys.stderr)
 
 
-def carry_out(plan: Plan, prepare: Prepare, *, owns_process: bool) -> RunResult:
+def carry_out(plan: Plan, prepare: Callable[[], Prepared], *, owns_process: bool) -> RunResult:
     _show_errors_that_no_console_will(plan)
 
     async def main(interrupt: Interrupt) -> RunResult:
@@ -70,13 +80,20 @@ def carry_out(plan: Plan, prepare: Prepare, *, owns_process: bool) -> RunResult:
         folder = None
         try:
             try:
-                folder, earlier = prepare()
+                folder, trials, earlier = prepare()
                 folder.open(session.temp_dir)
-                plan.write_before(folder.path, folder.result_files)
             except BaseException:
                 await session.close()
                 raise
-            return await Runner(plan, folder, session, earlier).run(interrupt)
+            ending = await Driver(plan, folder, session, earlier).run(feed_of(trials), interrupt)
+            return RunResult(
+                run_id=folder.run_id,
+                run_dir=folder.path,
+                status=ending.status,
+                summary=ending.summary,
+                artifacts=ending.artifacts,
+                exit_code=ending.exit_code,
+            )
         finally:
             if folder:
                 folder.close()

@@ -3,38 +3,38 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from trialrun.base.text import shorten, timestamp
 from trialrun.model.metrics import UsageTally
-from trialrun.model.work import Outcome, Replay
+from trialrun.model.work import Golden, Outcome, Replay
 from trialrun.plan.model import Plan, Slot
-from trialrun.record.replays import load_checkpoint
-from trialrun.record.writer import RunFolder
 from trialrun.run.backends import Session
 from trialrun.run.budget import Budget
-from trialrun.run.reporting.hub import Hub
+from trialrun.run.progress import Progress
+from trialrun.run.record import Record
 from trialrun.run.throttle import LONGEST_WAIT_SECONDS, Throttle
-from trialrun_core import Grade, Phase, PhaseDetail, TrialItem, TrialResult
+from trialrun_core import Phase, PhaseDetail, TrialItem, TrialResult
+from trialrun_core.loader import kinds
 
 DEFAULT_RETRIES = 2
 _FIRST_WAIT_SECONDS = 2.0
 _LONGEST_BACKOFF_SECONDS = 60.0
 
 
-class Shared(NamedTuple):
+@dataclass(frozen=True)
+class Shared:
     """What all trials of a run use."""
 
     plan: Plan
-    folder: RunFolder
+    record: Record
     session: Session
-    hub: Hub
+    progress: Progress
     budget: Budget
     throttle: Throttle
-    warn: Callable[[str, str, TrialItem], None]
-    earlier_grades: Mapping[str, Grade] | None
-    """On a resumed run, the grades that are being replaced, by item id."""
+    folders_in_use: dict[Path, asyncio.Lock] = field(default_factory=dict)
 
 
 class TrialRun:
@@ -45,32 +45,38 @@ class TrialRun:
         self._slowdowns = 0
 
     def phase(self, phase: Phase, detail: PhaseDetail | None = None) -> None:
-        self._shared.hub.send("on_trial_phase", self._slot.id, phase, detail)
+        self._shared.progress.hub.send("on_trial_phase", self._slot.id, phase, detail)
 
     def spent(self, tokens: int, dollars: float | None) -> None:
         self._shared.budget.add(tokens, dollars)
+        self._shared.record.spent(tokens, dollars)
 
     def rate_limited(self, seconds: float | None) -> None:
         self._shared.throttle.slow_down(seconds, self._slowdowns)
 
     def warn(self, message: str) -> None:
-        self._shared.warn("trial-warning", message, self._item)
+        self._shared.progress.warn("trial-warning", message, self._item)
 
-    async def result(self) -> TrialResult:
-        """Call it with a place in the throttle, which it gives back."""
+    async def result(self) -> TrialResult | None:
+        """Call it with a place in the throttle, which it gives back.
+
+        None if the trial turned out to need its agent, and the budget has no room for that.
+        """
         shared, options, began = self._shared, self._shared.plan.options, time.monotonic()
         started_at = timestamp()
         retries = DEFAULT_RETRIES if options.max_retries is None else options.max_retries
-        saved, wasted, failures = self._checkpoint(), UsageTally(), 0
-        replay = saved or shared.plan.replay_of(self._slot)
+        source, wasted, failures = _load(self._slot), UsageTally(), 0
         while True:
-            outcome = await self._attempt(replay)
+            if source is None and self._slot.source and shared.budget.reached():
+                shared.throttle.leave(succeeded=False)
+                return None
+            outcome = await self._attempt(source)
             result = outcome.result
             wait = 0.0
-            if saved and outcome.needs_agent:
+            if outcome.needs_agent and shared.plan.runs_agents:
                 self.warn("its saved evidence is not enough to grade, so the agent runs again")
-                shared.folder.drop_checkpoints(self._slot, result.attempt)
-                saved = replay = None
+                shared.record.drop_saved(self._slot, result.attempt)
+                source = None
             else:
                 # A 429 that was already on its way when the pool slowed costs no retry.
                 limited = outcome.rate_limited
@@ -81,10 +87,13 @@ class TrialRun:
                 if not (outcome.retryable and allowed) or shared.budget.reached():
                     break
                 wait = _wait_before_retry(outcome, failures)
-                self._shared.warn(
+                self._shared.progress.warn(
                     "trial-retry", f"retrying: {shorten(result.error or '', 200)}", self._item
                 )
-                if replay is None and result.trajectory:
+                # An agent that finished before its worker was lost is not paid for again.
+                if source is None and (saved := shared.record.saved(self._slot)):
+                    source = saved.load()
+                if source is None and result.trajectory:
                     wasted.merge(result.trajectory.metrics.token_usage)
             wasted.merge(result.judge_usage)
             await asyncio.sleep(wait)
@@ -95,22 +104,24 @@ class TrialRun:
         whole = {"retry_usage": spent, "started_at": started_at, "duration_ms": duration_ms}
         return result.model_copy(update=whole)
 
-    async def _attempt(self, replay: Replay | None) -> Outcome:
+    async def _attempt(self, source: Replay | Golden | None) -> Outcome:
         shared, slot = self._shared, self._slot
         self._slowdowns, outcome = shared.throttle.slowdowns, None
         try:
-            attempt = shared.folder.new_attempt(slot)
-            trial_dir = shared.folder.attempt_dir(slot, attempt)
+            attempt, trial_dir = shared.record.new_attempt(slot)
             own = {"item": self._item, "attempt": attempt, "trial_dir": trial_dir}
+            evidence = {"golden" if isinstance(source, Golden) else "replay": source}
             work = slot.stimulus.work.model_copy(
-                update={**own, "workspace": slot.workspace, "replay": replay}
+                update={**own, "workspace": slot.workspace, **evidence}
             )
-            outcome = await shared.session.run(work, shared.folder.path / trial_dir, self)
+            folder = shared.record.path / trial_dir if trial_dir else None
+            async with self._sole_use(work.replay and work.replay.workspace):
+                outcome = await shared.session.run(work, folder, self)
         finally:
             shared.throttle.leave(succeeded=outcome is not None and not outcome.rate_limited)
         trajectory = outcome.result.trajectory
         shared.budget.note_unpriced(outcome.result.judge_usage)
-        if trajectory and replay is None:
+        if trajectory and source is None:
             usage = trajectory.metrics.token_usage
             shared.budget.note_unpriced(usage)
             if shared.budget.is_limited and (
@@ -119,21 +130,22 @@ class TrialRun:
                 message = (
                     "the agent reports no usage, or only part, so the budget cannot count it all"
                 )
-                shared.warn("usage-unknown", message, self._item)
+                shared.progress.warn("usage-unknown", message, self._item)
         return outcome
 
-    def _checkpoint(self) -> Replay | None:
-        """What the agent did before the run was interrupted, if only grading remains."""
-        folder, grades = self._shared.folder, self._shared.earlier_grades
-        if grades is None:
-            return None
-        found, attempt = None, 1
-        while (folder.path / (trial_dir := folder.attempt_dir(self._slot, attempt))).is_dir():
-            found = load_checkpoint(folder.path, trial_dir, grades.get(self._slot.id)) or found
-            attempt += 1
-        if found and self._shared.plan.options.in_place:
-            return found.model_copy(update={"workspace": self._slot.workspace})
-        return found
+    def _sole_use(self, folder: Path | None) -> AbstractAsyncContextManager[None]:
+        """Commands that share a folder would disturb each other."""
+        shared, entries = self._shared, self._item.stimulus.graders
+        graders = (shared.plan.configurer.get(kinds.GRADER, e.type, e.config) for e in entries)
+        if folder and any(one.may_read_workspace for one in graders):
+            return shared.folders_in_use.setdefault(folder, asyncio.Lock())
+        return nullcontext()
+
+
+def _load(slot: Slot) -> Replay | Golden | None:
+    source = slot.source
+    assert not isinstance(source, TrialResult)
+    return source if source is None or isinstance(source, Golden) else source.load()
 
 
 def _wait_before_retry(outcome: Outcome, failures: int) -> float:

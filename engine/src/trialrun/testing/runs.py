@@ -86,9 +86,10 @@ def run_agent(
         "agent_environment": {"files": [{"src": str(files), "dest": "."}]} if files else None,
         "stimuli": [{"name": "task", **task, **(stimulus or {})}],
     }
-    add_eval(plan, load_data(raw, folder / "eval.yaml", project))
+    plan = add_eval(plan, load_data(raw, folder / "eval.yaml", project))
     refuse_errors(plan)
-    (slot,) = finish_plan(plan).slots
+    plan = finish_plan(plan)
+    (slot,) = plan.slots
     assert slot.workspace
     run = _passing_signals_on(start_run(plan, cwd))
     trial = next(run.trials(), None)

@@ -1,6 +1,7 @@
 """A small run with every sort of result, to try reporters and reports on."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,8 @@ def sample_run(
     if reporter is not None:
         check_item(kinds.REPORTER, reporter)
         name = getattr(reporter, "name", type(reporter).__name__)
-        plan.reporters = [ChosenReporter(name, reporter, validate_config(reporter, config))]
+        chosen = ChosenReporter(name, reporter, validate_config(reporter, config))
+        plan = replace(plan, reporters=(chosen,))
 
     graded = {"graders": [{"type": "sample"}]}
     stimuli: dict[str, Mapping[str, Any]] = {
@@ -97,5 +99,5 @@ def sample_run(
             {"name": key, "prompt": "Write notes.txt.", **more} for key, more in listed.items()
         ]
         raw = {"name": name, "defaults": {"executor": "sample"}, "stimuli": tasks}
-        add_eval(plan, load_data(raw, folder / f"{name}.yaml", project))
+        plan = add_eval(plan, load_data(raw, folder / f"{name}.yaml", project))
     return start_run(finish_plan(plan), folder)

@@ -115,7 +115,9 @@ def _run(
         **stimulus,
     }
     raw = {"name": "test", "defaults": dict(defaults), "stimuli": [stimulus]}
-    add_eval(plan, load_data(raw, folder / "eval.yaml", project), runs_agent=evidence is None)
+    plan = add_eval(
+        plan, load_data(raw, folder / "eval.yaml", project), runs_agent=evidence is None
+    )
     refuse_errors(plan)
 
     work = plan.evals[0].stimuli[0].work

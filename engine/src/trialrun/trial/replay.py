@@ -121,10 +121,14 @@ class ReplayAttempt(Attempt):
             return {}
         then = replay.trajectory.stimulus
         same_rubric = then.rubric == self.item.stimulus.rubric
+        # A result with no fingerprint cannot show that grading files had no part in it.
+        had_files = then.grading_environment and not self.item.stimulus.grading_environment
         return {
             identity(entry): result
             for entry, result in zip(then.graders, replay.grade.details, strict=False)
-            if result.grader_type == entry.type and (same_rubric or result.kind != "llm")
+            if result.grader_type == entry.type
+            and (same_rubric or result.kind != "llm")
+            and (result.fingerprint or not had_files)
         }
 
     async def _stage_assets(self) -> None:

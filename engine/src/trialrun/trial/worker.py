@@ -3,7 +3,7 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,11 +29,15 @@ from trialrun_core import Blame, TrialResult, TrialrunError
 
 
 async def _attempt(trial: TrialState, folder: Path | None) -> Outcome:
-    if trial.work.replay is None:
-        return await Attempt(trial, folder).run()
-    from trialrun.trial.replay import ReplayAttempt
+    if trial.work.replay is not None:
+        from trialrun.trial.replay import ReplayAttempt
 
-    return await ReplayAttempt(trial, folder).run()
+        return await ReplayAttempt(trial, folder).run()
+    if trial.work.golden is not None:
+        from trialrun.trial.golden import GoldenAttempt
+
+        return await GoldenAttempt(trial, folder).run()
+    return await Attempt(trial, folder).run()
 
 
 class Worker:
@@ -63,13 +67,7 @@ class Worker:
             searcher=Searcher(),
         )
 
-    async def run(
-        self,
-        work: WorkItem,
-        folder: Path | None,
-        watcher: Watcher,
-        attempt: Callable[[TrialState, Path | None], Awaitable[Outcome]] = _attempt,
-    ) -> Outcome:
+    async def run(self, work: WorkItem, folder: Path | None, watcher: Watcher) -> Outcome:
         """Make one attempt, and write its files to `folder`. Cancel the task to stop it.
 
         A trial's failure is in the outcome. Only `RecordError` is raised.
@@ -77,7 +75,7 @@ class Worker:
         name = f"{next(self._numbers)}-{os.urandom(4).hex()}"
         trial_folder = TrialFolder(self.services.storage, name, staging_of(work), work.workspace)
         if self._sandbox is None:
-            return await attempt(TrialState(self.services, work, watcher, trial_folder), folder)
+            return await _attempt(TrialState(self.services, work, watcher, trial_folder), folder)
 
         sandbox = self._sandbox()
         confinement = Confinement(sandbox, self._view, trial_folder.root, watcher.warn)
@@ -87,7 +85,7 @@ class Worker:
                 await sandbox.open()
             except (OSError, TrialrunError) as error:
                 return not_run(work, folder, services.redactor, "setup", str(error))
-            return await attempt(TrialState(services, work, watcher, trial_folder), folder)
+            return await _attempt(TrialState(services, work, watcher, trial_folder), folder)
         finally:
             await to_the_end(confinement.tidy(sandbox.close()))
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from trialrun.base.hashing import short_hash
 from trialrun.base.text import timestamp
 from trialrun.base.version import VERSION
-from trialrun.commands.experiment.hashes import Hashes, short_hash
+from trialrun.commands.experiment.hashes import Hashes
 from trialrun.commands.experiment.shards import Shard, key_order
 from trialrun.inputs.experiment.definition import Experiment
 from trialrun.inputs.experiment.variants import config_of, masked, settings_of

@@ -1,23 +1,15 @@
 """Hashes that say whether two results had the same inputs, wherever those were checked out."""
 
-import hashlib
 import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from trialrun.base.hashing import hash_path, short_hash
 from trialrun.inputs.documents.params import sidecar_of
 from trialrun.inputs.experiment.variants import config_of
-from trialrun.plan.inputs import hash_path
 from trialrun.plan.model import EvalPlan
-
-
-def short_hash(data: Any) -> str:
-    if not isinstance(data, bytes):
-        data = json.dumps(data, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
-    return hashlib.sha256(data).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

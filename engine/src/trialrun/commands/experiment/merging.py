@@ -2,28 +2,27 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic_core import to_json
 
 from trialrun.commands.experiment.files import ARTIFACT_VERSION, SNAPSHOT, SUMMARY, copy_report
 from trialrun.commands.experiment.shard_folders import Place, Shards, SnapshotEval, read_shards
-from trialrun.commands.resume import earlier_results
 from trialrun.inputs.project import Project
 from trialrun.inputs.spec.loading import load_data
 from trialrun.model.work import WorkItem
 from trialrun.plan.model import EvalPlan, Plan, Slot, StimulusPlan
 from trialrun.plan.options import EvalOptions
-from trialrun.plan.planner import new_plan
-from trialrun.plan.reporters import choose_reporters
+from trialrun.plan.planner import add_reporters, new_plan
 from trialrun.record.errors import writing
 from trialrun.record.lock import FolderLock
 from trialrun.record.manifest import SOURCES
-from trialrun.record.reader import RunReader
-from trialrun.record.writer import RunFolder, replace_file
+from trialrun.record.writer import replace_file
+from trialrun.run.earlier import take_up
+from trialrun.run.folder import RunFolder
 from trialrun.run.result import RunResult
-from trialrun.run.runner import Earlier
-from trialrun.run.start import carry_out, invocation_of
+from trialrun.run.start import Prepared, carry_out, invocation_of
 from trialrun.stages.workspace import files
 from trialrun_core import PlannedEval, Stimulus, TrialItem, TrialrunError
 from trialrun_core.results import RunSettings
@@ -40,24 +39,31 @@ def merge_shards(folders: Sequence[Path], output: Path, *, require_pass: bool) -
     shards = read_shards(folders)
 
     options = EvalOptions(require_pass=require_pass, output_dir=output)
-    plan = new_plan(options, Project(cwd), cwd, cwd)
-    plan.kind, plan.by_variant, plan.write_after = "merge", True, copy_report
-    plan.reporters = choose_reporters(plan.configurer.plugins, plan.project, options, cwd)
-    places = dict(_plan_trials(plan, shards))
+    plan = add_reporters(new_plan(options, Project(cwd), cwd, cwd), cwd)
+    planned = dict(_plan_trials(plan, shards))
+    places = {slot: place for own in planned.values() for slot, place in own.items()}
+    plan = replace(plan, kind="merge", by_variant=True, evals=tuple(planned), slots=tuple(places))
 
-    def prepare() -> tuple[RunFolder, Earlier]:
+    def prepare() -> Prepared:
         with writing(output):
             output.mkdir(parents=True, exist_ok=True)
-            folder = RunFolder(output, plan, FolderLock(output))
+            folder = RunFolder(output, plan, FolderLock(output), _Report())
             folder.begin(str(shards.identity.get("runId")), invocation_of(plan, cwd), {})
             _copy_trials(folder, places)
             _copy_descriptions(folder, shards)
-        return folder, earlier_results(RunReader(output), plan)
+        return take_up(folder, plan)
 
     return carry_out(plan, prepare, owns_process=False)
 
 
-def _plan_trials(plan: Plan, shards: Shards) -> Iterator[tuple[Slot, Place]]:
+class _Report:
+    def begin(self, run_dir: Path, result_files: Mapping[str, str]) -> None: ...
+
+    def end(self, run_dir: Path) -> None:
+        copy_report(run_dir)
+
+
+def _plan_trials(plan: Plan, shards: Shards) -> Iterator[tuple[EvalPlan, dict[Slot, Place]]]:
     # Each machine has the specs at its own path. The first shard's stands for all.
     manifest = shards.first.manifest
     for index, entry in enumerate(shards.evals):
@@ -71,16 +77,15 @@ def _plan_trials(plan: Plan, shards: Shards) -> Iterator[tuple[Slot, Place]]:
         stimuli = {
             name: _stimulus_plan(planned, entry, name, len(own)) for name, own in keys.items()
         }
-        plan.evals.append(
-            EvalPlan(planned, load_data({}, Path(path), plan.project), [*stimuli.values()])
-        )
-        for name, own in keys.items():
-            for number, key in enumerate(own):
-                slot = Slot(
-                    path + key.removeprefix(entry.eval_file), plan.evals[-1], stimuli[name], number
-                )
-                plan.slots.append(slot)
-                yield slot, shards.places[key]
+        owner = EvalPlan(planned, load_data({}, Path(path), plan.project), (*stimuli.values(),))
+        places = {
+            Slot(
+                path + key.removeprefix(entry.eval_file), owner, stimuli[name], number
+            ): shards.places[key]
+            for name, own in keys.items()
+            for number, key in enumerate(own)
+        }
+        yield owner, places
 
 
 def _stimulus_plan(planned: PlannedEval, entry: SnapshotEval, name: str, runs: int) -> StimulusPlan:

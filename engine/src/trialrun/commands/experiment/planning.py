@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trialrun.commands.experiment.files import Described, ExperimentFiles, shard_key
@@ -17,9 +17,8 @@ from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model import defaults
 from trialrun.plan.model import Plan, Slot
 from trialrun.plan.options import AbsolutePath, EvalOptions, Strings
-from trialrun.plan.planner import add_eval, finish_plan, new_plan
-from trialrun.plan.reporters import choose_reporters
-from trialrun.plan.sources import load_specs
+from trialrun.plan.planner import add_eval, add_reporters, finish_plan, new_plan
+from trialrun.plan.sources import load_specs, new_loader
 from trialrun_core import TrialrunError
 from trialrun_core.shards import ShardItem
 
@@ -38,6 +37,7 @@ class ExperimentPlan:
     experiment: Experiment
     plan: Plan
     described: Sequence[Described]
+    files: ExperimentFiles
     run_dir: Path | None
     """Fixed for a shard."""
 
@@ -52,14 +52,19 @@ def plan_experiment(options: ExperimentOptions, cwd: Path) -> ExperimentPlan:
         "output_dir": options.output_dir or project.results_dir_for("experiment-results", cwd),
     }
     options = options.model_copy(update=settled)
-    plan = new_plan(options, project, folder, cwd)
-    plan.kind, plan.by_variant, plan.metadata = "experiment", True, project.config.metadata
-    plan.inputs.append(options.file)
+    plan = replace(
+        new_plan(options, project, folder, cwd),
+        kind="experiment",
+        by_variant=True,
+        metadata=project.config.metadata,
+        inputs=(options.file,),
+    )
+    loader = new_loader(plan, folder)
 
     # Every variant is checked, even if only one is to run.
     paths, specs = _eval_paths(experiment, options.eval_filter), dict[str, list[LoadedSpec]]()
     for name, variant in experiment.variants.items():
-        specs[name] = load_specs(plan, paths, folder, cwd)
+        specs[name] = load_specs(plan, loader, paths, cwd)
         for loaded in specs[name]:
             apply_variant(experiment, variant, loaded)
             plan.redactor.learn(variant.environment)
@@ -73,7 +78,7 @@ def plan_experiment(options: ExperimentOptions, cwd: Path) -> ExperimentPlan:
         raise InvalidInput(distinct(experiment.site.found))
     for name, own in specs.items():
         for loaded in own if options.variant in (None, name) else ():
-            add_eval(plan, loaded, name)
+            plan = add_eval(plan, loaded, name)
 
     hasher = Hasher([folder, project.root], [plan.output_root])
     described = [
@@ -81,22 +86,21 @@ def plan_experiment(options: ExperimentOptions, cwd: Path) -> ExperimentPlan:
     ]
     _warn_of_idle_variants(experiment, described)
     unique = {str(one): one for one in [*experiment.site.found, *plan.diagnostics]}
-    plan.diagnostics = list(unique.values())
-    plan.reporters = choose_reporters(plan.configurer.plugins, project, options, folder)
-    finish_plan(plan)
+    plan = finish_plan(add_reporters(replace(plan, diagnostics=tuple(unique.values())), folder))
 
     by_eval, everything, shard = {one.plan: one for one in described}, plan.slots, Shard()
     if options.shard:
         items = [_shard_item(slot, by_eval[slot.eval].file) for slot in everything]
         strategy = options.shard_strategy or defaults.SHARD_STRATEGY
         shard, keys = select_shard(options.shard, strategy, items, plan.configurer.plugins, folder)
-        plan.slots = [
+        own_slots = (
             slot for slot, item in zip(everything, items, strict=True) if item.shard_key in keys
-        ]
+        )
+        plan = replace(plan, slots=tuple(own_slots))
     files = ExperimentFiles(experiment, plan, by_eval, everything, shard, options.variant)
-    plan.record_fields, plan.write_before, plan.write_after = files.fields, files.begin, files.end
+    plan = replace(plan, slots=tuple(replace(one, fields=files.fields(one)) for one in plan.slots))
     run_dir = plan.output_root / str(options.run_id) / shard.folder_name if options.shard else None
-    return ExperimentPlan(experiment, plan, described, run_dir)
+    return ExperimentPlan(experiment, plan, described, files, run_dir)
 
 
 def _shard_item(slot: Slot, file: str) -> ShardItem:

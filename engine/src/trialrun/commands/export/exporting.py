@@ -6,6 +6,7 @@ import os
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from trialrun.plan.model import EvalPlan, Plan
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import add_eval, new_plan
 from trialrun.plan.selection import select
-from trialrun.plan.sources import load_specs
+from trialrun.plan.sources import load_specs, new_loader
 from trialrun.record.names import sanitise
 from trialrun_core import PluginError, TrialrunError
 from trialrun_core.loader import Plugins, describe_exception, kinds
@@ -35,12 +36,10 @@ def export(options: EvalOptions, specifier: str, arguments: Sequence[str], cwd: 
     plan = new_plan(options, selection.project, selection.plugin_base, cwd)
     exporter = _choose(plan.configurer.plugins, specifier, cwd)
     config = _configure(exporter, arguments)
-    plan.tags, plan.output_root = (
-        selection.tags,
-        options.output_dir or cwd / sanitise(exporter.name),
-    )
-    for loaded in load_specs(plan, selection.paths, selection.plugin_base, cwd):
-        add_eval(plan, loaded, runs_agent=False)
+    root = options.output_dir or cwd / sanitise(exporter.name)
+    plan = replace(plan, tags=selection.tags, output_root=root)
+    for loaded in load_specs(plan, new_loader(plan, selection.plugin_base), selection.paths, cwd):
+        plan = add_eval(plan, loaded, runs_agent=False)
     if errors := [one for one in plan.diagnostics if one.severity == "error"]:
         raise InvalidInput([plan.redactor.model(one) for one in errors])
     folders = _folders(plan, nested=len(plan.evals) > 1)

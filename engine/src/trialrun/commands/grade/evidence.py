@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from trialrun.base.hashing import hash_path
 from trialrun.base.redaction import Redactor
 from trialrun.commands.grade.subjects import Subject
 from trialrun.commands.grade.targets import Target
 from trialrun.model.work import Replay
-from trialrun.plan.inputs import hash_path
 from trialrun.record.replays import SavedFiles, load_replay, with_turn_diffs
 from trialrun_core import Environment, Trajectory, TrialrunError
 from trialrun_core.environment import GitClone

@@ -12,16 +12,16 @@ from typing import IO, Any
 from trialrun.base.text import plural
 from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.evidence import IMPORTED, is_imported
-from trialrun.commands.grade.output import atif_line, write_line
-from trialrun.commands.grade.stream import NOTHING, Grading
+from trialrun.commands.grade.job import NOTHING, Grading
 from trialrun.commands.grade.subjects import Subject, Unreadable, read_subject
 from trialrun.commands.grade.targets import Target
 from trialrun.model.work import Replay
-from trialrun.plan.model import EvalPlan, Slot, StimulusPlan
+from trialrun.plan.model import EvalPlan, Plan, Slot, StimulusPlan, id_stem
 from trialrun.plan.reporters import ChosenReporter
 from trialrun.record.manifest import Manifest
 from trialrun.record.stored import StoredTrial
-from trialrun.record.writer import RunFolder
+from trialrun.run.folder import RunFolder
+from trialrun.run.reporting.output import atif_line, write_line
 from trialrun.run.result import RunResult
 from trialrun.run.start import start_run
 from trialrun_core import Diagnostic, PlannedEval, TrialEvent, TrialrunError
@@ -42,6 +42,10 @@ Scope = tuple[EvalPlan, str, str, str, str | None]
 
 @dataclass(frozen=True, slots=True)
 class _Trial:
+    """A trial of the input, which is also the source of its slot's evidence."""
+
+    grading: Grading
+    copy: IO[bytes]
     target: Target
     where: str
     item_id: str | None
@@ -51,6 +55,14 @@ class _Trial:
     fields: dict[str, Any]
     span: tuple[int, int] | None
     """Its size and offset in the copy of the input; None if the first run never finished it."""
+
+    def load(self) -> Replay:
+        subject = None
+        if self.span:
+            raw = os.pread(self.copy.fileno(), *self.span)
+            subject = read_subject(Entry(self.where, raw), self.grading.plan.configurer.plugins)
+        subject = subject or Subject(self.where, "record", _UNFINISHED)
+        return self.grading.evidence.replay_of(subject, self.target)
 
 
 class _Printer:
@@ -71,13 +83,13 @@ def grade_into_folder(
     grading: Grading, first: Manifest | None, cwd: Path, on_start: Callable[[RunFolder], None]
 ) -> RunResult:
     """`first` is the manifest of a run that is being graded whole."""
-    plan = grading.plan
     with tempfile.TemporaryFile() as copy:
         planner = _Planner(grading, copy)
         planner.read(first)
-        planner.lay_out()
+        plan = planner.plan()
         if grading.output:
-            plan.reporters.append(ChosenReporter("--output", _Printer(grading.output), {}))
+            printer = ChosenReporter("--output", _Printer(grading.output), {})
+            plan = dataclasses.replace(plan, reporters=(*plan.reporters, printer))
         return start_run(plan, cwd, owns_process=True, on_start=on_start)
 
 
@@ -85,7 +97,8 @@ class _Planner:
     def __init__(self, grading: Grading, copy: IO[bytes]) -> None:
         self._grading, self._plan, self._copy = grading, grading.plan, copy
         self._found: dict[Scope, list[_Trial]] = defaultdict(list)
-        self._trials: dict[str, _Trial] = {}
+        self._slots: dict[str, Slot] = {}
+        self._diagnostics = list(grading.plan.diagnostics)
         self._problems: list[str] = []
 
     def read(self, first: Manifest | None) -> None:
@@ -122,7 +135,7 @@ class _Planner:
         others = ran.keys() - named if named else set()
         if others:
             message = f"-e leaves out {plural(len(others), 'eval')} of the run"
-            self._plan.diagnostics.append(
+            self._diagnostics.append(
                 Diagnostic(severity="warning", code="evals-left-out", message=message)
             )
         return others
@@ -142,32 +155,45 @@ class _Planner:
         name, file = trial.eval_name or spec.eval_name, trial.eval_file_path or spec.eval_file_path
         numbers = trial.trial_index, trial.total_trials
         self._found[target.eval, name, file, trial.variant, trial.model].append(
-            _Trial(target, subject.where, trial.item_id, *numbers, skip_reason, fields, span)
+            _Trial(
+                self._grading,
+                self._copy,
+                target,
+                subject.where,
+                trial.item_id,
+                *numbers,
+                skip_reason,
+                fields,
+                span,
+            )
         )
 
-    def lay_out(self) -> None:
-        """Replace the plan's evals with those that the input holds trials of."""
-        plan, spare = self._plan, self._plan.evals[0]
-        plan.evals = [self._eval(scope, trials) for scope, trials in self._found.items()]
-        plan.slots.sort(key=lambda slot: slot.id)
-        plan.kind = "grade"
-        plan.by_variant = any(one.planned.variant != "main" for one in plan.evals)
-        plan.record_fields = lambda slot: plan.redactor.value(self._trials[slot.id].fields)
-        plan.replay_of = self._replay
+    def plan(self) -> Plan:
+        """Its evals are those that the input holds trials of."""
+        plan = self._plan
+        evals = [self._eval(scope, trials) for scope, trials in self._found.items()]
         if self._problems:
             shown, more = self._problems[:_MOST_PROBLEMS], self._problems[_MOST_PROBLEMS:]
             failed = PlannedEval(
                 eval_name="not graded",
                 eval_file_path=self._grading.source,
-                variant=plan.evals[0].planned.variant,
+                variant=evals[0].planned.variant,
                 planned_stimulus_count=0,
                 input_stimulus_count=0,
                 failure="\n".join(shown + [f"and {len(more):,} more"] * bool(more)),
             )
-            plan.evals.append(EvalPlan(plan.redactor.model(failed), spare.loaded))
-            plan.diagnostics += [
+            evals.append(EvalPlan(plan.redactor.model(failed), plan.evals[0].loaded))
+            self._diagnostics += [
                 Diagnostic(severity="error", code="not-graded", message=one) for one in shown
             ]
+        return dataclasses.replace(
+            plan,
+            kind="grade",
+            evals=tuple(evals),
+            slots=tuple(self._slots[name] for name in sorted(self._slots)),
+            diagnostics=tuple(self._diagnostics),
+            by_variant=any(one.planned.variant != "main" for one in evals),
+        )
 
     def _eval(self, scope: Scope, trials: list[_Trial]) -> EvalPlan:
         spec, name, file, variant, model = scope
@@ -197,25 +223,18 @@ class _Planner:
         return result
 
     def _add_slots(self, owner: EvalPlan, stimulus: StimulusPlan, trials: list[_Trial]) -> None:
-        item = stimulus.work.item
-        stem = "::".join((item.eval_file_path, item.variant, item.model or "_", item.stimulus.name))
+        stem = id_stem(stimulus.work.item)
         # The input may hold several runs, or documents that have no number.
         numbered = len({trial.index for trial in trials}) == len(trials)
         for position, trial in enumerate(trials):
             index = trial.index if numbered else position
-            item_id = (numbered and trial.item_id) or f"{stem}::trial-{index}"
-            while item_id in self._trials:
-                item_id = f"{stem}::trial-{index}-{len(self._trials)}"
-            self._trials[item_id] = trial
-            self._plan.slots.append(Slot(item_id, owner, stimulus, index))
-
-    def _replay(self, slot: Slot) -> Replay:
-        trial, subject = self._trials[slot.id], None
-        if trial.span:
-            raw = os.pread(self._copy.fileno(), *trial.span)
-            subject = read_subject(Entry(trial.where, raw), self._plan.configurer.plugins)
-        subject = subject or Subject(trial.where, "record", _UNFINISHED)
-        return self._grading.evidence.replay_of(subject, trial.target)
+            item_id = (numbered and trial.item_id) or f"{stem}-{index}"
+            while item_id in self._slots:
+                item_id = f"{stem}-{index}-{len(self._slots)}"
+            fields = self._plan.redactor.value(trial.fields)
+            self._slots[item_id] = Slot(
+                item_id, owner, stimulus, index, source=trial, fields=fields
+            )
 
 
 _UNFINISHED = StoredTrial.model_construct(

@@ -1,133 +1,139 @@
-"""Copies of this process, which take a share of work that only needs a CPU."""
+"""Copies of this process, which share out the grading that only needs a CPU."""
 
 import asyncio
+import multiprocessing
 import os
-import pickle
 import signal
-import socket
 import sys
-import traceback
-from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
-from typing import Any, Generic, NoReturn, TypeVar
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple, Self
 
-from trialrun.commands.grade.ordered import until_interrupted
-from trialrun.run.signals import Interrupt, run_interruptibly
-from trialrun_core import TrialrunError
+from trialrun.commands.grade.entries import Entry
+from trialrun.commands.grade.printout import Printout, StreamRecord
+from trialrun.commands.grade.slots import Place, Slots
+from trialrun.plan.model import Plan
+from trialrun.run.driver import drive, feed_of
+from trialrun.run.record import Finished
+from trialrun_core import Diagnostic, TrialResult, TrialrunError
 
-Q = TypeVar("Q")
-A = TypeVar("A")
-Service = Callable[[], AbstractAsyncContextManager[Callable[[Q], Awaitable[A]]]]
-
-_HEADER = 8
-_BUFFER = 1 << 18
-
-
-class Lane(Generic[Q, A]):
-    """Our end of one copy, which answers in the order asked."""
-
-    def __init__(self, pid: int, end: socket.socket) -> None:
-        self.pid, self.end = pid, end
-        self.waiting: deque[asyncio.Future[A]] = deque()
-
-    async def open(self) -> None:
-        reader, self._writer = await asyncio.open_connection(sock=self.end, limit=_BUFFER)
-        self._listening = asyncio.create_task(self._listen(reader))
-
-    def ask(self, question: Q) -> "asyncio.Future[A]":
-        if self._listening.done():
-            raise _lost()
-        _send(self._writer, question)
-        self.waiting.append(asyncio.get_running_loop().create_future())
-        return self.waiting[-1]
-
-    async def _listen(self, reader: asyncio.StreamReader) -> None:
-        while (answer := await _receive(reader)) is not None:
-            self._settle(answer)
-        while self.waiting:
-            self._settle(_lost())
-
-    def _settle(self, answer: Any) -> None:
-        future = self.waiting.popleft()
-        if isinstance(answer, TrialrunError) and not future.done():
-            future.set_exception(answer)
-            future.exception()  # If the run ends at an earlier error, nobody will ask for it.
-        elif not future.done():
-            future.set_result(answer)
+_LOST = "a process that was grading has died, perhaps for want of memory; try --workers 1"
 
 
-def spare_cores() -> int:
-    """None but on Linux: on macOS a forked process can crash in the system's libraries."""
-    if sys.platform != "linux":
-        return 0
-    return len(os.sched_getaffinity(0)) - 1
+class _Graded(NamedTuple):
+    """A `Finished` that can travel between processes."""
+
+    place: Place
+    label: str
+    result: TrialResult
+    line: bytes
 
 
-@contextmanager
-def forked(count: int, service: Service[Q, A]) -> Iterator[list[Lane[Q, A]]]:
-    """Enter it before there is a thread or an event loop."""
-    lanes: list[Lane[Q, A]] = []
-    try:
-        for _ in range(count):
-            sys.stdout.flush()
-            ours, theirs = socket.socketpair()
-            if (pid := os.fork()) == 0:
-                for end in (ours, *(lane.end for lane in lanes)):
-                    end.close()
-                _live(theirs, service)
-            theirs.close()
-            lanes.append(Lane(pid, ours))
-        yield lanes
-    finally:
-        for lane in lanes:
-            with suppress(ProcessLookupError):
-                os.kill(lane.pid, signal.SIGTERM)
-        for lane in lanes:
-            with suppress(ChildProcessError):
-                os.waitpid(lane.pid, 0)
+_Answer = list[_Graded | Diagnostic | TrialrunError]
 
 
-def _live(end: socket.socket, service: Service[Q, A]) -> NoReturn:
-    async def serve(stack: AsyncExitStack) -> None:
-        reader, writer = await asyncio.open_connection(sock=end, limit=_BUFFER)
-        answer: Callable[[Q], Awaitable[A]] | None = None
-        while (question := await _receive(reader)) is not None:
-            try:
-                answer = answer or await stack.enter_async_context(service())
-                _send(writer, await answer(question))
-            except TrialrunError as error:
-                _send(writer, TrialrunError(str(error)))
+def usable_cores() -> int:
+    """One but on Linux: on macOS a forked process can crash in the system's libraries."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
 
-    async def main(interrupt: Interrupt) -> None:
-        stack = AsyncExitStack()
-        await until_interrupted(serve(stack), stack.aclose, interrupt)
 
-    try:
-        os.setsid()  # Ctrl+C and our SIGTERM would be two signals, which skips the clean-up.
-        run_interruptibly(main)
+class Lanes:
+    """Make it before there is a thread or an event loop, since it forks."""
+
+    def __init__(self, count: int, plan: Plan, printout: Printout) -> None:
+        self._count, self._printout = count, printout
+        context = multiprocessing.get_context("fork")
+        self._pool = ProcessPoolExecutor(count, context, _Lane.start, (plan, printout.slots))
         sys.stdout.flush()
-    except Exception:
-        traceback.print_exc()
-    finally:
-        os._exit(0)
+        self._pool.submit(int)  # The first job starts them all.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # They must live to finish their answers, or the pool would wait for the rest for ever.
+        for lane in multiprocessing.active_children():
+            with suppress(ProcessLookupError):
+                os.kill(lane.pid or 0, signal.SIGINT)
+        self._pool.shutdown(cancel_futures=True)
+
+    async def feed(self, batches: AsyncIterator[list[Entry]]) -> AsyncIterator[Finished]:
+        asked: asyncio.Queue[asyncio.Future[_Answer] | None] = asyncio.Queue(2 * self._count)
+
+        async def ask() -> None:
+            try:
+                async for batch in batches:
+                    await asked.put(asyncio.wrap_future(self._pool.submit(_grade, batch)))
+            finally:
+                await asked.put(None)
+
+        asking = asyncio.create_task(ask())
+        try:
+            while answer := await asked.get():
+                for one in await answer:
+                    if isinstance(one, TrialrunError):
+                        raise one
+                    if isinstance(one, Diagnostic):
+                        self._printout.warn(one)
+                    else:
+                        slot = self._printout.slots.at(one.place, one.label)
+                        yield Finished(slot, one.result, one.line)
+            await asking
+        except BrokenExecutor:
+            raise TrialrunError(_LOST) from None
+        finally:
+            asking.cancel()
 
 
-def _send(writer: asyncio.StreamWriter, message: object) -> None:
-    data = pickle.dumps(message)
-    writer.write(len(data).to_bytes(_HEADER) + data)
+class _Lane(StreamRecord):
+    """A copy's own record. It runs the driver on each batch, and hands the results back."""
+
+    current: "_Lane"
+
+    def __init__(self, plan: Plan, slots: Slots) -> None:
+        super().__init__(slots)
+        self._plan, self._stopped = plan, False
+        self._answer: _Answer = []
+
+    @classmethod
+    def start(cls, plan: Plan, slots: Slots) -> None:
+        cls.current = cls(plan, slots)
+        signal.signal(signal.SIGINT, cls.current._stop)
+        os.setsid()  # Ctrl+C and our own signal would be two, which skips the clean-up.
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+
+    def grade(self, entries: list[Entry]) -> _Answer:
+        self._answer = []
+        if not self._stopped:
+            ending = drive(self._plan, self, feed_of(self.trials_in(entries)), owns_process=False)
+            self._stopped |= ending.exit_code > 128
+            if ending.status != "completed":
+                self._answer.append(TrialrunError(ending.summary.stop_reason))
+            return self._answer
+        return [TrialrunError(_LOST)]
+
+    def add(self, finished: Finished) -> None:
+        slot, result, grade = finished.slot, finished.result, finished.result.grade
+        if grade and not self._plan.options.verbose:  # Only these are shown or counted.
+            notable = (d for d in grade.details if not d.passed or "kept" in (d.metadata or ()))
+            grade = grade.model_copy(update={"details": tuple(notable)})
+        result = result.model_copy(update={"trajectory": None, "grade": grade})
+        self._answer.append(_Graded(self.slots.place_of(slot), slot.id, result, finished.line))
+
+    def warn(self, warning: Diagnostic) -> None:
+        self._answer.append(warning)
+
+    def _stop(self, *_: object) -> None:
+        self._stopped = True
 
 
-async def _receive(reader: asyncio.StreamReader) -> Any:
-    """None once the other end has gone."""
-    try:
-        size = int.from_bytes(await reader.readexactly(_HEADER))
-        return pickle.loads(await reader.readexactly(size))
-    except (asyncio.IncompleteReadError, ConnectionError):
-        return None
+def _grade(entries: list[Entry]) -> _Answer:
+    return _Lane.current.grade(entries)
 
 
-def _lost() -> TrialrunError:
-    return TrialrunError(
-        "a process that was grading has died, perhaps for want of memory; try --workers 1"
-    )
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,4 +1,4 @@
-"""Planning specs whose agent will not run, with what the first run was given as defaults."""
+"""The options of a re-grade, with what the first run was given as defaults."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -6,48 +6,13 @@ from typing import Any
 
 from trialrun.base.redaction import placeholders
 from trialrun.commands.grade.evidence import Places
-from trialrun.inputs.documents.site import InvalidInput
-from trialrun.plan.model import Plan
 from trialrun.plan.options import EvalOptions
-from trialrun.plan.planner import add_eval, new_plan
-from trialrun.plan.selection import select
-from trialrun.plan.sources import load_specs
 from trialrun.record.manifest import Manifest
 from trialrun.record.reader import RunReader, is_run_folder
 from trialrun_core import TrialrunError
 
 # These bear on the verdict, or on the workspaces.
 _INHERITED = ("threshold", "skill_dir", "judge_model", "judge_reasoning_effort")
-
-
-def plan_without_agent(
-    options: EvalOptions, cwd: Path, experiment: Path | None = None
-) -> tuple[Plan, Path]:
-    """Also returns where plugins' paths resolve from. Any error raises `InvalidInput`."""
-    selection = select(options, cwd)
-    base = experiment.parent if experiment else selection.plugin_base
-    plan = new_plan(options, selection.project, base, cwd)
-    plan.metadata = selection.metadata
-    if experiment is None:
-        for loaded in load_specs(plan, selection.paths, base, cwd):
-            add_eval(plan, loaded, runs_agent=False)
-    else:
-        from trialrun.inputs.experiment.definition import load_experiment
-        from trialrun.inputs.experiment.variants import apply_variant
-
-        definition = load_experiment(experiment)
-        given = options.model_dump(mode="json", exclude_defaults=True)
-        plan.invocation = {**given, "file": str(experiment)}
-        for name, variant in definition.variants.items():
-            for loaded in load_specs(plan, selection.paths, base, cwd):
-                apply_variant(definition, variant, loaded)
-                add_eval(plan, loaded, name, runs_agent=False)
-
-    found = {str(one): plan.redactor.model(one) for one in plan.diagnostics}.values()
-    if errors := [one for one in found if one.severity == "error"]:
-        raise InvalidInput(errors)
-    plan.diagnostics = [*plan.project.warnings, *plan.configurer.plugins.notices, *found]
-    return plan, base
 
 
 def experiment_of(first: Manifest | None) -> Path | None:

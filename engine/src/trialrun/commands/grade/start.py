@@ -1,24 +1,35 @@
 """Planning a re-grade, and choosing between a stream and a new run folder."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trialrun.base.text import printable
 from trialrun.commands.grade.entries import Entry, open_stdin, read_entries
 from trialrun.commands.grade.evidence import Evidence, Places
-from trialrun.commands.grade.planning import experiment_of, plan_without_agent, with_defaults
-from trialrun.commands.grade.stream import NOTHING, Grading, grade_stream
+from trialrun.commands.grade.job import NOTHING, Grading
+from trialrun.commands.grade.planning import experiment_of, with_defaults
+from trialrun.commands.grade.stream import grade_stream
 from trialrun.commands.grade.targets import Targets
-from trialrun.plan.reporters import choose_reporters
+from trialrun.plan.planner import add_reporters
+from trialrun.plan.without_agent import plan_without_agent
 from trialrun.record.manifest import MANIFEST
 from trialrun.record.reader import RunReader, find_runs, is_run_folder
 from trialrun_core import TrialrunError
 
+if TYPE_CHECKING:
+    from trialrun.run.folder import RunFolder
+
 
 def regrade(
-    flags: Mapping[str, Any], places: Places, stimulus: str | None, output: str | None, cwd: Path
+    flags: Mapping[str, Any],
+    places: Places,
+    stimulus: str | None,
+    output: str | None,
+    cwd: Path,
+    announce: "Callable[[RunFolder], None]",
 ) -> int:
     """`flags` are named as in `EvalOptions`. Returns the exit code."""
     places.check()
@@ -38,17 +49,17 @@ def regrade(
     plan, plugin_base = plan_without_agent(options, cwd, experiment_of(first))
     evidence = Evidence(places, cwd, plan.redactor, first.inputs if first else {})
     grading = Grading(plan, Targets(plan.evals, stimulus), evidence, entries, source, output)
-    if not (options.output_dir or options.junit or (run_dir and not options.skip_grade)):
+    for_reporters = options.junit or options.reporter_plugin
+    if not (options.output_dir or for_reporters or (run_dir and not options.skip_grade)):
         return grade_stream(grading)
 
-    from trialrun.cli.ending import announce
     from trialrun.commands.grade.folder import grade_into_folder
 
     if run_dir and plan.output_root.resolve().is_relative_to(run_dir.resolve()):
         if options.output_dir:
             raise TrialrunError("--output-dir is inside --run-dir, which is left as it is")
-        plan.output_root = run_dir.parent
-    plan.reporters = choose_reporters(plan.configurer.plugins, plan.project, options, plugin_base)
+        plan = replace(plan, output_root=run_dir.parent)
+    grading = replace(grading, plan=add_reporters(plan, plugin_base))
     result = grade_into_folder(grading, None if stdin else first, cwd, announce)
     if result.status != "completed":
         print(printable(f"Stopped: {result.summary.stop_reason}."), file=sys.stderr)

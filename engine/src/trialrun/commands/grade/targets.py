@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from trialrun.base.text import shorten
 from trialrun.commands.grade.subjects import Subject
-from trialrun.inputs.documents.validation import near_miss
 from trialrun.plan.model import EvalPlan, StimulusPlan
+from trialrun.plan.without_agent import no_such_stimulus
 from trialrun_core import Stimulus, TrialrunError
 
 
@@ -22,12 +22,6 @@ class Target:
     @property
     def stimulus(self) -> Stimulus:
         return self.planned.work.item.stimulus
-
-
-def no_such_stimulus(name: str, known: Iterable[str]) -> str:
-    near = near_miss(name, known)
-    hint = f'did you mean "{near}"?' if near else "check -e and --param"
-    return f'the spec has no stimulus "{shorten(name, 100)}"; {hint}'
 
 
 def _composed(text: str) -> str:

@@ -1,9 +1,7 @@
-"""Which graders the golden inputs can answer, and what the lack of them should come to."""
+"""Which graders the golden inputs can answer."""
 
-from collections.abc import Sequence
-
-from trialrun.inputs.golden import Golden
-from trialrun_core import GraderInfo, GraderResult, GraderSpec
+from trialrun.model.work import Golden
+from trialrun_core import GraderInfo, GraderSpec
 
 _CONDUCT = {"output", "events", "metrics"}
 
@@ -24,9 +22,3 @@ def refusal(entry: GraderSpec, info: GraderInfo, golden: Golden, *, baseline: bo
     elif entry.turn is not None and all(s["source"] != "user" for s in golden.trajectory["steps"]):
         return 'has a "turn", and the golden_trajectory has no user step'
     return None
-
-
-def unsound(results: Sequence[GraderResult], infos: Sequence[GraderInfo]) -> list[GraderResult]:
-    """The results that spoil the negative control: errors, and passes for no work."""
-    pairs = zip(results, infos, strict=False)
-    return [one for one, info in pairs if one.errored or (one.passed and not info.asserts_absence)]

@@ -1,12 +1,10 @@
 """Which of the client's files a run's trials need."""
 
-import ast
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from trialrun.base.programs import modules_beside, relative_paths
 from trialrun.inputs.spec.environments import Anchored
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.model.work import WorkItem
@@ -33,9 +31,9 @@ class Cargo:
             self.add(folder / name)
         for skill in work.skills:
             self.add(skill)
-        for name in _relative_paths(work.executor.config):
+        for name in relative_paths(work.executor.config):
             self.add_program(folder / name)
-        for name in _relative_paths([entry.config for entry in stimulus.graders]):
+        for name in relative_paths([entry.config for entry in stimulus.graders]):
             if os.path.isfile(folder / name):  # To most graders, `./` is the workspace.
                 self.add_program(folder / name)
         for server in environment.mcp_servers.values():
@@ -53,17 +51,8 @@ class Cargo:
     def add_program(self, path: Path) -> None:
         """Python brings the modules beside it that it imports."""
         self.add(path)
-        waiting, seen = [Path(os.path.realpath(path))], set[Path]()
-        folder = waiting[0].parent
-        while waiting:
-            seen.add(here := waiting.pop())
-            is_package = os.path.isfile(here / "__init__.py")
-            sources = here.rglob("*.py") if is_package else [here] if here.suffix == ".py" else []
-            for name in {name for source in sources for name in _imported(source)}:
-                for module in {folder / f"{name}.py", folder / name} - seen:
-                    if module.is_file() or any(module.glob("*.py")):
-                        self.add(module)
-                        waiting.append(module)
+        for module in modules_beside(path):
+            self.add(module)
 
     def paths(self) -> Iterator[str]:
         """All that lies in what was added, once. Parents come first."""
@@ -88,23 +77,3 @@ class Cargo:
                 if os.path.isdir(step):
                     self.on_the_way[step] = None
         return here
-
-
-def _relative_paths(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and value.startswith(("./", "../")) and "\0" not in value:
-        yield value
-    elif isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _relative_paths(item)
-
-
-def _imported(source: Path) -> Iterable[str]:
-    """The first part of each name that it imports, inside functions too."""
-    names: list[str] = []
-    with suppress(OSError, SyntaxError, ValueError, RecursionError):  # Running it will say so.
-        for node in ast.walk(ast.parse(source.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.module:
-                names.append(node.module)
-            elif isinstance(node, ast.Import | ast.ImportFrom):
-                names += [alias.name for alias in node.names]
-    return (name.partition(".")[0] for name in names)

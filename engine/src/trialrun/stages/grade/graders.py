@@ -66,13 +66,15 @@ class Grading:
             self._add(result, entry, name, started_at=started_at, duration_ms=duration_ms)
 
     def _add(self, result: GraderResult, entry: GraderSpec, name: str, **more: Any) -> None:
-        locations = self._trial.work.grader_locations
+        work = self._trial.work
+        locations, fingerprints = work.grader_locations, work.grader_fingerprints
         stamp = {
             "name": entry.name or result.name or name,
             "grader_type": entry.type,
             "configured_name": entry.name,
             "required": entry.required or None,
             "location": locations[len(self._results)] if locations else None,
+            "fingerprint": fingerprints[len(self._results)] if fingerprints else None,
             **more,
         }
         if result.errored:
@@ -114,7 +116,10 @@ class Grading:
         redacted = self._trial.services.redactor.model(entry)
         stored = self._evidence.stored
         result = stored.get(identity(entry)) or stored.get(identity(redacted))
-        if result and not result.errored:
+        fingerprints = self._trial.work.grader_fingerprints
+        if result and fingerprints and result.fingerprint != fingerprints[len(self._results)]:
+            why += ", and its grading files, programs, plugin or judge may have changed"
+        elif result and not result.errored:
             metadata = {**(result.metadata or {}), "kept": f"not graded again: {why}"}
             return GraderResult(**{**dict(result), "metadata": metadata})
         self.needs_agent = True

@@ -1,4 +1,4 @@
-"""What `grade` and `oracle` say to people, where there is no run for reporters to watch."""
+"""One line for each trial, for the commands that run no agent and so show no progress."""
 
 import sys
 from collections.abc import Iterable
@@ -11,9 +11,6 @@ from trialrun_core import GraderResult, TrialResult
 class Console:
     def __init__(self, plan: Plan, *, stdout_taken: bool) -> None:
         self._plan, self._stream = plan, sys.stderr if stdout_taken else sys.stdout
-        self._warned: set[str] = set()
-        for diagnostic in plan.diagnostics:
-            self.note(str(diagnostic))
 
     def say(self, text: str) -> None:
         self._stream.write(printable(self._plan.redactor.text(text)) + "\n")
@@ -26,11 +23,6 @@ class Console:
     def trial(
         self, name: str, result: TrialResult, amiss: Iterable[GraderResult] | None = None
     ) -> None:
-        self.say(self.describe(name, result, amiss))
-
-    def describe(
-        self, name: str, result: TrialResult, amiss: Iterable[GraderResult] | None = None
-    ) -> str:
         """`amiss` are the graders to show, by default those that did not pass."""
         grade, verbose = result.grade, self._plan.options.verbose
         about = result.error or result.skip_reason or "not graded"
@@ -47,15 +39,4 @@ class Console:
                 outcome = "error" if one.errored else "passed" if one.passed else "failed"
                 evidence = one.evidence if verbose else shorten(one.evidence, 400)
                 lines.append(f"{outcome}: {one.name}: {evidence}{f' ({kept})' if kept else ''}")
-        return "\n".join(lines).replace("\n", "\n      ")
-
-    # It is the `Watcher` of the trials too.
-
-    def warn(self, message: str) -> None:
-        if message not in self._warned and len(self._warned) < 200:
-            self._warned.add(message)
-            self.note(f"warning: {message}")
-
-    def phase(self, *_: object) -> None: ...
-
-    spent = rate_limited = phase
+        self.say("\n".join(lines).replace("\n", "\n      "))

@@ -1,4 +1,4 @@
-"""What `grade` prints on stdout for a program: records, or ATIF."""
+"""What `grade` and `oracle` print on stdout for a program: records, or ATIF."""
 
 import sys
 from collections.abc import Mapping

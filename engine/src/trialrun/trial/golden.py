@@ -2,21 +2,21 @@
 
 import json
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from trialrun.base.calling import blocking
 from trialrun.base.text import cut_middle
 from trialrun.inputs.atif.reading import from_atif
-from trialrun.inputs.golden import Golden
 from trialrun.model import defaults
+from trialrun.model.work import Golden
 from trialrun.stages.grade.evidence import Evidences
-from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.differ import GitFailed
 from trialrun.trial.attempt import Attempt
 from trialrun.trial.patches import Patches
 from trialrun.trial.setup import set_up
-from trialrun_core import SetupError, Stimulus, Trajectory
+from trialrun_core import GraderInfo, GraderResult, SetupError, Stimulus, Trajectory
 from trialrun_core.trajectory import TrajectoryMetadata
 
 _COMMAND_SECONDS = 300.0
@@ -24,15 +24,11 @@ _EPOCH = "1970-01-01T00:00:00.000Z"
 _METRICS_FILE = "custom_metrics.json"
 
 
-class OracleAttempt(Attempt):
-    def __init__(self, trial: TrialState, golden: Golden) -> None:
-        super().__init__(trial, None)
-        self._golden = golden
-        self.patch: bytes | None = None
-        """All that the golden inputs changed."""
-
+class GoldenAttempt(Attempt):
     async def gather_evidence(self) -> Evidences:
-        trial, golden = self.trial, self._golden
+        trial, golden = self.trial, self.work.golden
+        assert golden
+        trial.watcher.phase("preparing")
         with self.stage("setup", "setup"):
             await set_up(trial)
             if golden.patch and golden.patch.strip():
@@ -40,7 +36,7 @@ class OracleAttempt(Attempt):
             if golden.command:
                 await self._run(golden.command)
             patches = Patches(trial, self.output, self.graders)
-            evidence = await patches.finish(self._trajectory(), 1)
+            evidence = await patches.finish(self._trajectory(golden), 1)
             changes: dict[str, Any] = {"diff": evidence.diff}
             if golden.metrics is not None and self.item.run.skip_grade:
                 _write_metrics(golden.metrics, self.item.stimulus, trial.folder.workspace)
@@ -50,8 +46,17 @@ class OracleAttempt(Attempt):
                 changes |= {"artifact_dir": str(folder), "artifact_dir_strict": True}
         evidence.trajectory = evidence.trajectory.model_copy(update=changes)
         self.stored = self.output.stored(evidence.trajectory, patches.data)
-        self.patch = None if evidence.trajectory.diff_error else patches.data
         return evidence
+
+    def _is_worth_saving(self, trajectory: Trajectory) -> bool:
+        return False  # It costs nothing to make again.
+
+    async def _grade(self, evidence: Evidences) -> dict[str, Any]:
+        fields = await super()._grade(evidence)
+        if self.work.golden and self.work.golden.control and (grade := fields.get("grade")):
+            held = not unsound(grade.details, [one.info for one in self.graders])
+            fields |= {"grade": grade.model_copy(update={"passed": held}), "passed": held}
+        return fields
 
     async def _apply(self, patch: str) -> None:
         # YAML's `|-` drops the last newline, without which git takes a patch for corrupt.
@@ -74,12 +79,12 @@ class OracleAttempt(Attempt):
             message = f"golden_command exited with {done.exit_code}: {said}"
             raise SetupError(message.removesuffix(": "))
 
-    def _trajectory(self) -> Trajectory:
+    def _trajectory(self, golden: Golden) -> Trajectory:
         stimulus, folder = self.item.stimulus, self.trial.folder
         assets = folder.assets and str(folder.assets)
         places = {"work_dir": str(folder.workspace), "assets_dir": assets}
-        if self._golden.trajectory is not None:
-            return from_atif(self._golden.trajectory, stimulus).model_copy(update=places)
+        if golden.trajectory is not None:
+            return from_atif(golden.trajectory, stimulus).model_copy(update=places)
         name = f"oracle-{stimulus.name}"
         metadata = TrajectoryMetadata(
             model="oracle",
@@ -88,9 +93,15 @@ class OracleAttempt(Attempt):
             started_at=_EPOCH,
             completed_at=_EPOCH,
         )
-        output = self._golden.patch or ""
+        output = golden.patch or ""
         made_up = Trajectory(id=name, stimulus=stimulus, output=output, metadata=metadata)
         return made_up.model_copy(update=places)
+
+
+def unsound(results: Sequence[GraderResult], infos: Sequence[GraderInfo]) -> list[GraderResult]:
+    """The results that spoil the negative control: errors, and passes for no work."""
+    pairs = zip(results, infos, strict=False)
+    return [one for one, info in pairs if one.errored or (one.passed and not info.asserts_absence)]
 
 
 def _write_metrics(metrics: dict[str, Any], stimulus: Stimulus, folder: Path) -> None:

@@ -1,0 +1,49 @@
+"""Finding the programs that a config names, and the code that they bring with them."""
+
+import ast
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """The strings at any depth that could be paths."""
+    if isinstance(value, str) and "\0" not in value:
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from texts_in(item)
+
+
+def relative_paths(value: Any) -> Iterator[str]:
+    return (text for text in texts_in(value) if text.startswith(("./", "../")))
+
+
+def modules_beside(program: Path) -> list[Path]:
+    """The Python modules in its folder that it imports, directly or not."""
+    start = Path(os.path.realpath(program))
+    waiting, found, folder = [start], {start}, start.parent
+    while waiting:
+        here = waiting.pop()
+        is_package = os.path.isfile(here / "__init__.py")
+        sources = here.rglob("*.py") if is_package else [here] if here.suffix == ".py" else []
+        for name in {name for source in sources for name in _imported(source)}:
+            for module in {folder / f"{name}.py", folder / name} - found:
+                if module.is_file() or any(module.glob("*.py")):
+                    found.add(module)
+                    waiting.append(module)
+    return sorted(found - {start})
+
+
+def _imported(source: Path) -> Iterable[str]:
+    """The first part of each name that it imports, inside functions too."""
+    names: list[str] = []
+    with suppress(OSError, SyntaxError, ValueError, RecursionError):  # Running it will say so.
+        for node in ast.walk(ast.parse(source.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module:
+                names.append(node.module)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                names += [alias.name for alias in node.names]
+    return (name.partition(".")[0] for name in names)

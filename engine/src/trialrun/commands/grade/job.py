@@ -1,0 +1,22 @@
+"""What both ways of grading are given."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trialrun.commands.grade.entries import Entry
+from trialrun.commands.grade.evidence import Evidence
+from trialrun.commands.grade.targets import Targets
+from trialrun.plan.model import Plan
+
+NOTHING = "holds nothing to grade; it takes results.jsonl, ATIF or a session log's pointer"
+
+
+@dataclass(frozen=True)
+class Grading:
+    plan: Plan
+    targets: Targets
+    evidence: Evidence
+    entries: Iterator[Entry]
+    source: str
+    """The input's name."""
+    output: str | None

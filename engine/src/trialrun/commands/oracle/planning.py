@@ -1,0 +1,124 @@
+"""Planning the oracle: one trial for each stimulus, with its golden inputs as the source."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from trialrun.commands.oracle.rules import refusal
+from trialrun.inputs.golden import has_golden, read_golden
+from trialrun.model.work import Golden, WorkItem
+from trialrun.plan.model import Plan, Slot, id_stem
+from trialrun.plan.without_agent import no_such_stimulus
+from trialrun_core import GraderInfo, Stimulus, TrialResult, TrialrunError
+from trialrun_core.loader import kinds
+
+
+@dataclass(frozen=True, kw_only=True)
+class OracleOptions:
+    stimulus: str | None = None
+    baseline: bool = False
+    """`--no-golden-input`."""
+    output: str | None = None
+    workspace: Path | None = None
+    keep_workspace: bool = False
+    diff_output: Path | None = None
+
+
+def plan_oracle(plan: Plan, options: OracleOptions) -> Plan:
+    chosen = {id(work) for work in _choose(plan, options)}
+    in_place = bool(options.workspace or options.keep_workspace)  # What it holds is left there.
+    evals, slots = [], []
+    for one in plan.evals:
+        stimuli = []
+        for stimulus in (each for each in one.stimuli if id(each.work) in chosen):
+            item = stimulus.work.item.model_copy(update={"total_trials": 1})
+            own = {"item": item, "in_place": in_place, "inline_diffs": True}
+            stimuli.append(stimulus._replace(work=stimulus.work.model_copy(update=own)))
+        names = tuple(each.work.item.stimulus.name for each in stimuli)
+        counts = {"planned_stimulus_names": names, "planned_stimulus_count": len(names), "runs": 1}
+        # Each stimulus must pass, so that one cannot make up for another.
+        planned = one.planned.model_copy(update={**counts, "threshold": None})
+        if stimuli:
+            evals.append(owner := replace(one, planned=planned, stimuli=tuple(stimuli)))
+            ids = (f"{id_stem(each.work.item)}-0" for each in stimuli)
+            slots += [Slot(name, owner, each) for name, each in zip(ids, stimuli, strict=True)]
+    # The oracle runs here, confined as a worker would be.
+    backend = plan.backend.inner if plan.backend and plan.backend.info.remote else plan.backend
+    return replace(
+        plan,
+        kind="oracle",
+        evals=tuple(evals),
+        slots=tuple(_with_source(plan, slot, options) for slot in slots),
+        backend=backend,
+        in_order=True,
+    )
+
+
+def infos_of(plan: Plan, stimulus: Stimulus) -> list[GraderInfo]:
+    get = plan.configurer.get
+    return [get(kinds.GRADER, one.type, one.config).info for one in stimulus.graders]
+
+
+def _choose(plan: Plan, options: OracleOptions) -> list[WorkItem]:
+    works = [stimulus.work for one in plan.evals for stimulus in one.stimuli]
+    if options.stimulus is not None:
+        chosen = [work for work in works if work.item.stimulus.name == options.stimulus]
+        if not chosen:
+            names = [work.item.stimulus.name for work in works]
+            raise TrialrunError(f"--stimulus: {no_such_stimulus(options.stimulus, names)}")
+    else:
+        chosen = [work for work in works if options.baseline or has_golden(work.item.stimulus)]
+    if not any(options.baseline or has_golden(work.item.stimulus) for work in chosen):
+        who = f'"{options.stimulus}" has no' if options.stimulus else "no stimulus has a"
+        raise TrialrunError(
+            f"{who} golden_patch, golden_command, golden_trajectory or golden_custom_metrics; "
+            "add one, or pass --no-golden-input"
+        )
+    if options.output == "atif" and not plan.options.skip_grade:
+        raise TrialrunError("--output atif holds no grades; add --skip-grade")
+    single = {
+        "--workspace": options.workspace,
+        "--diff-output": options.diff_output,
+        "--output atif": options.output == "atif",
+    }
+    for flag, given in single.items():
+        if given and len(chosen) > 1:
+            raise TrialrunError(f"{flag} takes one stimulus; choose it with --stimulus")
+    return chosen
+
+
+def _with_source(plan: Plan, slot: Slot, options: OracleOptions) -> Slot:
+    try:
+        golden = _golden(plan, slot.stimulus.work, baseline=options.baseline)
+    except TrialrunError as error:
+        why = plan.redactor.text(str(error))
+        refused = TrialResult(
+            item_id=slot.id, status="error", passed=False, error=why, blame="setup"
+        )
+        return replace(slot, source=refused)
+    kept = options.workspace
+    if options.keep_workspace and not kept:
+        kept = Path(tempfile.mkdtemp(prefix="trialrun-oracle-")).resolve()
+    return replace(slot, source=golden, workspace=kept)
+
+
+def _golden(plan: Plan, work: WorkItem, *, baseline: bool) -> Golden:
+    """Raises `TrialrunError` if the stimulus cannot be checked."""
+    stimulus = work.item.stimulus
+    if baseline:
+        # With no file at all, a grader of metrics would error, and not fail.
+        golden = Golden(metrics={} if stimulus.golden_custom_metrics else None, control=True)
+    else:
+        golden = read_golden(stimulus, work.spec_dir)
+    if plan.options.skip_grade:
+        return Golden() if baseline else golden
+    if not stimulus.graders:
+        raise TrialrunError("it has no graders; add some, or pass --skip-grade")
+    refusals = [
+        f'grader "{entry.name or entry.type}" {why}'
+        for entry, info in zip(stimulus.graders, infos_of(plan, stimulus), strict=True)
+        if (why := refusal(entry, info, golden, baseline=baseline))
+    ]
+    if refusals:
+        raise TrialrunError("\n".join(refusals))
+    return golden
