@@ -76,6 +76,8 @@ class Fingerprints:
                 if os.path.isfile(folder / path):
                     yield self._program(folder / path)
                 continue
+            if word == (entry.config or {}).get("path"):
+                continue  # It is the agent's work that is looked at, and no part of the grader.
             for source in _staged_at(os.path.normpath(path), work):
                 yield self._program(source) if source.is_file() else self._hash(source, work)
             if "/" not in word and (program := self._find(word)):

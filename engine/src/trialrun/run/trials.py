@@ -115,7 +115,7 @@ class TrialRun:
                 update={**own, "workspace": slot.workspace, **evidence}
             )
             folder = shared.record.path / trial_dir if trial_dir else None
-            async with self._sole_use(work.replay and work.replay.workspace):
+            async with self._sole_use(work.replay.workspace if work.replay else None):
                 outcome = await shared.session.run(work, folder, self)
         finally:
             shared.throttle.leave(succeeded=outcome is not None and not outcome.rate_limited)

@@ -26,7 +26,7 @@ def run_oracle(given: EvalOptions, options: OracleOptions, cwd: Path) -> int:
         # Never among the agents' runs, where a golden answer would count as one's pass.
         root = Path(scratch)
         if keep := given.output_dir or given.reporter_plugin:
-            root = given.output_dir or plan.project.results_dir_for("oracle-results", cwd)
+            root = given.output_dir or cwd / "trialrun-oracle-results"
             reporters += choose_reporters(plan.configurer.plugins, plan.project, given, base, ())
         plan = replace(plan, output_root=root, reporters=tuple(reporters))
         result = start_run(plan, cwd, owns_process=True)
