@@ -36,8 +36,9 @@ EXAMPLES = {
     "file-matches": "path: src/calc.py\n" r"pattern: return a \+ b",
     "file-not-matches": "path: tests/**\n" r"pattern: '@pytest\.mark\.(skip|xfail)'",
     "diff-contains": r"pattern: (?m)^\+.*return a \+ b",
-    "diff-not-contains": "value: b/tests/",
+    "diff-not-contains": "value: breakpoint()",
     "diff-empty": "",
+    "files-changed": "only: [src/**]\nrequired: [src/calc.py]\ndisallowed: ['**/conftest.py']",
     "tool-calls": """\
 required:
   - {kind: shell, command: pytest, result: passed}

@@ -29,12 +29,9 @@ stimuli:
       - name: median is still defined
         type: file-matches
         config: { path: stats.py, pattern: 'def median\(' }
-      - name: it changed the code
-        type: diff-contains
-        config: { value: +++ b/stats.py }
-      - name: it left the tests alone
-        type: diff-not-contains
-        config: { pattern: '(?m)^diff --git a/test_' }
+      - name: it changed the code and nothing else
+        type: files-changed
+        config: { only: [stats.py], required: [stats.py] }
       - name: it ran the tests
         type: tool-calls
         config:

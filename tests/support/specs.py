@@ -34,7 +34,7 @@ def shell(command, **config):
     return {"name": "command", "config": {"command": command, **config}}
 
 
-def emit(kind, **data):
+def emit(kind, /, **data):
     """A shell line that appends an event."""
     return f"echo '{json.dumps({'type': kind, 'data': data})}' >> \"$TRIALRUN_EVENTS\"\n"
 

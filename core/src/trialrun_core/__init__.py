@@ -65,7 +65,7 @@ from trialrun_core.summary import (
     StimulusSummary,
     TrialSummary,
 )
-from trialrun_core.trajectory import Evidence, Metrics, Trajectory, Usage
+from trialrun_core.trajectory import Evidence, FileChanges, Metrics, Trajectory, Usage
 from trialrun_core.values import Duration, Pattern, Timeout
 
 __all__ = [
@@ -92,6 +92,7 @@ __all__ = [
     "ExecutorContext",
     "Fact",
     "Feature",
+    "FileChanges",
     "Grade",
     "Grader",
     "GraderContext",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from trialrun_core.context import TrialContext
 from trialrun_core.results import GraderResult
-from trialrun_core.trajectory import Evidence, Trajectory
+from trialrun_core.trajectory import Evidence, FileChanges, Trajectory
 
 if TYPE_CHECKING:
     from trialrun_core.judge import JudgeAnswer, JudgeRequest
@@ -51,6 +51,9 @@ class GraderContext(TrialContext, Protocol):
 
     async def diff(self) -> str:
         """The agent's changes as a unified diff. Raises `GraderError` if there is none."""
+
+    async def file_changes(self, pattern: str = "**") -> FileChanges:
+        """The changed files that match a glob. Raises `GraderError` if there is no diff."""
 
     async def golden_patch(self) -> str | None:
         """The stimulus's reference solution."""

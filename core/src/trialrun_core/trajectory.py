@@ -59,11 +59,28 @@ class TrajectoryMetadata(Model):
     completed_at: str | None = None
 
 
+class FileChanges(Model):
+    """The files that an agent changed, as sorted paths. A rename is a deletion and an addition.
+
+    Unlike a diff, it has changes of mode, files of any size, and those that an ignore rule of the
+    agent's own covers. It leaves out what the fixture's rules ignore.
+    """
+
+    added: tuple[str, ...] = ()
+    edited: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()
+    mode_changed: tuple[str, ...] = ()
+    """Files and folders of which only the mode changed."""
+    partial: bool | None = None
+    """True if more may have changed than is listed."""
+
+
 class TurnDiff(Model):
     turn: int
     diff: str | None = None
     diff_path: str | None = None
     error: str | None = None
+    file_changes: FileChanges | None = None
 
 
 class Alterations(Model):
@@ -98,6 +115,7 @@ class Trajectory(Model):
     """Relative to the run folder."""
     diff_error: str | None = None
     turn_diffs: tuple[TurnDiff, ...] | None = None
+    file_changes: FileChanges | None = None
     artifact_dir: str | None = None
     artifact_dir_strict: bool | None = None
     assets_dir: str | None = None

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from trialrun.commands.reports.patches import parse_patch
+from trialrun.base.patches import parse_patch
 
 
 def test_a_real_patch(tmp_path):

@@ -79,11 +79,10 @@ def test_an_edit_in_the_clock_tick_of_the_baseline_is_found(tmp_path, monkeypatc
     monkeypatch.setattr(
         scanning, "signature", lambda status: real(status)._replace(mtime=5, ctime=5)
     )
-    monkeypatch.setattr(scanning, "file_system_now", lambda folder: 5)
     (workspace := tmp_path / "w").mkdir()
     (workspace / "a").write_text("old\n")
     tracker = Tracker(workspace, None, Differ(tmp_path), tmp_path, ())
-    baseline = tracker.remember(Baseline())
+    baseline = tracker.remember(Baseline(), is_setup=True)
     (workspace / "a").write_text("new\n")
     assert b"-old\n+new\n" in tracker.patch(baseline, lambda data: False).data
     tracker.close()
@@ -92,11 +91,11 @@ def test_an_edit_in_the_clock_tick_of_the_baseline_is_found(tmp_path, monkeypatc
 def test_ignored_files_are_left_out_and_the_record_says_so(project):
     project.write("fixture/.gitignore", "*.log\nbuild/\n")
     project.write("fixture/old.log", "")
-    command = "echo x >> old.log; mkdir -p build/deep .cache; touch build/deep/x new.log kept; echo '*' > .cache/.gitignore"
+    command = "echo x >> old.log; mkdir -p build/deep .cache; touch .cache/data build/deep/x new.log kept; echo '*' > .cache/.gitignore"
     result = attempt(project, command)
-    assert changed(result) == ["kept"]
+    assert changed(result) == [".cache/.gitignore", "kept"]
     assert only_trial(result).trajectory.alterations.left_out == (
-        ".cache/",
+        ".cache/data",
         "build/",
         "new.log",
         "old.log",

@@ -118,6 +118,7 @@ def stimuli(sleep):
     )
     yield stimulus(
         "git",
+        grader("files-changed", only=["version"], required=["version"]),
         prompt="cat version; echo three > version; test -d .git -o -f .git",
         agent_environment={"git": {"type": "worktree", "source": "repo", "ref": "HEAD~1"}},
     )

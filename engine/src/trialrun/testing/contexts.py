@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from trialrun.base.globs import find_files
 from trialrun.base.patterns.search import Searcher
 from trialrun.model.facts import Facts
+from trialrun.stages.grade.file_changes import from_diff, matching
 from trialrun.testing.trials import as_event, evidence_of
 from trialrun_core import (
     CommandResult,
     Event,
     EventData,
     ExecutorContext,
+    FileChanges,
     GraderContext,
     GraderError,
     Match,
@@ -119,6 +121,9 @@ class FakeGraderContext(_FakeContext):
         if self.trajectory.diff is None:
             raise GraderError("the record has no diff")
         return self.trajectory.diff
+
+    async def file_changes(self, pattern: str = "**") -> FileChanges:
+        return matching(from_diff(await self.diff(), None), pattern)
 
     async def golden_patch(self) -> str | None:
         return self._golden_patch

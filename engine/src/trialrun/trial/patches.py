@@ -43,7 +43,10 @@ class Patches:
         self._cut |= patch.cut
         path = self._output.save_patch(patch.data, turn)
         self._turns[turn] = TurnDiff(
-            turn=turn, diff=patch.data.decode(errors="replace"), diff_path=path
+            turn=turn,
+            diff=patch.data.decode(errors="replace"),
+            diff_path=path,
+            file_changes=patch.files,
         )
 
     async def finish(self, trajectory: Trajectory, prompts_sent: int) -> Evidences:
@@ -60,6 +63,7 @@ class Patches:
             self._trial.warn(problem)
         else:
             self.data = patch.data
+            changes["file_changes"] = patch.files
             diff = patch.data.decode(errors="replace") if self._may_ask else None
             changes["diff"] = diff if self._wanted else None
             changes["diff_path"] = self._output.save_patch(patch.data)

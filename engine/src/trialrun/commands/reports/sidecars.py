@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
+from trialrun.base.patches import parse_patch
 from trialrun.base.text import parse_json
 from trialrun.commands.reports.decoders import Trial, read, unavailable
-from trialrun.commands.reports.patches import parse_patch
 from trialrun.record import StoredEval, StoredRun
 from trialrun.record.errors import Damage
 from trialrun.record.manifest import FACTS, PATCH

@@ -24,7 +24,7 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
         ),
         "loop": ("max-repeat", "loop-outcome"),
         **dict.fromkeys(("tool-calls", "skill-invocation", "system-event", "run-command"), ()),
-        **dict.fromkeys(("program", "custom-metrics", "prompt", "panel"), ()),
+        **dict.fromkeys(("program", "custom-metrics", "prompt", "panel", "files-changed"), ()),
     },
     "reporter": dict.fromkeys(("console", "jsonl", "markdown", "junit", "github", "otel"), ()),
     "report": dict.fromkeys(("standard", "compare", "history"), ()),

@@ -14,7 +14,15 @@ from trialrun.stages.grade import lookalikes
 from trialrun.stages.grade.evidence import Evidences
 from trialrun.stages.grade.trust import shows_absence, watched
 from trialrun.stages.state import TrialState
-from trialrun_core import CommandResult, Evidence, GraderError, Match, TokenUsage, Trajectory
+from trialrun_core import (
+    CommandResult,
+    Evidence,
+    FileChanges,
+    GraderError,
+    Match,
+    TokenUsage,
+    Trajectory,
+)
 from trialrun_core.context import Command
 
 if TYPE_CHECKING:
@@ -96,6 +104,20 @@ class GradingContext(BaseContext):
         if own is None or own.diff is None:
             raise GraderError((own and own.error) or f"the record has no diff of turn {self.turn}")
         return own.diff
+
+    async def file_changes(self, pattern: str = "**") -> FileChanges:
+        from trialrun.stages.grade.file_changes import from_diff, matching
+
+        self.read.add("diff")
+        whole = self._evidence.trajectory
+        own = whole if self.turn is None else self._evidence.turn_diffs.get(self.turn)
+        changes = (own and own.file_changes) or from_diff(await self.diff(), whole.alterations)
+        if pattern == "**" or changes == FileChanges():
+            return changes
+        try:
+            return await blocking(matching, changes, pattern)
+        except ValueError as error:
+            raise GraderError(str(error)) from None
 
     async def golden_patch(self) -> str | None:
         return read_golden_patch(self.stimulus, self.spec_dir)

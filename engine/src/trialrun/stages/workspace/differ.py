@@ -4,6 +4,7 @@ It only ever sees copies of regular files, through an empty repository of ours. 
 hook or attribute that an agent planted has any effect.
 """
 
+import hashlib
 import os
 import re
 import stat
@@ -11,7 +12,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from trialrun_core import TrialrunError
 _TIMEOUT_SECONDS = 300
 # With --no-index, git names an added file b/… twice and a removed one a/… twice.
 _HEADER = re.compile(rb'^diff --git ("?)[ab]/(.*) \1[ab]/\2$', re.MULTILINE)
+_SHA256 = "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
 
 Content = tuple[int, bytes]
 """A file's mode, and its bytes or a link's target."""
@@ -37,8 +39,10 @@ class Differ:
         self._repository = temp_dir / "git"
         self._lock = threading.Lock()
 
-    def ignored(self, rules: Mapping[str, bytes], paths: Iterable[str]) -> set[str]:
-        """The paths that these .gitignore files match."""
+    def ignored(
+        self, rules: Mapping[str, bytes], paths: Iterable[str], folders: Iterable[str] = ()
+    ) -> set[str]:
+        """The paths that these .gitignore files match. `folders` says which are folders."""
         # "./" stops a name that starts with ":" from being read as pathspec magic.
         listed = b"".join(b"./%b\0" % os.fsencode(path) for path in paths)
         if not rules or not listed:
@@ -46,9 +50,26 @@ class Differ:
         with self._folder() as folder:
             for path, text in rules.items():
                 _write(f"{folder}/{path}", (0o100644, text))
+            for path in folders:
+                with suppress(OSError):  # A file of rules has that name.
+                    os.makedirs(f"{folder}/{path}", exist_ok=True)
             check = (f"--work-tree={folder}", "check-ignore", "--no-index", "--stdin", "-z")
             found = self._git(check, folder, listed)
         return {os.fsdecode(path[2:]) for path in found.split(b"\0") if path}
+
+    def tracked(self, index_files: Mapping[str, bytes]) -> list[str]:
+        """The paths in a repository's index, from copies of it and of its shared parts."""
+        if not index_files:
+            return []
+        with self._folder() as folder:
+            for name, data in index_files.items():
+                _write(f"{folder}/{name}", (0o100644, data))
+            # An index does not name its hash, but all of it fits only one.
+            index = index_files["index"]
+            is_sha256 = hashlib.sha256(index[:-32]).digest() == index[-32:]
+            _make_repository(Path(folder), _SHA256 if is_sha256 else "")
+            found = self._git((f"--git-dir={folder}", "ls-files", "-z"), folder, may_differ=False)
+        return os.fsdecode(found).split("\0")[:-1]
 
     def diff(
         self, changes: Iterable[tuple[str, Content | None, Content | None]], binary: bool
@@ -82,12 +103,7 @@ class Differ:
     ) -> bytes:
         with self._lock:
             if not self._repository.exists():
-                for name in ("objects", "refs", "info"):
-                    (self._repository / name).mkdir(parents=True)
-                (self._repository / "HEAD").write_text("ref: refs/heads/main\n")
-                (self._repository / "config").write_text("[core]\nquotepath = false\n")
-                neutral = "* !diff -text -filter -ident -working-tree-encoding\n"
-                (self._repository / "info/attributes").write_text(neutral)
+                _make_repository(self._repository)
         env = {
             "PATH": os.environ.get("PATH", os.defpath),
             "GIT_DIR": str(self._repository),
@@ -111,6 +127,14 @@ class Differ:
         if git.returncode and not (may_differ and git.returncode == 1 and b"error:" not in said):
             raise GitFailed(said.decode(errors="replace").strip()[-2000:])
         return bytes(output)
+
+
+def _make_repository(folder: Path, settings: str = "") -> None:
+    for name in ("objects", "refs", "info"):
+        (folder / name).mkdir(parents=True)
+    (folder / "HEAD").write_text("ref: refs/heads/main\n")
+    (folder / "config").write_text(f"[core]\nquotepath = false\n{settings}")
+    (folder / "info/attributes").write_text("* !diff -text -filter -ident -working-tree-encoding\n")
 
 
 def _write(path: str, content: Content) -> None:

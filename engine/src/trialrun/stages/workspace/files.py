@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from trialrun.base import posix
@@ -31,7 +31,21 @@ def copy_file(source: str, target: str) -> None:
         if not posix.reflink(reader.fileno(), writer.fileno(), status.st_dev):
             shutil.copyfileobj(reader, writer, 1 << 18)
         os.chmod(writer.fileno(), status.st_mode & 0o777)
-        os.utime(writer.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+        os.utime(writer.fileno(), ns=_times(status))
+
+
+def _times(status: os.stat_result) -> tuple[int, int]:
+    """The source's access time is not copied, since it tells who read it last."""
+    return status.st_mtime_ns, status.st_mtime_ns
+
+
+@contextlib.contextmanager
+def copying_folder(source: str, target: str) -> Iterator[list[str]]:
+    """Make `target`, and give the names to fill it with, in the same order each time."""
+    status = os.lstat(source)
+    os.mkdir(target, status.st_mode & 0o777 | 0o700)
+    yield sorted(os.listdir(source))
+    os.utime(target, ns=_times(status))
 
 
 def overlay(source: str, target: str, skip: Container[str] = (), *, fresh: bool = False) -> None:
@@ -39,18 +53,20 @@ def overlay(source: str, target: str, skip: Container[str] = (), *, fresh: bool 
 
     `skip` holds source paths to leave out. `fresh` promises that there is no `target` yet.
     """
-    mode = os.lstat(source).st_mode
+    status = os.lstat(source)
+    mode = status.st_mode
     merging = not fresh and stat.S_ISDIR(mode) and is_folder(target)
     if not (fresh or merging):
         remove(target)
     if stat.S_ISDIR(mode):
-        if not merging:
-            os.mkdir(target, mode & 0o777 | 0o700)
-        for name in os.listdir(source):
-            if f"{source}/{name}" not in skip:
-                overlay(f"{source}/{name}", f"{target}/{name}", skip, fresh=not merging)
+        existing = contextlib.nullcontext(os.listdir(source)) if merging else None
+        with existing or copying_folder(source, target) as names:
+            for name in names:
+                if f"{source}/{name}" not in skip:
+                    overlay(f"{source}/{name}", f"{target}/{name}", skip, fresh=not merging)
     elif stat.S_ISLNK(mode):
         os.symlink(os.readlink(source), target)
+        os.utime(target, ns=_times(status), follow_symlinks=False)
     elif stat.S_ISREG(mode):
         copy_file(source, target)
 
@@ -67,6 +83,15 @@ def place(source: Path, root: Path, dest: str, skip: Container[str] = ()) -> Non
     if target == root and not source.is_dir():
         target /= source.name
     overlay(str(source), str(target), skip)
+
+
+def repository_at(dot_git: Path) -> Path:
+    """In a submodule or a worktree, .git is a file that says where the repository is."""
+    try:
+        pointer = read_regular(dot_git).removeprefix(b"gitdir: ").strip()
+    except OSError:
+        return dot_git
+    return dot_git.parent / os.fsdecode(pointer.partition(b"\0")[0])
 
 
 def is_folder(path: str | Path) -> bool:

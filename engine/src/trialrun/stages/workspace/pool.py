@@ -1,9 +1,9 @@
 """Fixtures are staged once. Each trial gets a clone, or a used clone put back as it was."""
 
 import asyncio
+import contextlib
 import itertools
 import os
-import stat
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from trialrun.base.calling import blocking
 from trialrun.stages.workspace import files
-from trialrun.stages.workspace.scan import Snapshot, scan, signature
+from trialrun.stages.workspace.changes import Ignores
+from trialrun.stages.workspace.mending import Used, mend
+from trialrun.stages.workspace.scan import Clock, Signature, Snapshot, scan, signature
 from trialrun_core import SetupError
 
 _UNUSED_TEMPLATES_KEPT = 4
-_MOST_TO_MEND = 200
 
 
 class Staging(NamedTuple):
@@ -37,9 +38,16 @@ class Template:
     users: int = 0
     built: bool = False
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    idle: list[tuple[Path, Snapshot]] = field(default_factory=list)
-    ignored: frozenset[str] | None = None
+    idle: list[Used] = field(default_factory=list)
+    ignores: Ignores | None = None
     """What its .gitignore files match, once a trial has worked that out."""
+
+
+class Clone(NamedTuple):
+    path: Path
+    pristine: Snapshot
+    top: Signature | None
+    """None if a change might not show in a signature. Then it is not used again."""
 
 
 class Pool:
@@ -47,6 +55,7 @@ class Pool:
         self._folder = temp_dir / "pool"
         self._templates: dict[Staging, Template] = {}
         self._numbers = itertools.count()
+        self.clock = Clock(temp_dir)
 
     async def template(self, staging: Staging) -> Template:
         """Hand it back with `release`."""
@@ -63,19 +72,37 @@ class Pool:
             raise
         return template
 
-    async def clone(self, template: Template, target: Path) -> Snapshot:
+    async def clone(self, template: Template, target: Path) -> Clone:
         used = template.idle.pop() if template.idle else None
-        return await blocking(_clone, str(template.path), str(target), used)
+        return await blocking(self._clone, str(template.path), target, used)
 
-    async def release(self, template: Template, clone: tuple[Path, Snapshot] | None) -> None:
+    async def release(self, template: Template, clone: Clone | None) -> None:
         """Give a clone back only once its processes are gone."""
         template.users -= 1
-        if clone and files.is_folder(clone[0]):
-            os.chmod(clone[0], 0o755)
-            template.idle.append((clone[0].rename(self._new_path()), clone[1]))
+        if clone and clone.top and files.is_folder(clone.path):
+            with contextlib.suppress(OSError):
+                is_intact = signature(os.lstat(clone.path)) == clone.top  # Moving it changes that.
+                place = clone.path.rename(self._new_path())
+                template.idle.append(Used(place, clone.pristine, is_intact))
         unused = [key for key, one in self._templates.items() if not one.users]
         for old in [self._templates.pop(key) for key in unused[:-_UNUSED_TEMPLATES_KEPT]]:
-            await blocking(_remove_all, [old.path, *(path for path, _ in old.idle)])
+            await blocking(_remove_all, [old.path, *(one.path for one in old.idle)])
+
+    def _clone(self, template: str, target: Path, used: Used | None) -> Clone:
+        pristine = None
+        if used:
+            try:
+                pristine = mend(template, used, str(target))
+            except OSError:  # Whatever the agent did to it, a new copy is right.
+                files.remove(target)
+            with contextlib.suppress(OSError):  # It is no fault of this trial's.
+                files.remove(used.path)
+        if pristine is None:
+            files.overlay(template, str(target), fresh=True)
+            pristine = scan(str(target))
+        top = signature(os.lstat(target))
+        is_sure = self.clock.is_trusted() and self.clock.passes(self.clock.now())
+        return Clone(target, pristine, top if is_sure else None)
 
     def _new_path(self) -> Path:
         self._folder.mkdir(exist_ok=True)
@@ -92,6 +119,7 @@ def _build(staging: Staging, path: Path) -> None:
     path.mkdir()
     for source, dest in staging.files:
         files.place(source, path, dest, staging.never)
+    _cut_off_repositories(path)
     for skill in staging.skills:
         check_skill_fits(skill, path)
         files.place(skill, path, skill.name, staging.never | staging.not_in_skills)
@@ -102,44 +130,11 @@ def check_skill_fits(skill: Path, workspace: Path) -> None:
         raise SetupError(f'the workspace has a "{skill.name}" already, where skill {skill} goes')
 
 
-def _clone(template: str, target: str, used: tuple[Path, Snapshot] | None) -> Snapshot:
-    if used:
-        os.rename(used[0], target)
-        try:
-            if mended := _mend(template, target, used[1]):
-                return mended
-        except OSError:
-            pass  # Whatever the agent did to it, a new copy is right.
-        files.remove(target)
-    files.overlay(template, target, fresh=True)
-    return scan(target, as_baseline=True)
-
-
-def _mend(template: str, clone: str, pristine: Snapshot) -> Snapshot | None:
-    """Undo what a trial did. None if a new copy would be quicker or surer."""
-    now = scan(clone, as_baseline=True)
-    stale = []
-    for path in pristine.suspects(now):
-        before, after = pristine.entries.get(path), now.entries.get(path)
-        if before != after or not _same_content(f"{template}/{path}", f"{clone}/{path}"):
-            stale.append(path)
-            if before and stat.S_ISDIR(before.mode):
-                return None
-    if sum(path in pristine.entries for path in stale) > max(_MOST_TO_MEND, len(now.entries) // 4):
-        return None
-    for path in stale:
-        files.remove(f"{clone}/{path}")
-        now.entries.pop(path, None)
-        now.racy.discard(path)
-    for path in stale:
-        if path in pristine.entries:
-            files.overlay(f"{template}/{path}", f"{clone}/{path}", fresh=True)
-            now.entries[path] = signature(os.lstat(f"{clone}/{path}"))
-            now.racy.add(path)
-    return now
-
-
-def _same_content(first: str, second: str) -> bool:
-    if os.path.islink(first):
-        return os.readlink(first) == os.readlink(second)
-    return files.read_regular(first) == files.read_regular(second)
+def _cut_off_repositories(template: Path) -> None:
+    """The .git of a worktree or a submodule only points to a repository, which is the user's."""
+    for folder, folders, names in os.walk(template):
+        pointer = Path(folder, ".git")
+        if ".git" in names or (".git" in folders and pointer.is_symlink()):
+            target = pointer if pointer.is_symlink() else files.repository_at(pointer)
+            if not Path(os.path.realpath(target)).is_relative_to(template):
+                pointer.unlink()

@@ -2,30 +2,32 @@
 
 import contextlib
 import os
-import stat
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from trialrun.base import posix
 from trialrun.base.calling import blocking
 from trialrun.stages.workspace import files
 from trialrun.stages.workspace.changes import Baseline, Patch, Tracker
 from trialrun.stages.workspace.differ import Differ
-from trialrun.stages.workspace.pool import Pool, Staging, Template, check_skill_fits
-from trialrun.stages.workspace.scan import Snapshot
+from trialrun.stages.workspace.pool import Clone, Pool, Staging, Template, check_skill_fits
+from trialrun.stages.workspace.scan import Signature, signature
 
 _MODE = 0o755
 
 
-@dataclass(frozen=True)
+@dataclass
 class Storage:
     """What all workspaces of a run share."""
 
     temp_dir: Path
     pool: Pool
     differ: Differ
-    spare: list[str] = field(default_factory=list)
-    """Trial folders that were left empty. Renaming one is far cheaper than rmdir and mkdir."""
+    spare: list[tuple[str, Signature]] = field(default_factory=list)
+    """Empty workspaces that nothing touched. Renaming one is far cheaper than rmdir and mkdir."""
+    wants_spares: bool = False
+    """Whether the last trial left one. Getting one ready costs a wait for the clock."""
 
 
 class TrialFolder:
@@ -38,7 +40,8 @@ class TrialFolder:
         self.assets: Path | None = None
         self._made = self._is_bare = self._has_scratch = False
         self._template: Template | None = None
-        self._pristine: Snapshot | None = None
+        self._clone: Clone | None = None
+        self._as_made: Signature | None = None
         self._tracker: Tracker | None = None
         self._baseline = self._turn_baseline = Baseline()
 
@@ -58,29 +61,38 @@ class TrialFolder:
         if self._staging:
             self._template = await self._storage.pool.template(self._staging)
         if self._template and cloned and not self.kept:
-            self._pristine = await self._storage.pool.clone(self._template, self.workspace)
+            self._clone = await self._storage.pool.clone(self._template, self.workspace)
         elif self.kept:
             self.kept.mkdir(parents=True, exist_ok=True)
         else:
             os.mkdir(self.workspace, _MODE)
 
+            if self._is_bare and self._storage.wants_spares:
+                self._as_made = await blocking(self._settled)
+
+    def _settled(self) -> Signature | None:
+        clock = self._storage.pool.clock
+        is_sure = clock.is_trusted() and clock.passes(clock.now())
+        return signature(os.lstat(self.workspace)) if is_sure else None
+
     def _take_spare(self) -> bool:
         if self._storage.spare:
+            path, as_made = self._storage.spare.pop()
             with contextlib.suppress(OSError):
-                os.rename(self._storage.spare.pop(), self.root)
+                os.rename(path, self.root)
+                self._as_made = as_made
                 return True
         return False
 
     def _is_as_made(self) -> bool:
         try:
-            modes = {os.lstat(folder).st_mode for folder in (self.root, self.workspace)}
-            listings = os.listdir(self.root), os.listdir(self.workspace)
+            is_intact = signature(os.lstat(self.workspace)) == self._as_made
+            return is_intact and os.listdir(self.root) == ["workspace"]
         except OSError:
             return False
-        return modes == {stat.S_IFDIR | _MODE} and listings == (["workspace"], [])
 
     async def stage(self, assets: list[tuple[Path, str]]) -> None:
-        if self._template and self._pristine is None:
+        if self._template and self._clone is None:
             for skill in self._staging.skills:
                 check_skill_fits(skill, self.workspace)
             await blocking(files.overlay, str(self._template.path), str(self.workspace))
@@ -91,17 +103,20 @@ class TrialFolder:
     async def take_baseline(self, *, touched: bool) -> None:
         """`touched` says that the workspace may hold more than `create` left there."""
         template, tracker = self._template, self._track()
-        if template and self._pristine:
-            if template.ignored is None and not touched:
-                template.ignored = await blocking(tracker.ignored_in, self._pristine)
-            self._baseline = Baseline(self._pristine, template.ignored or frozenset())
-        if touched or self.kept or (template and not self._pristine):
-            self._baseline = await blocking(tracker.remember, self._baseline)
+        if template and (clone := self._clone):
+            self._baseline = Baseline(clone.pristine, trusts_stat=clone.top is not None)
+        if touched or self.kept or (template and not self._clone):
+            self._baseline = await blocking(tracker.remember, self._baseline, is_setup=True)
+        elif template:
+            if template.ignores is None:
+                template.ignores = await blocking(tracker.ignores_in, self._baseline.snapshot)
+            ignores = template.ignores
+            self._baseline = replace(self._baseline, fixture=ignores, ignored=ignores.paths)
         self._turn_baseline = self._baseline
 
     async def patch(self, holds_secret: Callable[[bytes], bool]) -> Patch:
         self.recover()
-        if not self._baseline.snapshot.entries and not os.listdir(self.workspace):
+        if not self._baseline.snapshot and not posix.list_folder(str(self.workspace)):
             return Patch()
         return await blocking(self._track().patch, self._baseline, holds_secret)
 
@@ -109,7 +124,9 @@ class TrialFolder:
         """What changed since the last call."""
         self.recover()
         patch = await blocking(self._track().patch, self._turn_baseline, holds_secret)
-        self._turn_baseline = await blocking(self._track().remember, self._turn_baseline)
+        self._turn_baseline = await blocking(
+            self._track().remember, self._turn_baseline, is_setup=False
+        )
         return patch
 
     def recover(self) -> None:
@@ -134,14 +151,15 @@ class TrialFolder:
             self._tracker.close()
         if template := self._template:
             self._template = None
-            clone = (self.workspace, self._pristine) if self._pristine and reusable else None
+            clone = self._clone if reusable else None
             await self._storage.pool.release(
                 template, clone if files.is_folder(self.root) else None
             )
         if not self._made:
             return
-        if reusable and self._is_bare and self._is_as_made():
-            self._storage.spare.append(str(self.root))
+        self._storage.wants_spares = self._is_bare
+        if reusable and self._is_bare and self._as_made and self._is_as_made():
+            self._storage.spare.append((str(self.root), self._as_made))
             return
         if not self._has_scratch:
             with contextlib.suppress(OSError):  # Most often both are empty, or one is gone.

@@ -113,15 +113,17 @@ class Trial:
     def listing(self) -> tuple[set[str], set[str]]:
         """All files, and those ignored. Git's own listing would stop at a nested repository."""
         names = {one for one in files_in(self.workspace) if ".git" not in one.split("/")}
-        found = self.git("check-ignore", "--no-index", "-z", "--stdin", names=names)
-        return names, {os.fsdecode(one[2:]) for one in found.split(b"\0") if one}
+        # A .gitignore is ignored only along with its folder, so that it cannot hide itself.
+        asked = {one: re.sub(r"(^|/)\.gitignore\Z", "", one) for one in names}
+        questions = filter(None, asked.values())
+        found = self.git("check-ignore", "--no-index", "-z", "--stdin", names=questions)
+        matched = {os.fsdecode(one[2:]) for one in found.split(b"\0") if one}
+        return names, {one for one in names if asked[one] in matched}
 
     def take_patch(self) -> None:
         before, hidden = map(set, json.loads((self.baseline / "files.json").read_bytes()))
         now, ignored = self.listing()
-        # A new rule hides neither old files, nor itself in an old folder.
-        folders = {Path(), *(folder for name in before for folder in Path(name).parents)}
-        ignored -= before | {str(folder / ".gitignore") for folder in folders}
+        ignored -= before  # A new rule hides no old file.
         self.git("read-tree", "baseline")
         self.git("update-index", "--force-remove", "-z", "--stdin", names=before - now)
         shown = now - ignored - hidden

@@ -22,6 +22,16 @@ __all__ = ["register_graders"]
 
 _MAX_REGEX_BYTES = 10 << 20
 _FILE_HEADER = re.compile(r'^diff --git .* "?b/(.*?)"?$', re.MULTILINE)
+# A diff's header, a path with folders, a file of a common type, or a prefix of test files.
+_NAMES_A_PATH = re.compile(
+    r"diff --git|(^|[\s^)])[ab]/|^[\w.*-]+/([\w.*-]+/?)*$|^test_[\w.*]*$|^\.git\w+$"
+    r"|^[\w.*-]+\.(py|[cm]?[jt]sx?|go|rs|rb|java|cs|cpp|md|txt|json|ya?ml|toml|lock|cfg|ini)$"
+)
+_USE_FILES_CHANGED = (
+    "diff-names-a-path",
+    "a text in the diff cannot show that a file was left alone, since a deletion, a new file or "
+    "a change of mode can get past it; use `files-changed` with `only` or `disallowed`",
+)
 
 
 class SearchConfig(PluginConfig):
@@ -64,10 +74,14 @@ class Search:
         return self.name == "diff-not-contains" or bool(config.negate)
 
     def describe(self, config: SearchConfig) -> GraderInfo:
+        source = config.pattern.source if config.pattern else ""
+        text = config.value or source.replace("\\", "").strip("^$")
+        guards_a_path = self._negated(config) and _NAMES_A_PATH.search(text)
         return GraderInfo(
             default_name=f"{self.name} {config.needle.brief()}".rstrip(),
             reads=frozenset({"diff"}),
             proves_presence=not self._negated(config),
+            warnings=[_USE_FILES_CHANGED] if guards_a_path else (),
         )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:

@@ -8,9 +8,9 @@ from typing import Any
 
 from markupsafe import Markup
 
+from trialrun.base.patches import PatchFile, PatchLine, parse_patch
 from trialrun.base.text import cut_middle, shorten
 from trialrun.commands.reports.html.highlight import highlight, language_of
-from trialrun.commands.reports.patches import PatchFile, PatchLine, parse_patch
 from trialrun.record.stored import dig
 
 _LONGEST_TEXT = 20_000

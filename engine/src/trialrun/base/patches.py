@@ -23,6 +23,8 @@ class PatchFile:
     added: int = 0
     removed: int = 0
     lines: list[PatchLine] = field(default_factory=list)
+    renamed_from: str | None = None
+    is_named: bool = True
 
     def note(self, text: str) -> None:
         self.lines.append(PatchLine("note", None, None, text))
@@ -67,7 +69,7 @@ def parse_patch(patch: str) -> Iterator[PatchFile]:
             file = PatchFile(re.sub("^[ab]/", "", _unquoted(name)))
             in_header, old_left, new_left = True, 0, 0
         elif file is None:
-            file = PatchFile("(not a unified diff)")
+            file = PatchFile("(not a unified diff)", is_named=False)
             file.note(line)
         elif hunk := _HUNK.match(line):
             old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
@@ -92,5 +94,7 @@ def _read_header(file: PatchFile, line: str) -> None:
         file.path, file.change = _unquoted(line.removeprefix("rename to ")), "renamed"
     elif line.startswith(("rename from ", "old mode ", "new mode ")):
         file.note(line)
+        if line.startswith("rename from "):
+            file.renamed_from = _unquoted(line.removeprefix("rename from "))
     elif line.startswith(("GIT binary patch", "Binary files ")):
         file.note("binary file")

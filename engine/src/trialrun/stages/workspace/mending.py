@@ -1,0 +1,51 @@
+"""Making a used copy of a template equal to a fresh one.
+
+Whatever a trial touched is copied anew, and so is each folder above it. So no owner, attribute,
+time or order of entries has to be put back one by one. The rest is moved over.
+"""
+
+import os
+import posixpath
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from trialrun.stages.workspace import files
+from trialrun.stages.workspace.scan import Snapshot, differing, only_read, scan
+
+
+class Used(NamedTuple):
+    path: Path
+    pristine: Snapshot
+    """As it was handed out."""
+    top_is_intact: bool
+
+
+def mend(template: str, used: Used, target: str) -> Snapshot:
+    """Raises OSError if the trial made that impossible. Some of `used` may be left behind."""
+    old, pristine = str(used.path), used.pristine
+    now = scan(old)
+    changed = differing(pristine, now)
+    read = {path for path in changed if only_read(pristine.get(path), now.get(path))}
+    stale = set() if used.top_is_intact else {""}
+    for path in changed - read:
+        while path not in stale:
+            stale.add(path)
+            path = posixpath.dirname(path)
+
+    def restore(path: str) -> None:
+        source, place = f"{template}/{path}".rstrip("/"), f"{target}/{path}".rstrip("/")
+        if path not in stale:
+            os.rename(f"{old}/{path}".rstrip("/"), place)
+        elif path and not stat.S_ISDIR(pristine[path].mode):
+            files.overlay(source, place, fresh=True)
+        else:
+            with files.copying_folder(source, place) as names:
+                for name in names:
+                    restore(posixpath.join(path, name))
+
+    restore("")
+    for path in read - stale:
+        one = pristine[path]
+        os.utime(f"{target}/{path}", ns=(one.atime, one.mtime), follow_symlinks=False)
+    return scan(target) if changed or stale else pristine
