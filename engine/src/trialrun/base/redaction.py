@@ -1,16 +1,15 @@
 """Replacing secrets in all that we write or send."""
 
-import base64
-import json
 import os
 import re
 import zlib
-from collections.abc import Collection, Iterator, Mapping
-from typing import IO, Any, TypeVar
-from urllib.parse import quote
+from collections.abc import Collection, Mapping
+from typing import IO, Any, AnyStr, TypeVar
 
 from pydantic import BaseModel
 
+from trialrun.base.spellings import LONGEST_LETTER, SPLIT_WORD, Spelling, exact_forms, spellings
+from trialrun_core import ErrorNotice, UnknownEvent
 from trialrun_core.models import FrozenDict, FrozenList, SpecModel
 
 M = TypeVar("M", bound=SpecModel)
@@ -20,9 +19,11 @@ _PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 _PLAIN_WORDS = ("password", "changeme", "disabled", "required", "optional", "undefined")
 _PLACEHOLDER = re.compile(r"\[REDACTED:([^\]\s]+)\]")
 _FRAGMENT = 8
-# The record is read by these, and none holds text from outside.
+_SPLIT_TEXT, _SPLIT_BYTES = re.compile(SPLIT_WORD), re.compile(SPLIT_WORD.encode())
+# The record is read by these, which hold text from outside only in the models after them.
 _STRUCTURE = {"type", "status", "kind", "blame", "phase", "end_reason", "severity"}
 _STRUCTURE |= {"item_id", "trial_dir", "diff_path"}
+_FROM_OUTSIDE = (ErrorNotice, UnknownEvent)
 
 
 def looks_secret(name: str) -> bool:
@@ -47,7 +48,9 @@ class Redactor:
     def __init__(self, names: Collection[str] = (), allow: Collection[str] = ()) -> None:
         self._names, self._allow = names, allow
         self._labels: dict[str, str] = {}
-        self._needles: list[bytes] = []
+        self._searches: list[tuple[str | Spelling, str]] = []
+        """Each exact form or looser spelling, with its placeholder."""
+        self._anchors: list[str] = []
         self._fragments: list[str] = []
         self.learn_variables(os.environ)
 
@@ -84,37 +87,57 @@ class Redactor:
             return  # It is no text, so it cannot turn up in any.
         label, taken = re.sub(r"[\]\s]", "_", name), set(self._labels.values())
         labels = dict(self._labels)
-        for form in dict.fromkeys(_forms(value)):
+        for form in dict.fromkeys(exact_forms(value)):
             if form not in labels and not is_trivial(form):
                 numbered = (f"{label}#{n}" if n > 1 else label for n in range(1, len(taken) + 2))
                 labels[form] = next(one for one in numbered if one not in taken)
                 taken.add(labels[form])
+        loose = {one: mark for one, mark in self._searches if isinstance(one, Spelling)}
+        loose = dict.fromkeys(spellings(value), f"[REDACTED:{label}#encoded]") | loose
+        exact = [(form, f"[REDACTED:{name}]") for form, name in labels.items()]
         # Longest first, in case one holds another. Swapped in whole, since threads read them.
-        self._labels = dict(sorted(labels.items(), key=lambda pair: -len(pair[0])))
+        self._labels = labels
+        self._searches = sorted([*exact, *loose.items()], key=lambda pair: -_length(pair[0]))
+        self._anchors = list({anchor for one in loose for anchor in one.anchors})
         self._fragments = [form for form in self._labels if len(form) >= 2 * _FRAGMENT]
-        in_json = [json.dumps(form, ensure_ascii=False)[1:-1] for form in self._labels]
-        self._needles = [form.encode() for form in in_json]
 
     @property
     def has_secrets(self) -> bool:
         return bool(self._labels)
 
     def holds_secret(self, data: bytes) -> bool:
-        return any(secret.encode() in data for secret in self._labels)
+        return self.data(data) != data
 
     def text(self, text: str) -> str:
-        for secret, label in self._labels.items():
-            if secret in text:
-                text = text.replace(secret, f"[REDACTED:{label}]")
+        text = self._replace(text)
         return self._without_fragments(text) if "…" in text else text
 
     def data(self, data: bytes) -> bytes:
-        for secret, label in self._labels.items():
-            data = data.replace(secret.encode(), f"[REDACTED:{label}]".encode())
-        return data
+        return self._replace(data)
+
+    def _replace(self, text: AnyStr) -> AnyStr:
+        if not self._may_hold_secret(text):
+            return text
+        same: Any = str.encode if isinstance(text, bytes) else str
+        split = _has_split_word(text)
+        for sought, placeholder in self._searches:
+            if isinstance(sought, str):
+                text = text.replace(same(sought), same(placeholder))
+            elif (split and not sought.is_base64) or any(same(a) in text for a in sought.anchors):
+                pattern: Any = sought.in_bytes if isinstance(text, bytes) else sought.in_text
+                text = pattern.sub(same(placeholder.replace("\\", r"\\")), text)
+        return text
+
+    def _may_hold_secret(self, text: str | bytes) -> bool:
+        if isinstance(text, bytes):
+            found = any(anchor.encode() in text for anchor in self._anchors)
+        else:
+            found = any(anchor in text for anchor in self._anchors)
+        return found or (self.has_secrets and _has_split_word(text))
 
     def copy(self, reader: IO[bytes], writer: IO[bytes]) -> None:
         overlap = max((len(secret.encode()) for secret in self._labels), default=0)
+        overlap *= LONGEST_LETTER
         held = b""
         while chunk := reader.read(1 << 20):
             held = self.data(held + chunk)
@@ -128,7 +151,7 @@ class Redactor:
         if not self._labels:
             return model
         data = model.to_json()
-        suspect = any(needle in data for needle in self._needles) or self._has_fragment(data)
+        suspect = self._may_hold_secret(data) or self._has_fragment(data)
         return self.value(model) if suspect else model
 
     def value(self, value: Any) -> Any:
@@ -137,21 +160,32 @@ class Redactor:
             text = self.text(value)
             return value if text == value else text
         if isinstance(value, BaseModel):
-            fields = {name: self.value(old) for name, old in value if name not in _STRUCTURE}
+            fixed = () if isinstance(value, _FROM_OUTSIDE) else _STRUCTURE
+            fields = {name: self.value(old) for name, old in value if name not in fixed}
+            if isinstance(value, ErrorNotice):
+                fields["code"] = self._item(value.code)
             changed = {name: new for name, new in fields.items() if new is not getattr(value, name)}
             return value.model_copy(update=changed) if changed else value
         new: Any = value
         if isinstance(value, dict):
-            new = FrozenDict({self.value(key): self.value(item) for key, item in value.items()})
+            new = FrozenDict({self.value(key): self._item(item) for key, item in value.items()})
         elif isinstance(value, list | tuple):
-            new = (tuple if isinstance(value, tuple) else FrozenList)(map(self.value, value))
+            new = (tuple if isinstance(value, tuple) else FrozenList)(map(self._item, value))
         return value if new is value or new == value else new
+
+    def _item(self, value: Any) -> Any:
+        """Where any JSON may stand, a secret of digits may have been written as a number."""
+        if type(value) is int and 10**11 <= value < 10**100:
+            return value if (text := self.text(str(value))).isdigit() else text
+        return self.value(value)
 
     def checks(self, *redacted: bytes) -> dict[str, str]:
         """For each placeholder in the texts, a check of its value: too short to give it away."""
+        known = {label: _check(secret) for secret, label in self._labels.items()}
+        known |= {f"{label}#encoded": "" for label in known}  # These cannot be put back.
         return {
-            label: _check(secret)
-            for secret, label in self._labels.items()
+            label: check
+            for label, check in known.items()
             if any(f"[REDACTED:{label}]".encode() in data for data in redacted)
         }
 
@@ -190,14 +224,12 @@ def placeholders(text: str) -> set[str]:
     return set(_PLACEHOLDER.findall(text))
 
 
-def _forms(value: str) -> Iterator[str]:
-    yield value
-    yield json.dumps(value)[1:-1]
-    yield quote(value, safe="")
-    # Whole groups of three bytes encode the same whatever follows them.
-    yield base64.b64encode(value.encode()[: len(value.encode()) // 3 * 3]).decode()
-    # A patch puts a sign before each line of a key file.
-    yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= 20)
+def _length(sought: str | Spelling) -> int:
+    return len(sought if isinstance(sought, str) else sought.text)
+
+
+def _has_split_word(text: str | bytes) -> bool:
+    return bool(_SPLIT_TEXT.search(text) if isinstance(text, str) else _SPLIT_BYTES.search(text))
 
 
 def _check(secret: str) -> str:

@@ -138,6 +138,10 @@ def run() -> None:
         with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        if not all(map(str.isascii, sys.argv[1:])):
+            from trialrun.cli.errors import refuse_non_utf8
+
+            refuse_non_utf8(sys.argv[1:])
         app(prog_name="trialrun")
     except Exception as error:
         if "_TRIALRUN_COMPLETE" in os.environ:  # A message would land in the line being typed.

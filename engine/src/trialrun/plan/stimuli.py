@@ -10,7 +10,7 @@ from typing import Any
 from trialrun.inputs.documents.params import sidecar_of
 from trialrun.inputs.documents.site import Site
 from trialrun.inputs.project.discovery import is_spec_name
-from trialrun.inputs.project.skills import SKILL_FILE, discover_skills
+from trialrun.inputs.project.skills import SKILL_FILE, discover_skills, front_matter_problem
 from trialrun.inputs.spec.checks import CheckedStimulus, check_support
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.inputs.spec.loading import LoadedSpec
@@ -36,6 +36,7 @@ class StimulusPlanner:
         self._plan, self._loaded, self._executor, self._variant = plan, loaded, executor, variant
         self._options, self._defaults = plan.options, loaded.spec.defaults
         self._folder, self._fingerprints = loaded.path.parent, Fingerprints(plan)
+        self._skills_read: set[Path] = set()
         self.effort = self._options.reasoning_effort or self._defaults.reasoning_effort
         if self.effort is None and (given := os.environ.get("EVAL_REASONING_EFFORT")):
             if given in typing.get_args(ReasoningEffort):
@@ -58,6 +59,7 @@ class StimulusPlanner:
             skip_reason = f"it runs only on {', '.join(allowed)}, not on {self._executor.name}"
         skills = () if skip_reason else self._skills(stimulus, site, check=agent is not None)
         if agent and not skip_reason:
+            self._check_front_matter(skills)
             check_support(
                 stimulus,
                 self._executor.name,
@@ -137,6 +139,16 @@ class StimulusPlanner:
             elif any(other != skill and other.name == skill.name for other in skills):
                 site.error("environment-resolution-failed", f'two skills are named "{skill.name}"')
         return skills
+
+    def _check_front_matter(self, skills: tuple[Path, ...]) -> None:
+        for file in (skill / SKILL_FILE for skill in skills if skill not in self._skills_read):
+            if file.is_file() and (problem := front_matter_problem(file)):
+                self._loaded.site.warn(
+                    "frontmatter-parse",
+                    f"the agent may not be offered the skill in {file}, "
+                    f"since its front matter cannot be read: {problem}",
+                )
+        self._skills_read.update(skills)
 
     @cached_property
     def _skills_from_flag(self) -> tuple[Path, ...]:

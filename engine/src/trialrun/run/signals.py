@@ -9,6 +9,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from trialrun.base import program
+from trialrun.run.backstop import exit_if_stuck, killed_if_deaf
+
 T = TypeVar("T")
 
 
@@ -23,7 +26,12 @@ class Interrupt:
             # At once. The janitor, whose pipe closes with us, ends the trials' processes.
             os._exit(128 + number)
         self.number = number
-        self._loop.call_soon_threadsafe(self.heard.set_result, None)
+        try:
+            self._loop.call_soon_threadsafe(self.heard.set_result, None)
+            if program.is_ours:
+                exit_if_stuck(number, self._loop)
+        except RuntimeError:  # The loop has just closed, so there is nothing left to stop.
+            raise SystemExit(128 + number) from None
 
 
 def run_interruptibly(main: Callable[[Interrupt], Awaitable[T]]) -> T:
@@ -63,7 +71,10 @@ def _handling_signals(interrupt: Interrupt) -> Iterator[None]:
         number: signal.signal(number, interrupt.signal) for number in numbers if on_main_thread
     }
     try:
-        yield
+        with contextlib.ExitStack() as stack:
+            if before and program.is_ours:
+                stack.enter_context(killed_if_deaf(numbers, interrupt.heard))
+            yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

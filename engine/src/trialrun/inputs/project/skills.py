@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from trialrun.inputs.documents.document import Document
+from trialrun.inputs.documents.document import Document, DocumentError
 
 SKILL_FILE = "SKILL.md"
 _DEPTH = 5
@@ -18,6 +18,29 @@ def front_matter(skill_file: Path) -> Any:
     """The YAML at the top of a SKILL.md, or None. Raises `DocumentError` or OSError."""
     found = _FRONT_MATTER.match(skill_file.read_bytes())
     return Document(skill_file, found[1]).data() if found else None
+
+
+def front_matter_problem(skill_file: Path) -> str | None:
+    """Why front matter that it seems to have cannot be read."""
+    try:
+        matter = front_matter(skill_file)
+        start = skill_file.read_bytes().lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+    except DocumentError as error:
+        line = error.location and error.location.line
+        where = f"line {line}: " if line else ""
+        return f'{where}{error.message}; a value that holds ": " needs quotes'
+    except OSError as error:
+        return error.strerror
+    if isinstance(matter, dict):
+        odd = [key for key in ("name", "description") if isinstance(matter.get(key), dict | list)]
+        return f"its {odd[0]} is not text; put it in quotes" if odd else None
+    if matter is not None:
+        return "it is not a map; write lines such as name: notes"
+    if start.startswith(b"-\0-\0-"):
+        return "the file is UTF-16; save it as UTF-8"
+    if start.startswith(b"---"):
+        return "it must start on the first line, hold a name, and end with a --- line"
+    return None
 
 
 def discover_skills(start: Path, folders: Iterable[str] = ("skills",)) -> list[Path]:
