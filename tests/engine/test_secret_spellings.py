@@ -22,7 +22,7 @@ SECRETS = [
     "sk-test-Zq81Lm3xPw7Rt5Yb2Nc9Vd4Hf6Jg0KsAaBbCcDdEeFfGgHhIiJjKkLlMmNnOoPpQqRr",
     "madeUp7Xk/Q2mZ+bPxRfi91==",
     "corr3ct horse!(b&ttery)<*~>???>>>",
-    "it's \"quoted\" back\\slash 100%",
+    'it\'s "quoted" back\\slash 100%',
     "pässwörd-Zq81-😀-Lm3x",
     "first1 line\nsecond\tline",
     "a1!b2@c3#d4$",
@@ -129,7 +129,9 @@ def test_any_field_of_an_event_is_redacted():
 )
 def test_the_stored_spec_holds_no_secret_however_yaml_spells_it(project, written):
     text = f"agent_environment:\n  env:\n    DB_PASSWORD: {written}\n"
-    result = run(project, text + "name: e\ndefaults: {executor: mock}\nstimuli: [{name: a, prompt: b}]")
+    result = run(
+        project, text + "name: e\ndefaults: {executor: mock}\nstimuli: [{name: a, prompt: b}]"
+    )
     [source] = (result.run_dir / "sources").iterdir()
     assert not re.search("s3c|-42", source.read_text())
     assert "stimuli" in source.read_text()

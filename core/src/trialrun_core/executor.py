@@ -124,7 +124,8 @@ class ExecutorContext(TrialContext, Protocol):
         """Record what the agent turned out to use. The last value given for each stands.
 
         `cost_usd` is the agent's own total so far, which replaces the prices of the calls
-        before it. `cut` names evidence of which the executor had to drop a part.
+        before it. `cut` names evidence of which the executor dropped a part; give `events` for
+        any event that it could not read, so that no absence or limit is taken as proved.
         `switched_to` names a model that took over from the one asked for. The agent is then
         stopped, and the trial is an error.
         """

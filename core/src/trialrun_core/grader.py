@@ -24,8 +24,8 @@ class GraderInfo:
     asserts_absence: bool = False
     """It checks that something did not happen, so an empty `turn` or `scope` is no error."""
     proves_presence: bool = False
-    """A pass rests only on something found. If the evidence was cut for its size, such a pass
-    stands, while any other becomes a grader error."""
+    """A pass rests only on something found. If evidence was lost or cut, such a pass stands,
+    while any other, or one that read metrics which miss events, becomes a grader error."""
     judge_calls: int = 0
     judge_models: Sequence[str | None] = ()
     """The models that it asks, where None is the eval's, so that planning can price them."""

@@ -98,7 +98,7 @@ class Stimulus(SpecModel):
     grading_environment: GradingEnvironment | None = None
     graders: tuple[GraderSpec, ...] = ()
     rubric: tuple[Text, ...] | None = None
-    runs: Positive | None = None
+    runs: Annotated[Positive, Field(le=1_000_000)] | None = None
     constraints: Constraints | None = None
     stop_when: StopWhen | None = None
     artifacts: ArtifactGlobs | None = None
@@ -120,7 +120,7 @@ class ExecutorSpec(SpecModel):
 
 
 class Defaults(SpecModel):
-    runs: Positive | None = None
+    runs: Annotated[Positive, Field(le=1_000_000)] | None = None
     timeout: Timeout | None = None
     model: ModelName | None = None
     executor: Text | ExecutorSpec | None = None

@@ -91,7 +91,7 @@ class Alterations(Model):
     secrets: Map[str] = EMPTY
     """A 16-bit check of each replaced value, to tell whether a variable still holds it."""
     cut: tuple[Evidence, ...] = ()
-    """Where text was dropped for its size."""
+    """Where a part was dropped for its size, or lost. `metrics` means that they undercount."""
     left_out: tuple[str, ...] = ()
     """Changed paths that the patch omits, such as ignored files. A folder ends in `/`."""
 

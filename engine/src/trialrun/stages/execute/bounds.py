@@ -5,7 +5,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError
 
 from trialrun.base.text import cut_middle, storable
-from trialrun_core import Event, parse_event
+from trialrun_core import Event, TokenUsage, parse_event
 
 MAX_TEXT = 2 << 20
 _FULL_TEXT_BUDGET = 16 << 20
@@ -13,6 +13,19 @@ _SHORT_TEXT = 2000
 _TOTAL_BUDGET = 24 << 20
 _EVENT_COST = 400  # An event in memory is larger than its JSON.
 _MAX_DEPTH = 100  # The record's reader takes 200.
+_LARGEST_NUMBER = 10**12  # Over any real call, and small enough to add up, price and store.
+
+
+def countable(call: TokenUsage) -> TokenUsage:
+    """The same object, unless a number in it is absurd. That one becomes the largest we count."""
+    changes: dict[str, Any] = {
+        name: type(value)(_LARGEST_NUMBER)
+        for name, value in call
+        if isinstance(value, int | float) and value > _LARGEST_NUMBER
+    }
+    if call.cost and not abs(call.cost.amount) < 2**63:
+        changes["cost"] = None
+    return call.model_copy(update=changes) if changes else call
 
 
 class Bounds:

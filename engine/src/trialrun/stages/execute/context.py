@@ -14,7 +14,7 @@ from trialrun.model.losses import lost_with
 from trialrun.model.metrics import MetricsTally
 from trialrun.model.prices import priced
 from trialrun.stages.context import BaseContext
-from trialrun.stages.execute.bounds import Bounds
+from trialrun.stages.execute.bounds import Bounds, countable
 from trialrun.stages.execute.stopping import Stopper
 from trialrun.stages.simulation.matching import simulated_output
 from trialrun.stages.state import TrialState
@@ -207,7 +207,10 @@ class AgentContext(BaseContext):
             return
         data = fields["data"]
         if isinstance(data, TokenUsage):
-            fields["data"] = data = self._priced(data)
+            if (sane := countable(data)) is not data:
+                self.warn("the agent reported an absurd usage; it is counted as at most 10^12")
+                self.cut.add("metrics")
+            fields["data"] = data = self._priced(sane)
             self._dollars_reported += data.cost_usd or 0
             self._trial.spent(data)
         elif isinstance(data, TurnStart | TurnEnd):
