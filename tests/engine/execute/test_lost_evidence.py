@@ -64,6 +64,14 @@ def test_a_lost_event_leaves_only_what_was_found(line):
     assert "constraints.max_turns cannot be checked" in trial.failure
 
 
+def test_a_run_with_a_budget_stops_when_usage_may_have_been_lost(project):
+    agent = shell(emit("token_usage", inputTokens="many"))
+    document = spec(executor=agent, defaults={"runs": 3})
+    result = run(project, document, max_total_tokens=100, workers=1)
+    assert "events were lost" in result.summary.stop_reason
+    assert len(result.summary.unrun) == 2
+
+
 def test_events_written_over_the_file_are_still_read():
     trial = run_line(CALL.replace(">>", ">", 1), grader("tool-calls", required=["ls"]))
     assert outcomes(trial) == [True]

@@ -12,6 +12,8 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
+from trialrun.base import posix
+
 _SECONDS_TO_ANSWER = 5
 _SECONDS_TO_STOP = 60
 # It waits for a line, and then kills us unless we answer or exit.
@@ -55,14 +57,14 @@ def killed_if_deaf(numbers: Sequence[int], heard: "asyncio.Future[None]") -> Ite
 
     with contextlib.suppress(OSError):  # The run can do without it.
         subprocess.run(
-            ["/bin/sh", "-c", _WATCHER, "trialrun-backstop", str(os.getpid())],
+            [posix.SHELL, "-c", _WATCHER, "trialrun-backstop", str(os.getpid())],
             stdin=reading,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
             env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
-            start_new_session=True,
             check=False,
+            **posix.DETACHED,
         )
     os.close(reading)
     heard.add_done_callback(answer)

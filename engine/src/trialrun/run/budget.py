@@ -11,6 +11,8 @@ class Budget:
         self._max_cost, self._max_tokens, earlier = max_cost, max_tokens, earlier or Spend()
         self._tokens, self._dollars = earlier.total_tokens, earlier.cost_usd
         self._unpriced = dict.fromkeys(earlier.unpriced_models)
+        self.lost_count = False
+        """Events were lost, and any amount of usage may have been among them."""
 
     @property
     def is_limited(self) -> bool:
@@ -40,6 +42,8 @@ class Budget:
             )
         if self._max_cost and (self._dollars or 0) >= self._max_cost - 1e-12:
             return f"it spent ${self._dollars:.4g}, and --max-cost is {self._max_cost:g}"
+        if self.lost_count and self.is_limited:
+            return "some of an agent's events were lost, so what it spent is unknown"
         if self._max_cost and self._unpriced:
             return (
                 f"the price of {', '.join(self._unpriced)} is unknown, so --max-cost cannot hold; "

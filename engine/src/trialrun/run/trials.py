@@ -124,6 +124,8 @@ class TrialRun:
         if trajectory and source is None:
             usage = trajectory.metrics.token_usage
             shared.budget.note_unpriced(usage)
+            if trajectory.alterations and "metrics" in trajectory.alterations.cut:
+                shared.budget.lost_count = True
             if shared.budget.is_limited and (
                 usage.partial or not (usage.call_count or usage.cost_usd)
             ):

@@ -95,7 +95,9 @@ def timing(trial: Trial) -> Read:
 
 def metrics(trial: Trial) -> Read:
     counts = trial.counts
-    return unavailable("it has no trajectory") if counts is None else read(counts)
+    if counts is None:
+        return unavailable("it has no trajectory")
+    return read(counts, uncollected=trial.cut("metrics"))
 
 
 def exchange(trial: Trial) -> Read:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from trialrun.base.calling import call_plugin, cancel_and_wait, to_the_end
 from trialrun.base.text import cut_middle, storable, timestamp
+from trialrun.model.losses import are_torn, lost_with
 from trialrun.stages.execute.bounds import MAX_TEXT
 from trialrun.stages.execute.context import AgentContext
 from trialrun.stages.state import TrialState
@@ -143,6 +144,9 @@ def _trajectory(
         returned = cut_middle(returned, MAX_TEXT)
     if ctx.bounds.cut:
         cut.add("events")
+    if are_torn(ctx.events):
+        trial.warn("a tool's result has no tool_call event of its id, so a call was lost")
+        cut |= lost_with("events")
     if "metrics" in cut:
         ctx.tally.usage.partial = True
     loaded = (
