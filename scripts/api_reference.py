@@ -72,7 +72,8 @@ def _call(name: str, function: Any) -> str:
 def _default(value: Any) -> Any:
     """What a field holds if it is not given, without pydantic's or dataclasses' wrapping."""
     if isinstance(value, griffe.ExprCall) and str(value.function) in ("Field", "field"):
-        given = {one.name: one.value for one in value.arguments if hasattr(one, "value")}
+        keyword = griffe.ExprKeyword
+        given = {one.name: one.value for one in value.arguments if isinstance(one, keyword)}
         return given.get("default", "..." if "default_factory" in given else None)
     return value
 
@@ -80,7 +81,7 @@ def _default(value: Any) -> Any:
 def _members(cls: Any) -> Iterator[str]:
     """With those of any base that has no entry of its own."""
     listed = {one.path for names in public_names().values() for one in names.values()}
-    members = {}
+    members: dict[str, Any] = {}
     for owner in (*(base for base in reversed(cls.mro()) if base.path not in listed), cls):
         if owner.module.path != "trialrun_core.models" or owner is cls:
             members |= owner.members
