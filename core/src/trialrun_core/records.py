@@ -39,6 +39,7 @@ def trial_record(run_id: str, item: TrialItem, result: TrialResult, **extra: Any
         "attempts": result.attempt,
         "error": result.error,
         "blame": result.blame,
+        "blocked": result.blocked,
         "failure": result.failure,
         "skipReason": result.skip_reason,
         "workspacePath": result.workspace_path,

@@ -123,6 +123,8 @@ class TrialResult(Model):
     error: str | None = None
     blame: Blame | None = None
     """Whose error it was. A grader's error has status `success` and blame `grader`."""
+    blocked: bool | None = None
+    """A model service turned it away, as for spent credit, so any `resume` takes it up again."""
     failure: str | None = None
     """Why the trial failed, when the cause is a limit and not a grader."""
     skip_reason: str | None = None

@@ -93,6 +93,15 @@ class WorkItem(Model):
     golden: Golden | None = None
 
 
+class Block(Model):
+    """A model service failed in a way that every call to it would."""
+
+    message: str
+    of_judge: bool = False
+    model: str | None = None
+    """The judge that a grader named. None is the eval's."""
+
+
 class Outcome(Model):
     """The result of one attempt, and whether another is worth making."""
 
@@ -103,6 +112,7 @@ class Outcome(Model):
     rate_limited: bool = False
     needs_agent: bool = False
     """The replayed evidence was not enough to grade."""
+    blocks: tuple[Block, ...] = ()
 
 
 class Watcher(Protocol):

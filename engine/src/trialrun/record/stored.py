@@ -32,6 +32,7 @@ class StoredTrial(Model):
     attempts: int = 1
     error: str | None = None
     blame: Blame | None = None
+    blocked: bool | None = None
     failure: str | None = None
     skip_reason: str | None = None
     workspace_path: str | None = None

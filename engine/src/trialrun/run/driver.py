@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import shlex
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
@@ -73,7 +74,7 @@ class Driver:
         self._turn, self._recorded = asyncio.Condition(), 0
         self._stop_reason: str | None = None
         self._error: BaseException | None = None
-        self._drained = False
+        self._drained = self._held_back = False
 
     async def run(self, feed: Feed, interrupt: Interrupt) -> Ending:
         self._progress.start(resumed=self._resumed)
@@ -116,7 +117,9 @@ class Driver:
             if self._plan.in_order:
                 await self._wait_for_turn(number)
             if finished is None:
-                return
+                if interrupt.number or self._budget.reached():
+                    return
+                continue  # Its service is blocked, and others may not be.
             self._progress.add(finished, shown)
             await self._hub.make_room()
 
@@ -127,7 +130,7 @@ class Driver:
             self._turn.notify_all()
 
     async def _carry_out(self, slot: Slot, item: TrialItem, shown: TrialItem) -> Finished | None:
-        """None if the run may start nothing more."""
+        """None if it may not start."""
         result = slot.source if isinstance(slot.source, TrialResult) else None
         if reason := slot.stimulus.skip_reason:
             result = TrialResult(item_id=slot.id, status="skipped", skip_reason=reason)
@@ -137,6 +140,11 @@ class Driver:
             if costs_money and self._budget.reached():
                 self._throttle.leave(succeeded=False)
                 self._stop_at_budget()
+                return None
+            # Grading alone wastes nothing on a blocked judge, and owes a result for each input.
+            if self._plan.runs_agents and self._shared.blocks.stop(slot):
+                self._throttle.leave(succeeded=False)
+                self._held_back = True
                 return None
         self._hub.send("on_trial_start", shown)
         result = result or await TrialRun(self._shared, slot, item).result()
@@ -167,6 +175,7 @@ class Driver:
 
     async def _finish(self, interrupt: Interrupt) -> Ending:
         plan, record = self._plan, self._record
+        self._explain_blocks()
         status: RunStatus = "failed" if self._stop_reason else "completed"
         unfinished = len(self._progress.done) < len(plan.slots) if plan.slots else not self._drained
         if interrupt.number and unfinished:
@@ -185,6 +194,15 @@ class Driver:
         failed = broken or (plan.options.require_pass and not summary.passed)
         exit_code = 128 + interrupt.number if interrupt.number else int(bool(failed))
         return Ending(status, summary, artifacts, exit_code, self._error)
+
+    def _explain_blocks(self) -> None:
+        reason = self._shared.blocks.reason()
+        if self._held_back:
+            self._stop_reason = self._stop_reason or f"more trials would fail alike: {reason}"
+        elif reason and self._plan.runs_agents and not self._stop_reason:
+            command = f"trialrun resume {shlex.quote(str(self._record.path))}"
+            message = f"a model service turned trials away; once it is ready, run: {command}"
+            self._progress.warn("service-blocked", message)
 
     def _summary(self) -> RunSummary:
         return self._progress.summary(self._budget.spend(), self._stop_reason)

@@ -81,7 +81,8 @@ def sort_out(run: RunReader, plan: Plan, *, errors: bool) -> None:
         with path.open("rb") as stream:
             for line in read_lines(stream, name):
                 trial = _trial_in(line)
-                redo = errors and trial and (trial.status == "error" or trial.blame)
+                failed = trial and (trial.status == "error" or trial.blame)
+                redo = (errors and failed) or (trial and trial.blocked)
                 if trial and trial.item_id in slots and _is_stale(trial, slots[trial.item_id]):
                     _save_for_grading(run, trial)
                     redo = True

@@ -12,6 +12,7 @@ from trialrun.model.metrics import UsageTally
 from trialrun.model.work import Golden, Outcome, Replay
 from trialrun.plan.model import Plan, Slot
 from trialrun.run.backends import Session
+from trialrun.run.blocks import Blocks
 from trialrun.run.budget import Budget
 from trialrun.run.progress import Progress
 from trialrun.run.record import Record
@@ -34,6 +35,7 @@ class Shared:
     progress: Progress
     budget: Budget
     throttle: Throttle
+    blocks: Blocks = field(default_factory=Blocks)
     folders_in_use: dict[Path, asyncio.Lock] = field(default_factory=dict)
 
 
@@ -119,6 +121,8 @@ class TrialRun:
                 outcome = await shared.session.run(work, folder, self)
         finally:
             shared.throttle.leave(succeeded=outcome is not None and not outcome.rate_limited)
+        for block in outcome.blocks:
+            shared.blocks.add(slot.stimulus.work, block)
         trajectory = outcome.result.trajectory
         shared.budget.note_unpriced(outcome.result.judge_usage)
         if trajectory and source is None:

@@ -17,7 +17,7 @@ from trialrun.base.text import shorten, storable
 from trialrun.inputs.plugins import Configurer
 from trialrun.model.facts import Facts
 from trialrun.model.metrics import UsageTally
-from trialrun.model.work import Watcher, WorkItem
+from trialrun.model.work import Block, Watcher, WorkItem
 from trialrun.stages.workspace.trial_folder import Storage, TrialFolder
 from trialrun_core import CommandLog, CommandResult, TokenUsage
 from trialrun_core.context import Command
@@ -45,6 +45,7 @@ class TrialState:
     commands: list[CommandLog] = field(default_factory=list)
     judge_usage: UsageTally = field(default_factory=UsageTally)
     scopes: list[Scope] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     abandoned: bool = False
     """A plugin was stopped, and its thread may still be writing to the workspace."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)

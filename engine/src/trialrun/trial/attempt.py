@@ -9,7 +9,7 @@ from typing import Any
 from trialrun.base.calling import blocking, to_the_end
 from trialrun.inputs.plugins import Configured
 from trialrun.model.verdict import combine, limit_failure
-from trialrun.model.work import Outcome
+from trialrun.model.work import Block, Outcome
 from trialrun.record.manifest import EXECUTOR_ARTIFACTS
 from trialrun.stages.execute.agent import run_agent
 from trialrun.stages.execute.context import AgentContext
@@ -24,6 +24,7 @@ from trialrun.trial.patches import Patches
 from trialrun.trial.setup import set_up
 from trialrun_core import Blame, Trajectory, TrialResult
 from trialrun_core.loader import kinds
+from trialrun_core.outcomes import BlockedError
 from trialrun_core.spec import ArtifactGlobs
 from trialrun_core.verdicts import verdict
 
@@ -57,10 +58,15 @@ class Attempt:
                 "blame": blame,
                 "error": message_for(error),
             }
+            if isinstance(error, BlockedError):
+                self.trial.blocks.append(Block(message=fields["error"]))
         finally:
             await self._clean_up()
 
         trial = self.trial
+        blocks = tuple(
+            map(trial.services.redactor.model, trial.blocks if "blame" in fields else ())
+        )
         result = TrialResult(
             item_id=self.item.id,
             attempt=self.work.attempt,
@@ -71,6 +77,7 @@ class Attempt:
             commands=tuple(trial.commands),
             judge_usage=trial.judge_usage.usage() if trial.judge_usage.calls else None,
             facts=trial.facts.by_name,
+            blocked=bool(blocks) or None,
             **fields,
         )
         result = trial.services.redactor.model(result).model_copy(
@@ -84,6 +91,7 @@ class Attempt:
             retry_after=wait if isinstance(wait, int | float) else None,
             rate_limited=bool(getattr(transient, "rate_limited", False)),
             needs_agent=self._needs_agent,
+            blocks=blocks,
         )
 
     async def gather_evidence(self) -> Evidences:

@@ -9,6 +9,7 @@ from trialrun.base.calling import blocking
 from trialrun.base.globs import find_files
 from trialrun.base.process.scope import Scope
 from trialrun.inputs.spec.golden import read_golden_patch
+from trialrun.model.work import Block
 from trialrun.stages.context import BaseContext
 from trialrun.stages.grade import lookalikes
 from trialrun.stages.grade.evidence import Evidences
@@ -124,10 +125,15 @@ class GradingContext(BaseContext):
 
     async def judge(self, request: "JudgeRequest") -> "JudgeAnswer":
         from trialrun.stages import judging
+        from trialrun.stages.judging.asking import JudgeBlocked
         from trialrun.stages.judging.settings import settings_of
 
         settings = settings_of(self._trial.work)
-        return await judging.ask(request, settings, _JudgeHost(self._trial))
+        try:
+            return await judging.ask(request, settings, _JudgeHost(self._trial))
+        except JudgeBlocked as error:
+            self._trial.blocks.append(Block(message=str(error), of_judge=True, model=request.model))
+            raise
 
     def _folder(self, missing: Sequence[str]) -> Path:
         evidence = self._evidence

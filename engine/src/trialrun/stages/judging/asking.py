@@ -14,6 +14,11 @@ from trialrun_core import GraderError, TrialrunError
 from trialrun_core.judge import ChatSetup, JudgeAnswer, JudgeRequest, Provider
 from trialrun_core.loader import describe_exception
 from trialrun_core.models import freeze
+from trialrun_core.outcomes import BlockedError
+
+
+class JudgeBlocked(GraderError):
+    """Every question to this judge would fail alike."""
 
 
 async def ask(request: JudgeRequest, settings: JudgeSettings, host: JudgeHost) -> JudgeAnswer:
@@ -35,7 +40,8 @@ async def ask(request: JudgeRequest, settings: JudgeSettings, host: JudgeHost) -
             if defaulted
             else setup.wire_model
         )
-        raise GraderError(f"judge {who}: {storable(host.redact(setup.mask(why)))}") from None
+        kind = JudgeBlocked if isinstance(error, BlockedError) else GraderError
+        raise kind(f"judge {who}: {storable(host.redact(setup.mask(why)))}") from None
 
 
 async def _ask(
