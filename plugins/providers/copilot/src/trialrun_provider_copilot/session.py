@@ -77,7 +77,7 @@ async def ask(ctx: ProviderContext) -> None:
 
 
 async def _hear(ctx: ProviderContext, events: AsyncIterator[dict[str, Any]]) -> None:
-    text, ended, calls = "", None, []
+    text, ended, calls = "", None, list[dict[str, Any]]()
     async for event in events:
         data = event["data"]
         if event["type"] == "assistant.message":
