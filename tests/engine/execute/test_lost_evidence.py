@@ -13,6 +13,7 @@ from trialrun_core import (
     TokenUsage,
     ToolCall,
     ToolResult,
+    UnknownEvent,
 )
 
 ABSENCES = [
@@ -111,6 +112,11 @@ def test_any_executors_loss_leaves_a_token_limit_unproved_and_a_broken_one_broke
     assert outcomes(with_limit(100)) == ["error", "error"]
     broken = with_limit(10)
     assert [(one.errored, one.score) for one in broken.grade.details] == [(False, 0)] * 2
+
+
+def test_an_event_that_the_engine_cannot_take_is_a_lost_one():
+    odd = agent(UnknownEvent(type="tool_call", data={"toolName": 7}))
+    assert outcomes(execute(odd, stimulus={"graders": [ABSENCES[0]]})) == ["error"]
 
 
 def test_a_failure_on_lost_evidence_gets_no_part_marks():

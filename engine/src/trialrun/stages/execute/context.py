@@ -217,7 +217,12 @@ class AgentContext(BaseContext):
             self._marks_turns = True
         if fields.get("turn") is None:
             fields["turn"] = self._turn
-        event = parse_event(fields)
+        try:
+            event = parse_event(fields)
+        except ValueError:  # Raising it could go unseen, in a callback or on another thread.
+            self.warn(f"the executor's {fields['type']} event is not valid, and is left out")
+            self.cut |= lost_with("events")
+            return
         if isinstance(data, AssistantMessage) and event.agent_id is None and data.content.strip():
             self.answer = data.content
         kept = self.bounds.fit(event)
