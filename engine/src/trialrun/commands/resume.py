@@ -19,6 +19,7 @@ from trialrun.plan.model import Plan
 from trialrun.record.lock import FolderLock
 from trialrun.record.manifest import MANIFEST, Manifest
 from trialrun.record.reader import RunReader
+from trialrun.record.run import open_run
 from trialrun.run.earlier import sort_out, take_up
 from trialrun.run.folder import RunFolder, Sidecars
 from trialrun.run.result import RunResult
@@ -60,7 +61,7 @@ def resume_run(
             invocation = invocation_of(plan, cwd)
             invocation = invocation.model_copy(update={"argv": manifest.invocation.argv})
             folder.manifest = manifest.model_copy(update={"invocation": invocation})
-            sort_out(RunReader(run_dir), plan, errors=errors)
+            sort_out(open_run(run_dir), plan, errors=errors)
             prepared = take_up(folder, plan)
             undo.pop_all()  # The folder has the lock now.
             return prepared

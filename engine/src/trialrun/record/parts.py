@@ -18,7 +18,7 @@ from trialrun_core.results import TrialStatus
 from trialrun_core.trajectory import Alterations
 
 T = TypeVar("T")
-MOST_TRIALS = 100_000
+_MOST_RUNS = 1_000_000  # The limit of --runs.
 Amount = Annotated[float, Field(ge=0, lt=1e15, strict=True)]
 _HEAD_FIELD = re.compile(
     rb'"(itemId|evalName|evalFilePath|variant|model|stimulus|trialIndex|totalTrials)"'
@@ -30,13 +30,14 @@ class Identity(Model):
     """Which planned trial a line is about."""
 
     item_id: str | None = None
+    shard_key: str | None = None
     eval_name: str | None = None
     eval_file_path: str | None = None
     variant: str = "main"
     model: str | None = None
     stimulus: str | None = None
-    trial_index: int = Field(default=0, ge=0, le=MOST_TRIALS)
-    total_trials: int = Field(default=1, ge=1, le=MOST_TRIALS)
+    trial_index: int = Field(default=0, ge=0, le=_MOST_RUNS)
+    total_trials: int = Field(default=1, ge=1, le=_MOST_RUNS)
 
 
 class Ending(NamedTuple):

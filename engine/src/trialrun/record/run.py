@@ -1,12 +1,11 @@
 """The model of a stored run: its evals, their stimuli, and each planned trial."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from trialrun.record.errors import Damage
 from trialrun.record.manifest import MANIFEST, RESULTS, Manifest
@@ -16,7 +15,9 @@ from trialrun.record.scan import Cell, Group, Scan
 from trialrun.record.specs import Key, StoredSpec
 from trialrun.record.stored import StoredTrial
 from trialrun_core.verdicts import Result, result_of
-from trialrun_stats import Tally
+
+if TYPE_CHECKING:
+    from trialrun_stats import Tally
 
 
 class StoredSlot:
@@ -36,6 +37,16 @@ class StoredSlot:
     def item_id(self) -> str | None:
         """None if neither the plan nor the record gives one."""
         return self._cell.item_id
+
+    @property
+    def shard_key(self) -> str | None:
+        """What names a recorded trial of an experiment on every machine."""
+        return self._cell.shard_key
+
+    @property
+    def eval_file_path(self) -> str | None:
+        """Where its spec was."""
+        return self._cell.spec_file
 
     @property
     def stimulus(self) -> str:
@@ -93,8 +104,10 @@ class _Slots:
     """Every planned trial, whether it ran or not."""
 
     @cached_property
-    def tally(self) -> Tally:
+    def tally(self) -> "Tally":
         """The counts of its trials, with the pass rate and its interval."""
+        from trialrun_stats import Tally  # Every command imports this module.
+
         return Tally.of(slot.result for slot in self.slots)
 
     @cached_property
@@ -173,10 +186,11 @@ class StoredEval(_Slots):
     @cached_property
     def stimuli(self) -> tuple[StoredStimulus, ...]:
         """In the order of the plan."""
-        by_name = defaultdict(list)
+        planned = (name for spec in self.specs for name in spec.planned_stimulus_names)
+        by_name: dict[str, list[StoredSlot]] = {name: [] for name in planned}
         for slot in self.slots:
-            by_name[slot.stimulus].append(slot)
-        return tuple(StoredStimulus(name, slots) for name, slots in by_name.items())
+            by_name.setdefault(slot.stimulus, []).append(slot)
+        return tuple(StoredStimulus(name, slots) for name, slots in by_name.items() if slots)
 
 
 class StoredRun(_Slots):

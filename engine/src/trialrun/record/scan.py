@@ -9,13 +9,15 @@ from pydantic import ValidationError
 
 from trialrun.record.errors import Damage
 from trialrun.record.manifest import Manifest
-from trialrun.record.parts import MOST_TRIALS, Ending, Identity, TrialParts
+from trialrun.record.parts import Ending, Identity, TrialParts
 from trialrun.record.reader import Line, RunReader, first_problem
 from trialrun.record.specs import Key, StoredSpec, key_of, read_plans, read_summary
 from trialrun_core import Grade, TrialrunError
 from trialrun_core.verdicts import without_evidence
 
 UNKNOWN = "(unknown)"
+_MOST_IMPLIED = 100_000
+"""Trials of a stimulus that are listed on the word of a count, with no `run.json`."""
 
 
 @dataclass(slots=True)
@@ -26,6 +28,7 @@ class Cell:
     index: int
     spec_file: str | None
     item_id: str | None = None
+    shard_key: str | None = None
     place: tuple[str, int, int] | None = None
     line_hash: int = 0
     attempt_id: str | None = None
@@ -106,7 +109,7 @@ class Scan:
             group = self._group(key_of(plan))
             group.specs[plan.file] = plan
             for stimulus in () if self.manifest else plan.planned_stimulus_names:
-                for index in range(min(plan.runs, MOST_TRIALS)):
+                for index in range(min(plan.runs, _MOST_IMPLIED)):
                     group.add(stimulus, index, plan.file)
         for slot in self.manifest.slots if self.manifest else ():
             if not 0 <= slot.eval < len(plans):
@@ -136,6 +139,7 @@ class Scan:
             earlier = "an earlier line" if cell.place else cell.problem
             group.issues.append(f"{line.where} replaces {earlier} for {cell.stimulus}")
         cell.place, cell.line_hash = (line.file, line.number, line.offset), hash(line.raw)
+        cell.shard_key = identity.shard_key
         own = identity.item_id or [cell.stimulus, cell.index, self.reader.path.name, line.file]
         marks = [*parts.marks, own]
         if self.manifest and self.manifest.kind == "grade":  # The same work, with other verdicts.
@@ -183,8 +187,9 @@ class Scan:
             return self._by_item[identity.item_id]
         group = self._group((identity.eval_name or UNKNOWN, identity.variant, identity.model))
         stimulus, file = identity.stimulus or UNKNOWN, identity.eval_file_path
-        if (stimulus, identity.total_trials - 1) not in group.cells:
-            for index in range(identity.total_trials):
+        total = min(identity.total_trials, _MOST_IMPLIED)
+        if (stimulus, total - 1) not in group.cells:
+            for index in range(total):
                 if (stimulus, index) not in group.cells:
                     group.add(stimulus, index, file)
         cell = group.cells.get((stimulus, identity.trial_index))

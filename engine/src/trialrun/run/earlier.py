@@ -13,6 +13,7 @@ from trialrun.record.errors import writing
 from trialrun.record.manifest import CHECKPOINT, SUPERSEDED
 from trialrun.record.reader import Line, RunReader, read_lines
 from trialrun.record.replays import Checkpoint, SavedFiles
+from trialrun.record.run import StoredRun, open_run
 from trialrun.record.stored import StoredTrial
 from trialrun.record.writer import replace_file
 from trialrun.run.budget import Budget
@@ -24,22 +25,22 @@ from trialrun_core import Grade, Location, Spend, TrialrunError, Usage
 
 def take_up(folder: RunFolder, plan: Plan) -> Prepared:
     """The results that the folder holds come first, and then the trials that it lacks."""
-    run = RunReader(folder.path)
+    run = open_run(folder.path)
     with contextlib.suppress(ValueError):
-        folder.earlier_facts = run.facts()
-    usages, folder.earlier_grades = _usages(run)
+        folder.earlier_facts = run.files.facts()
+    usages, folder.earlier_grades = _usages(run.files)
     for slot in plan.slots:
         if (saved := folder.saved(slot)) and (replay := saved.load()):
             usages[slot.id, replay.trajectory.id] = replay.trajectory.metrics.token_usage
     return Prepared(folder, _trials(run, folder, plan), _spend(folder, list(usages.values())))
 
 
-def _trials(run: RunReader, folder: RunFolder, plan: Plan) -> Iterator[Slot | Finished]:
+def _trials(run: StoredRun, folder: RunFolder, plan: Plan) -> Iterator[Slot | Finished]:
     waiting = {slot.id: slot for slot in plan.slots}
-    for line in run.lines():
+    for line in (stored.line() for stored in run.recorded):
         trial, facts = line.trial(), {}
         with contextlib.suppress(ValueError, TrialrunError):
-            facts = run.facts(trial.trial_dir)
+            facts = run.files.facts(trial.trial_dir)
         where = Location(file=str(run.path / line.file), line=line.number)
         yield Finished(waiting.pop(trial.item_id or ""), trial.to_result(facts), line.raw, where)
     slots = [replace(slot, source=folder.saved(slot) or slot.source) for slot in waiting.values()]
@@ -71,30 +72,29 @@ def _trial_in(line: Line) -> StoredTrial | None:
         return None
 
 
-def sort_out(run: RunReader, plan: Plan, *, errors: bool) -> None:
+def sort_out(run: StoredRun, plan: Plan, *, errors: bool) -> None:
     """Leave one result for each finished slot, and move every other line aside."""
-    slots, kept = {slot.id: slot for slot in plan.slots}, set[str]()
-    aside = run.path / SUPERSEDED
-    for name in run.result_files:
+    slots, kept = {slot.id: slot for slot in plan.slots}, set[tuple[str, int]]()
+    for stored in run.recorded:
+        trial = _trial_in(line := stored.line())
+        if trial is None or trial.item_id not in slots:
+            continue
+        if _is_stale(trial, slots[trial.item_id]):
+            _save_for_grading(run.files, trial)
+        elif not (trial.blocked or (errors and trial.result in ("errored", "timed out"))):
+            kept.add((line.file, line.number))
+    for name in run.files.result_files:
         path = run.path / name
-        dropped, ends_well = [], True
+        dropped, ends_well = set(), True
         with path.open("rb") as stream:
             for line in read_lines(stream, name):
-                trial = _trial_in(line)
-                failed = trial and (trial.status == "error" or trial.blame)
-                redo = (errors and failed) or (trial and trial.blocked)
-                if trial and trial.item_id in slots and _is_stale(trial, slots[trial.item_id]):
-                    _save_for_grading(run, trial)
-                    redo = True
-                if trial and trial.item_id in slots and trial.item_id not in kept and not redo:
-                    kept.add(trial.item_id)
-                    ends_well = line.raw.endswith(b"\n")
-                else:
-                    dropped.append(line.number)
-                    if (line.document or {}).get("type") != "run-summary":
-                        _set_aside(aside, line)
+                ends_well = line.raw.endswith(b"\n")
+                if (name, line.number) not in kept:
+                    dropped.add(line.number)
+                    if not line.is_summary:
+                        _set_aside(run.path / SUPERSEDED, line)
         if dropped or not ends_well:
-            _rewrite(path, set(dropped))
+            _rewrite(path, dropped)
 
 
 def _is_stale(trial: StoredTrial, slot: Slot) -> bool:
@@ -113,7 +113,7 @@ def _save_for_grading(run: RunReader, trial: StoredTrial) -> None:
 
 def _set_aside(aside: Path, line: Line) -> None:
     text = line.raw.rstrip(b"\r\n")
-    if line.document is None:
+    if line.problem:
         text = to_json({"type": "damaged-line", "text": text.decode(errors="replace")})
     with writing(aside), aside.open("a+b") as file:
         # This file may have a torn last line too.

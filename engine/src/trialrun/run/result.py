@@ -29,6 +29,6 @@ class RunResult:
 
     def trials(self) -> "Iterator[StoredTrial]":
         """Each trial in full, read from the run folder one at a time, in finishing order."""
-        from trialrun.record import RunReader
+        from trialrun.record import open_run
 
-        return (line.trial() for line in RunReader(self.run_dir).lines() if line.is_trial)
+        return open_run(self.run_dir).trials()

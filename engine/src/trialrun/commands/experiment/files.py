@@ -15,7 +15,7 @@ from trialrun.commands.experiment.shards import Shard, key_order
 from trialrun.inputs.experiment.definition import Experiment
 from trialrun.inputs.experiment.variants import config_of, masked, settings_of
 from trialrun.plan.model import EvalPlan, Plan, Slot
-from trialrun.record import RunReader
+from trialrun.record import open_run
 from trialrun.record.manifest import SHARD_MANIFEST
 from trialrun.record.writer import replace_file
 
@@ -103,10 +103,8 @@ class ExperimentFiles:
         self._write_manifest(run_dir, [])
 
     def end(self, run_dir: Path) -> None:
-        lines = RunReader(run_dir).lines()
-        self._write_manifest(
-            run_dir, [line.document["shardKey"] for line in lines if line.document]
-        )
+        keys = (slot.shard_key for slot in open_run(run_dir).recorded)
+        self._write_manifest(run_dir, list(filter(None, keys)))
         if self._shard.strategy == "none":
             copy_report(run_dir)
 

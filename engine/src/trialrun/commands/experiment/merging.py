@@ -113,14 +113,14 @@ def _copy_trials(folder: RunFolder, places: Mapping[Slot, Place]) -> None:
         with (folder.path / name).open("wb") as results:
             for slot in sorted(own, key=lambda slot: slot.id):
                 place, planned = places[slot], slot.eval.planned
-                line = place.run.line_at(place.file, place.number, place.offset)
+                line = place.slot.line()
                 trial = line.trial()
                 changes = {"itemId": slot.id, "evalFilePath": planned.eval_file_path}
                 verdict = trial.verdict(planned.threshold)
                 stored = {} if verdict is None else {"passed": verdict}
                 results.write(to_json({**(line.document or {}), **changes, **stored}) + b"\n")
                 # All shards name their folders from the whole plan, so none clash.
-                if trial.trial_dir and (source := place.run.file(trial.trial_dir)).is_dir():
+                if trial.trial_dir and (source := place.run.files.file(trial.trial_dir)).is_dir():
                     files.place(
                         source, folder.path, str(source.relative_to(place.run.path.resolve()))
                     )
@@ -128,10 +128,10 @@ def _copy_trials(folder: RunFolder, places: Mapping[Slot, Place]) -> None:
 
 def _copy_descriptions(folder: RunFolder, shards: Shards) -> None:
     first = shards.first
-    summaries = [str(Path(name).with_name(SUMMARY)) for name in first.result_files]
+    summaries = [str(Path(name).with_name(SUMMARY)) for name in first.files.result_files]
     for name in (SNAPSHOT, SOURCES, *summaries):
         if (first.path / name).exists():
-            files.place(first.file(name), folder.path, name)
+            files.place(first.files.file(name), folder.path, name)
     if first.manifest:
         own = {"evals": first.manifest.evals, "started_at": first.manifest.started_at}
         folder.manifest = folder.manifest.model_copy(update=own)

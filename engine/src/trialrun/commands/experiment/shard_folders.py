@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from pydantic import ValidationError
 
 from trialrun.commands.experiment.files import SNAPSHOT
-from trialrun.record import RunReader
+from trialrun.record import StoredRun, StoredSlot, open_run
 from trialrun.record.manifest import SHARD_MANIFEST
 from trialrun.record.reader import first_problem
 from trialrun_core import GraderSpec, PlannedEval, TrialrunError
@@ -60,17 +60,15 @@ class _Snapshot(Model):
 
 @dataclass(frozen=True)
 class Place:
-    """Where a trial's line is."""
+    """Where a trial is."""
 
-    run: RunReader
-    file: str
-    number: int
-    offset: int
+    run: StoredRun
+    slot: StoredSlot
 
 
 @dataclass(frozen=True)
 class Shards:
-    first: RunReader
+    first: StoredRun
     identity: JsonMap
     evals: Sequence[SnapshotEval]
     places: dict[str, Place]
@@ -101,31 +99,36 @@ def read_shards(folders: Sequence[Path]) -> Shards:
             )
 
     places: dict[str, Place] = {}
-    for folder, one in zip(folders, manifests, strict=True):
-        _add_places(RunReader(folder), one, places)
+    runs = [open_run(folder) for folder in folders]
+    for run, one in zip(runs, manifests, strict=True):
+        _add_places(run, one, places)
     evals = _read(_Snapshot, folders[0] / SNAPSHOT).evals
     for key in places.keys() ^ {key for one in evals for key in one.keys_of_trials()}:
         problem = "is not in the plan" if key in places else "is in no shard"
         raise TrialrunError(f"trial {key} {problem}; run all shards with one --shard-strategy")
-    return Shards(RunReader(folders[0]), first.experiment, evals, places)
+    return Shards(runs[0], first.experiment, evals, places)
 
 
-def _add_places(run: RunReader, manifest: _ShardManifest, places: dict[str, Place]) -> None:
-    waiting = set(manifest.shard.selected_shard_keys)
-    for line in run.lines():
+def _add_places(run: StoredRun, manifest: _ShardManifest, places: dict[str, Place]) -> None:
+    waiting, advice = set(manifest.shard.selected_shard_keys), f"run: trialrun resume {run.path}"
+    problems = [*filter(None, [run.damage]), *run.damaged_lines]
+    problems += [f"{issue}: a trial is repeated" for one in run.evals for issue in one.issues]
+    if problems:
+        raise TrialrunError(f"{run.path}/{problems[0]}; {advice}")
+    for slot in run.recorded:
         try:
-            trial = line.trial()
+            trial = slot.trial()
         except TrialrunError as error:
-            raise TrialrunError(f"{run.path}/{error}; run: trialrun resume {run.path}") from None
-        key = trial.shard_key or ""
+            raise TrialrunError(f"{run.path}/{error}; {advice}") from None
+        key = slot.shard_key or ""
         if key not in waiting or key in places or trial.run_id != manifest.experiment.get("runId"):
             raise TrialrunError(
-                f"{run.path}/{line.where}: this trial is repeated, or is another run's"
+                f"{run.path}/{slot.line().where}: this trial is repeated, or is another run's"
             )
         waiting.remove(key)
-        places[key] = Place(run, line.file, line.number, line.offset)
+        places[key] = Place(run, slot)
     if waiting:
-        raise TrialrunError(f"{run.path} lacks {min(waiting)}; run: trialrun resume {run.path}")
+        raise TrialrunError(f"{run.path} lacks {min(waiting)}; {advice}")
 
 
 def _read(model: type[M], path: Path) -> M:

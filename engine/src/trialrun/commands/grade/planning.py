@@ -8,7 +8,8 @@ from trialrun.base.redaction import placeholders
 from trialrun.commands.grade.evidence import Places
 from trialrun.plan.options import EvalOptions
 from trialrun.record.manifest import Manifest
-from trialrun.record.reader import RunReader, is_run_folder
+from trialrun.record.reader import is_run_folder
+from trialrun.record.run import open_run
 from trialrun_core import TrialrunError
 
 # These bear on the verdict, or on the workspaces.
@@ -51,8 +52,7 @@ def _specs_of(first: Manifest | None, run_dir: Path | None) -> Iterator[str]:
     elif first:
         yield from (one.eval_file_path for one in first.evals)
     elif run_dir and is_run_folder(run_dir):
-        documents = (line.document or {} for line in RunReader(run_dir).lines())
-        yield from (path for one in documents if isinstance(path := one.get("evalFilePath"), str))
+        yield from filter(None, (slot.eval_file_path for slot in open_run(run_dir).recorded))
 
 
 def _strings(value: Any) -> list[str]:

@@ -11,6 +11,8 @@ from trialrun.run.record import Finished, Record
 from trialrun.run.reporting.console import Console
 from trialrun.run.reporting.output import write_line
 from trialrun_core import Diagnostic, EvalSummary, RunSummary, TrialItem, TrialResult
+from trialrun_core.verdicts import result_of
+from trialrun_stats import Tally
 
 
 class StreamRecord(Record):
@@ -73,13 +75,15 @@ class Printout(StreamRecord):
 
 
 def _verdict(summary: EvalSummary) -> str:
-    trials = [trial for one in summary.stimuli for trial in one.results]
-    judged = [trial.passed for trial in trials if trial.passed is not None]
+    tally = Tally.of(result_of(trial) for one in summary.stimuli for trial in one.results)
+    judged = tally.judged
     variant = None if summary.variant == "main" else summary.variant
     scope = ", ".join(filter(None, (variant, summary.model)))
-    parts = [f"{sum(judged)} of {plural(len(judged), 'trial')} passed" if judged else "none graded"]
-    if errors := sum(summary.errors.values()):
-        parts.append(plural(errors, "error"))
+    parts = [f"{tally.passed} of {plural(judged, 'trial')} passed" if judged else "none graded"]
+    if tally.timed_out:
+        parts.append(f"{tally.timed_out} timed out")
+    if tally.errors:
+        parts.append(plural(tally.errors, "error"))
     if summary.overall_score is not None:
         parts.append(f"score {summary.overall_score:.4g}, threshold {summary.threshold:g}")
     word = "FAILED" if not summary.passed else "PASSED" if judged else "DONE"

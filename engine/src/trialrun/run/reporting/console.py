@@ -6,6 +6,16 @@ from collections.abc import Iterable
 from trialrun.base.text import printable, shorten
 from trialrun.plan.model import Plan
 from trialrun_core import GraderResult, TrialResult
+from trialrun_core.verdicts import result_of
+
+_WORDS = {
+    "passed": "PASS",
+    "failed": "FAIL",
+    "timed out": "FAIL",
+    "errored": "ERROR",
+    "ungraded": "DONE",
+    "skipped": "SKIP",
+}
 
 
 class Console:
@@ -28,9 +38,7 @@ class Console:
         about = result.error or result.skip_reason or "not graded"
         if grade:
             about = f"{grade.evidence}, score {grade.score:.3g}"
-        word = {True: "PASS", False: "FAIL", None: "SKIP" if result.status == "skipped" else "DONE"}
-        errored = result.status == "error" or (grade and grade.errored)
-        lines = [f"{'ERROR' if errored else word[result.passed]:5} {name}: {about}"]
+        lines = [f"{_WORDS[result_of(result)]:5} {name}: {about}"]
         details = grade.details if grade else ()
         amiss = [one for one in details if not one.passed] if amiss is None else list(amiss)
         for one in details:
