@@ -8,6 +8,7 @@ from pathlib import Path
 from trialrun.base.git import git_environment
 from trialrun.base.programs import relative_paths
 from trialrun.inputs.documents.params import sidecar_of
+from trialrun.inputs.project.skill_links import outward_links
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.plan.model import Plan, StimulusPlan
@@ -19,7 +20,9 @@ def inputs_of(loaded: LoadedSpec, stimuli: Iterable[StimulusPlan]) -> list[Path]
     names: dict[str | Path, None] = dict.fromkeys([loaded.path, *loaded.inputs])
     if sidecar.is_file():
         names[sidecar] = None
+    skills: dict[Path, None] = {}
     for planned in stimuli:
+        skills |= dict.fromkeys(planned.work.skills)
         stimulus = planned.work.item.stimulus
         if stimulus.environment:
             names |= dict.fromkeys(file.src for file in stimulus.environment.files)
@@ -30,6 +33,7 @@ def inputs_of(loaded: LoadedSpec, stimuli: Iterable[StimulusPlan]) -> list[Path]
         # The agent's own script, for one.
         scripts = relative_paths(planned.work.executor.config)
         names |= dict.fromkeys(name for name in scripts if os.path.isfile(folder / name))
+    names |= dict.fromkeys(link.target for skill in skills for link in outward_links(skill))
     return list(dict.fromkeys(Path(os.path.normpath(folder / name)) for name in names))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from trialrun.inputs.documents.params import sidecar_of
 from trialrun.inputs.documents.site import Site
 from trialrun.inputs.project.discovery import is_spec_name
+from trialrun.inputs.project.skill_links import unstaged_references, unusable_link
 from trialrun.inputs.project.skills import SKILL_FILE, discover_skills, front_matter_problem
 from trialrun.inputs.spec.checks import CheckedStimulus, check_support
 from trialrun.inputs.spec.golden import golden_paths
@@ -59,6 +60,7 @@ class StimulusPlanner:
             skip_reason = f"it runs only on {', '.join(allowed)}, not on {self._executor.name}"
         skills = () if skip_reason else self._skills(stimulus, site, check=agent is not None)
         if agent and not skip_reason:
+            self._check_links(stimulus, skills)
             self._check_front_matter(skills)
             check_support(
                 stimulus,
@@ -139,6 +141,23 @@ class StimulusPlanner:
             elif any(other != skill and other.name == skill.name for other in skills):
                 site.error("environment-resolution-failed", f'two skills are named "{skill.name}"')
         return skills
+
+    def _check_links(self, stimulus: Stimulus, skills: tuple[Path, ...]) -> None:
+        site, files = self._loaded.site, stimulus.environment.files if stimulus.environment else ()
+        staged = [(self._folder / one.src, one.dest) for one in files if one.dest_root != "assets"]
+        staged += [(skill, skill.name) for skill in skills]
+        for skill in skills:
+            if skill in self._skills_read or not (skill / SKILL_FILE).is_file():
+                continue
+            if problem := unusable_link(skill, self._folder):
+                site.error("skill-link-unusable", problem, "put a copy there, or remove the link")
+            elif missing := list(unstaged_references(skill, staged)):
+                site.warn(
+                    "skill-link-not-staged",
+                    f"{skill / SKILL_FILE} links to {', '.join(missing)}, "
+                    "which no skill or `files` entry brings to the workspace",
+                    "put each in the skill's folder, as a copy or a symbolic link",
+                )
 
     def _check_front_matter(self, skills: tuple[Path, ...]) -> None:
         for file in (skill / SKILL_FILE for skill in skills if skill not in self._skills_read):

@@ -12,6 +12,7 @@ from trialrun.base.redaction import Redactor
 from trialrun.inputs.spec.golden import read_golden_file, read_golden_patch
 from trialrun.plan.model import EvalPlan
 from trialrun.stages.workspace import files
+from trialrun.stages.workspace.pool import place_skill
 from trialrun_core import Diagnostic, Environment, GraderSpec, Location, Stimulus, TrialrunError
 from trialrun_core.environment import GitWorktree
 from trialrun_core.export import Part
@@ -60,7 +61,7 @@ class Context:
                 _check_out(self.spec_dir / environment.git.source, environment.git.ref, folder)
         elif part == "skills":
             for skill in work.skills:
-                files.place(skill, folder, skill.name, never | work.not_in_skills)
+                place_skill(skill, folder, never | work.not_in_skills)
         elif part == "grading":
             for file in stimulus.grading_environment.files if stimulus.grading_environment else ():
                 files.place(self.spec_dir / file.src, folder, file.dest, never)

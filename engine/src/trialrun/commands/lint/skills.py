@@ -6,20 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
-
-from markdown_it import MarkdownIt
 
 from trialrun.commands.lint.findings import finding, read_text
 from trialrun.inputs.documents.document import Document, DocumentError
 from trialrun.inputs.documents.site import Site, as_diagnostic
+from trialrun.inputs.project.skill_links import markdown_links
 from trialrun.inputs.project.skills import SKILL_FILE
 from trialrun_core import Diagnostic
 
 _MOST_LINES = 500
 _LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
 _FRONT_MATTER = re.compile(r"(---[ \t]*\n(?:.*?\n)??)---[ \t]*(?:\n|\Z)", re.S)
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:|//")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 
 
@@ -103,10 +100,7 @@ def _check_name(name: str, folder: str, site: Site) -> None:
 
 
 def _check_links(file: Path, body: str) -> Iterator[Diagnostic]:
-    for line, link in _links(body):
-        target = unquote(link.partition("#")[0]).replace("\\", "/")
-        if not target or _URL.match(target):
-            continue
+    for line, target in markdown_links(body):
         path = Path(os.path.normpath(file.parent / target))
         if _ABSOLUTE.match(target):
             code, problem = "valid-ref-absolute-path", "is absolute; make it relative to the skill"
@@ -117,12 +111,3 @@ def _check_links(file: Path, body: str) -> Iterator[Diagnostic]:
         else:
             continue
         yield finding(file, line, code, f'the link "{target}" {problem}')
-
-
-def _links(body: str) -> Iterator[tuple[int, str]]:
-    for block in MarkdownIt().parse(body):
-        line = block.map[0] + 1 if block.map else 1
-        for token in block.children or ():
-            line += token.type in ("softbreak", "hardbreak")
-            if token.type in ("link_open", "image"):
-                yield line, str(token.attrs.get("href") or token.attrs.get("src") or "")

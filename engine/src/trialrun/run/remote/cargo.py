@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trialrun.base.programs import modules_beside, relative_paths
+from trialrun.inputs.project.skill_links import outward_links
 from trialrun.inputs.spec.environments import Anchored
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.model.work import WorkItem
@@ -31,6 +32,8 @@ class Cargo:
             self.add(folder / name)
         for skill in work.skills:
             self.add(skill)
+            for link in outward_links(skill):
+                self.add(skill / link.name)
         for name in relative_paths(work.executor.config):
             self.add_program(folder / name)
         for name in relative_paths([entry.config for entry in stimulus.graders]):

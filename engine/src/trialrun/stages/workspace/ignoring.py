@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from trialrun.base import posix
 from trialrun.stages.workspace import files
 from trialrun.stages.workspace.differ import Differ, GitFailed
 from trialrun.stages.workspace.scan import Snapshot
@@ -62,5 +63,5 @@ def _index_files(dot_git: Path) -> dict[str, bytes]:
     folder = files.repository_at(dot_git)
     if not (files.is_folder(folder) and os.path.lexists(folder / "index")):
         return {}
-    parts = [name for name in os.listdir(folder) if name.startswith("sharedindex.")]
+    parts = [name for name, _ in posix.list_folder(str(folder)) if name.startswith("sharedindex.")]
     return {name: files.read_regular(folder / name) for name in ("index", *parts)}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trialrun.base.calling import blocking
+from trialrun.inputs.project.skill_links import outward_links
 from trialrun.stages.workspace import files
 from trialrun.stages.workspace.changes import Ignores
 from trialrun.stages.workspace.mending import Used, mend
@@ -122,7 +123,19 @@ def _build(staging: Staging, path: Path) -> None:
     _cut_off_repositories(path)
     for skill in staging.skills:
         check_skill_fits(skill, path)
-        files.place(skill, path, skill.name, staging.never | staging.not_in_skills)
+        place_skill(skill, path, staging.never | staging.not_in_skills)
+
+
+def place_skill(skill: Path, folder: Path, skip: frozenset[str]) -> None:
+    """A link that leads out of the skill becomes a copy of what it leads to."""
+    files.place(skill, folder, skill.name, skip)
+    for link in outward_links(skill):
+        copy = folder / skill.name / link.name
+        if copy.is_symlink():  # Else it lies in something that was skipped.
+            copy.unlink()
+            is_hidden = not skip.isdisjoint(map(str, (link.target, *link.target.parents)))
+            if link.target.exists() and not (is_hidden or link.is_loop):
+                files.overlay(str(link.target), str(copy), skip, fresh=True)
 
 
 def check_skill_fits(skill: Path, workspace: Path) -> None:
