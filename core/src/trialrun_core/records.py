@@ -48,6 +48,7 @@ def trial_record(run_id: str, item: TrialItem, result: TrialResult, **extra: Any
         "commands": result.commands or None,
         "judgeUsage": result.judge_usage,
         "retryUsage": result.retry_usage,
+        "reusedFrom": result.reused_from,
         **extra,
     }
     # These two are null, not absent, when there is none.
@@ -70,6 +71,7 @@ def summary_record(run_id: str, summary: RunSummary, artifacts: Artifacts) -> by
         "evals": evals,
         "errors": summary.errors,
         "spend": summary.spend,
+        "savings": summary.savings,
         "jsonlPath": artifacts.jsonl,
         "markdownPath": artifacts.markdown,
         "junitPath": artifacts.junit,

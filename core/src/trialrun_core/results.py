@@ -106,6 +106,21 @@ class TrialItem(EvalScope):
     location: Location | None = None
 
 
+class ReusedFrom(Model):
+    """Where the agent really ran, for a trial that an earlier run paid for."""
+
+    run_id: str
+    item_id: str
+    work_id: str
+    """Names the agent's work. It is the same in every run that holds it."""
+    ran_at: str
+    regraded: bool = False
+    """Its grade was worked out anew for this record."""
+    saved_tokens: int = 0
+    saved_usd: float | None = None
+    """What the agent cost, and the judges if it was not graded again. None if it has no price."""
+
+
 class TrialResult(Model):
     """How one trial ended, with its trajectory and its grade."""
 
@@ -138,3 +153,5 @@ class TrialResult(Model):
     retry_usage: Usage | None = None
     """What earlier attempts at this trial spent."""
     facts: Map[Fact] = EMPTY
+    reused_from: ReusedFrom | None = None
+    """Set if no agent ran. The usage in its trajectory is then not this run's spend."""

@@ -150,4 +150,6 @@ class EvalSpec(SpecModel):
     environment: Environment | None = None
     grading_environment: GradingEnvironment | None = None
     graders: tuple[GraderSpec, ...] = ()
+    depends_on: tuple[Word, ...] | None = None
+    """Further files, folders and globs that results rest on, relative to the spec."""
     stimuli: tuple[Stimulus, ...] = Field(min_length=1)

@@ -99,6 +99,17 @@ class Spend(Model):
     """Models whose calls are missing from `cost_usd`."""
 
 
+class Savings(Model):
+    """What the run took from earlier runs, and so did not pay for."""
+
+    trials: int = 0
+    regraded: int = 0
+    """Those of `trials` that were graded again."""
+    total_tokens: int = 0
+    cost_usd: float | None = None
+    """The sum over the trials that have a price; None if none has."""
+
+
 class RunSummary(Model):
     """The totals and the verdict of a whole run."""
 
@@ -109,6 +120,8 @@ class RunSummary(Model):
     errors: Map[int] = EMPTY
     """Errored trials by blame."""
     spend: Spend
+    savings: Savings | None = None
+    """None if no trial was reused."""
     unrun: tuple[str, ...] = ()
     """Ids of the planned trials that have no result."""
     stop_reason: str | None = None

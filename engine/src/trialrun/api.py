@@ -26,6 +26,7 @@ class EvalKeywords(TypedDict, total=False):
     tag: str | Sequence[str] | Mapping[str, object] | None
     stimulus: str | Sequence[str] | None
     changed_since: str | None
+    only_failed: bool | str | Path | None
     param: str | Sequence[str] | Mapping[str, object] | None
     skill_dir: str | Path | None
     work_dir: str | Path | None
@@ -41,6 +42,9 @@ class EvalKeywords(TypedDict, total=False):
     ignore_limits: bool | None
     max_cost: float | None
     max_total_tokens: int | None
+    fail_fast: bool | None
+    reuse: str | Path | Sequence[str | Path] | None
+    reuse_max_age: str | None
     workspace: str | Path | None
     in_place: bool | None
     backend: str | None

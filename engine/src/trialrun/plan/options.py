@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
 
 from trialrun.inputs.documents.validation import near_miss
 from trialrun_core import Duration, ReasoningEffort, Timeout, TrialrunError
@@ -40,6 +40,8 @@ class EvalOptions(SpecModel):
     tag: Strings = ()
     stimulus: Strings = ()
     changed_since: str | None = None
+    only_failed: StrictBool | AbsolutePath = False
+    """A run folder, or True for the latest."""
     param: Strings = ()
     skill_dir: AbsolutePath | None = None
     work_dir: AbsolutePath | None = None
@@ -56,6 +58,9 @@ class EvalOptions(SpecModel):
     ignore_limits: bool = False
     max_cost: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     max_total_tokens: int | None = Field(default=None, gt=0)
+    fail_fast: bool = False
+    reuse: Annotated[tuple[AbsolutePath, ...], BeforeValidator(_listed)] = ()
+    reuse_max_age: Duration = Duration("14d")
     workspace: AbsolutePath | None = None
     in_place: bool = False
     backend: str | None = None

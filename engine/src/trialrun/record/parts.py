@@ -9,12 +9,13 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from pydantic import Field, StrictBool, TypeAdapter, ValidationError
 
+from trialrun.model.fingerprint import Fingerprint
 from trialrun.record.errors import Damage
 from trialrun.record.reader import Line
 from trialrun.record.stored import implied_identity
 from trialrun_core import Blame, CommandLog, Event, Grade, Usage
 from trialrun_core.models import Model
-from trialrun_core.results import TrialStatus
+from trialrun_core.results import ReusedFrom, TrialStatus
 from trialrun_core.trajectory import Alterations
 
 T = TypeVar("T")
@@ -97,6 +98,8 @@ class TrialParts:
     timings = _Part[dict[str, float]](dict[str, Amount], "timings")
     commands = _Part[tuple[CommandLog, ...]](tuple[CommandLog, ...], "commands")
     trial_dir = _Part[str](str, "trialDir")
+    fingerprint = _Part[Fingerprint](Fingerprint, "fingerprint")
+    reused_from = _Part[ReusedFrom](ReusedFrom, "reusedFrom")
     prompt = _Part[str](str, "trajectory", "stimulus", "prompt")
     rubric = _Part[list[str]](list[str], "trajectory", "stimulus", "rubric")
     output = _Part[str](str, "trajectory", "output")

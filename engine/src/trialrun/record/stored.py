@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import AliasChoices, Field, ValidationError
 
+from trialrun.model.fingerprint import Fingerprint
 from trialrun_core import Blame, CommandLog, Fact, Grade, Stimulus, Trajectory, TrialResult, Usage
 from trialrun_core.models import EMPTY, JsonMap, Map, Model
-from trialrun_core.results import TrialStatus
+from trialrun_core.results import ReusedFrom, TrialStatus
 from trialrun_core.verdicts import Result, result_of, verdict
 
 
@@ -41,6 +42,9 @@ class StoredTrial(Model):
     commands: tuple[CommandLog, ...] = ()
     judge_usage: Usage | None = None
     retry_usage: Usage | None = None
+    fingerprint: Fingerprint | None = None
+    """None if no agent of ours made it, or if its inputs could not be read."""
+    reused_from: ReusedFrom | None = None
     shard_key: str | None = None
     experiment: JsonMap | None = None
     grade: Grade | None = Field(default=None, validation_alias=AliasChoices("gradeResult", "grade"))

@@ -1,0 +1,28 @@
+"""The inputs of a trial, as they are stored with its result."""
+
+from collections.abc import Mapping
+
+from trialrun_core.models import Map, Model
+
+PROMPT = "prompt"
+"""The agent's part that covers the prompt and the turns."""
+DEPENDS_ON = "depends_on"
+"""The agent's part that is there whenever the spec has that key."""
+GRADER = "grader "
+"""How each grader's part begins. Its name or type follows, and ` #2` for a second of that name."""
+
+
+class Fingerprint(Model):
+    """A hash of each input of a trial, by name. It holds no path and no secret."""
+
+    agent: Map[str]
+    """All that can change what the agent does."""
+    grading: Map[str]
+    """All that can change the verdict on what it did. Graders are in the order of the spec."""
+    unseen: tuple[str, ...] | None = None
+    """What the agent may rest on beyond that. Such a trial is never reused."""
+
+
+def changed_parts(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """The names of those that were added, changed or removed."""
+    return [name for name in {**now, **then} if then.get(name) != now.get(name)]
