@@ -48,6 +48,9 @@ def test_the_run_is_at_half_with_one_error_wherever_it_is_read(project):
     history = cli(project, "show", "--all", "--report", "history").stdout
     assert "demo 50% (2/4) 1 " in flat(history)
 
+    graded = project.cli("grade", "-e", "eval.yaml", stdin=(folder / "results.jsonl").read_bytes())
+    assert "2 of 4 trials passed, 1 timed out, 1 error" in graded.output
+
     tally = trialrun.open_run(folder).tally
     assert tally == Tally(passed=2, failed=2, timed_out=1, errors=1)
     assert (tally.pass_rate, tally.interval) == (0.5, wilson_interval(2, 4))
