@@ -16,6 +16,7 @@ import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 
 import yaml
 
@@ -39,6 +40,8 @@ class Profile:
     """The agent reports only some of its usage: see `reported`."""
     reports_failed_shell = True
     reports_failed_mcp_start = True
+    endings = MappingProxyType({})
+    """The `endReason` of each misbehaving reply that the agent tells as something else."""
 
     def config(self, url):
         """The executor's `config`. `url` has no /v1. The key is in the variable MODEL_KEY."""

@@ -151,6 +151,8 @@ class ModelServer:
         self.requests = []
         self.tunnels = []
         """The hosts that were asked for, and refused, with this server as the HTTPS proxy."""
+        self.routes = {}
+        """For a service's other paths: a function from the `Request` to (status, document)."""
         self._agents = agents
         self._scripts = {}
         self._lock = threading.Lock()
@@ -215,9 +217,13 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def do_GET(self):
+    def do_GET(self, body=None):
+        if route := self.server.model.routes.get(self.path.partition("?")[0]):
+            headers = {k.lower(): v for k, v in self.headers.items()}
+            status, document = route(Request(self.path, headers, body or {}))
+            return self._send(status, json.dumps(document))
         status = 426 if "upgrade" in self.headers else 404  # It sends a client back to HTTP.
-        self._send(status, json.dumps({"error": {"message": f"nothing at {self.path}"}}))
+        return self._send(status, json.dumps({"error": {"message": f"nothing at {self.path}"}}))
 
     def do_CONNECT(self):
         self.server.model.tunnels.append(self.path)
@@ -227,10 +233,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body)
         if request.api not in _APIS:
-            return self.do_GET()
+            return self.do_GET(body)
         answer, model = self.server.model._answer(request), body.get("model", "scripted")
         if isinstance(answer, Reply):
-            return self._reply(body, *_APIS[request.api](answer, answer.model or model))
+            named = {"openai-model": answer.model} if answer.model else None
+            return self._reply(body, *_APIS[request.api](answer, answer.model or model), named)
         if isinstance(answer, Fail) and answer.inside:
             return self._reply(body, *_broken_off(request.api, answer, model))
         if isinstance(answer, Fail) and answer.status:
@@ -242,9 +249,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = True
         return None
 
-    def _reply(self, body, whole, events):
+    def _reply(self, body, whole, events, headers=None):
         if body.get("stream"):
-            return self._send(200, "".join(map(_sse, events)), "text/event-stream")
+            return self._send(200, "".join(map(_sse, events)), "text/event-stream", headers)
         return self._send(200, json.dumps(whole))
 
     def _send(self, status, text, content_type="application/json", headers=None):

@@ -13,7 +13,15 @@ from trialrun_core.events import ErrorNotice
 from trialrun_core.model_names import same_model
 from trialrun_core.waits import number, wait_asked
 
-__all__ = ["BlockedError", "RefusalError", "ending", "failure", "same_model", "split_reasoning"]
+__all__ = [
+    "BlockedError",
+    "RefusalError",
+    "empty_ending",
+    "ending",
+    "failure",
+    "same_model",
+    "split_reasoning",
+]
 
 LONGEST_WAIT = 600.0
 """Seconds. A limit that lifts later than this is not waited for."""
@@ -43,7 +51,8 @@ _CODES = {
         contract_spend_limit_reached linked_organization_spend_limit_reached budget_exceeded
         linked_organization_billing_unavailable workspace_member_credits_depleted
         workspace_owner_credits_depleted workspace_member_usage_limit_reached
-        workspace_owner_usage_limit_reached""",
+        workspace_owner_usage_limit_reached user_weekly_rate_limited session_quota_exceeded
+        billing_not_configured""",
     "key": """authentication authentication_error authentication_failed authorization unauthorized
         invalid_api_key permission_error access_terminated account_deactivated
         organization_on_hold""",
@@ -119,6 +128,15 @@ def ending(reason: str | None, detail: str | None = None) -> ErrorNotice | None:
     """
     kind = _KINDS.get(_plain(reason), "")
     return _notice(kind, reason, detail) if kind in ENDINGS else None
+
+
+def empty_ending(output_tokens: int) -> ErrorNotice | None:
+    """The event for a last reply of which the agent showed nothing, given its size less reasoning.
+
+    Some agents drop the text of a refusal. A reply that is really empty takes a token or two.
+    """
+    detail = f"the agent dropped its {output_tokens} tokens, as it does with a refusal"
+    return _notice("reply_error", None, detail) if output_tokens > 5 else None
 
 
 def _notice(kind: str, code: str | None, detail: str | None) -> ErrorNotice:

@@ -106,7 +106,9 @@ for request in map(json.loads, sys.stdin):
             send(id=request["id"], **script["session"])
         case "session/prompt":
             for step in script["turns"].pop(0):
-                if isinstance(step, str):
+                if isinstance(step, list):
+                    print(*step, flush=True)
+                elif isinstance(step, str):
                     sys.exit(step)
                 elif "sessionUpdate" in step:
                     params = {"sessionId": step.pop("in", "main"), "update": step}
@@ -204,6 +206,19 @@ def test_an_agent_that_exits_keeps_its_unfinished_call_and_last_words(bench):
     run = play(bench, [call("a", kind="execute", rawInput={"command": "rm -r x"}), "out of memory"])
     assert "the agent exited before it answered: out of memory" in run.trial["error"]
     assert run.data("tool_call")[0]["arguments"] == {"command": "rm -r x"}
+
+
+@pytest.mark.parametrize(
+    ("step", "cut"),
+    [
+        (["Welcome!"], False),
+        (['{"jsonrpc": "2.0", "method": "session/upd'], True),
+        (call("a", rawInput={"subagent_type": "general"}), True),
+    ],
+)
+def test_a_torn_message_or_an_unseen_subagent_is_declared(bench, step, cut):
+    trajectory = play(bench, [step, say("Done."), end()]).trial["trajectory"]
+    assert ("events" in trajectory.get("alterations", {}).get("cut", ())) is cut
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,64 @@ def test_doctor_names_the_login_and_not_its_value(tmp_path, monkeypatch):
     assert (login.met, login.detail) == (True, "ANTHROPIC_API_KEY")
 
 
+@pytest.mark.parametrize(
+    ("stored", "met"),
+    [
+        ({"mcpOAuth": {"server": {"accessToken": "a"}}}, False),
+        ({"claudeAiOauth": {"accessToken": "a", "expiresAt": 1}}, False),
+        ({"claudeAiOauth": {"accessToken": "a", "expiresAt": 1, "refreshToken": "r"}}, True),
+        ({"claudeAiOauth": {"accessToken": "a", "expiresAt": 9e12}}, True),
+    ],
+)
+def test_doctor_counts_only_tokens_that_can_work(tmp_path, monkeypatch, stored, met):
+    variables = {"CLAUDE_CONFIG_DIR": str(tmp_path), "CLAUDE_CODE_USE_BEDROCK": "0"}
+    monkeypatch.setattr(os, "environ", variables)
+    (tmp_path / ".credentials.json").write_text(json.dumps(stored))
+    assert executor_named("claude").requirements()[1].met is met
+
+
+@real
+def test_a_spent_subscription_says_when_it_opens(bench):
+    tokens = {"accessToken": "made-up", "expiresAt": 9e12, "scopes": ["user:inference"]}
+    login = json.dumps({"claudeAiOauth": tokens | {"subscriptionType": "max"}})
+    bench.write(".claude/.credentials.json", login, under=bench.home)
+    window = {"status": "rejected", "reset": 2000000010, "representative-claim": "five_hour"}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in window.items()}
+    bench.model.script("Hello", Fail(429, headers=headers))
+    run = bench.eval({"prompt": "Hello"}, config={}, env={"ANTHROPIC_BASE_URL": bench.model.url})
+    assert (run.trial["blame"], run.trial["attempts"]) == ("setup", 1)
+    assert "2033-05-18 03:34 UTC" in run.trial["error"]
+
+
+@real
+def test_a_trial_that_is_stopped_has_claude_codes_own_cost(bench):
+    """The default model is newer than the price table."""
+    step = Reply(bench.profile.shell("true"))
+    bench.model.script("Case", step, step, step, Hang())
+    stimulus = {"prompt": "Case", "constraints": {"max_turns": 2}}
+    run = bench.eval(stimulus, model=None)
+    assert run.trial["trajectory"]["endReason"] == "max_turns"
+    assert run.trial["trajectory"]["metrics"]["tokenUsage"]["costUsd"] > 0
+
+
+@real
+def test_an_old_model_is_not_replaced(bench):
+    bench.model.script("Hello", Reply("Hi."))
+    bench.eval({"prompt": "Hello"}, model="claude-opus-4-1")
+    assert bench.model.requests_for("Hello")[0].body["model"] == "claude-opus-4-1"
+
+
+@real
+def test_a_fallback_that_the_spec_turns_on_is_reported(bench):
+    def answer(request):
+        return Reply("Hi.", ending="refusal" if request.body["model"] == "scripted-model" else None)
+
+    bench.model.script("Hello", answer, answer)
+    env = {"CLAUDE_CODE_NO_MODEL_FALLBACK": "", "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK": ""}
+    run = bench.eval({"prompt": "Hello", "agent_environment": {"env": env}})
+    assert (run.exit_code, run.trial["trajectory"]["endReason"]) == (1, "model_switch")
+
+
 @real
 def test_a_subagent_is_streamed_and_counted_exactly(bench):
     launch = Call("Agent", {"description": "look", "prompt": "Dig in", "subagent_type": "Explore"})
@@ -197,7 +255,7 @@ def test_a_provider_gets_its_own_settings_and_never_the_users_login(bench):
 
 @real
 def test_which_failures_are_retried(bench):
-    attempts = {500: 2, 529: 2, 0: 2, 401: 1, 404: 1}
+    attempts = {500: 2, 529: 2, 0: 2}
     for status in attempts:
         bench.model.script(f"Status {status}.", Fail(status))
     run = bench.eval(
@@ -206,7 +264,6 @@ def test_which_failures_are_retried(bench):
     )
     trials = {int(trial["stimulus"][1:]): trial for trial in run.trials}
     assert {status: trial["attempts"] for status, trial in trials.items()} == attempts
-    assert (trials[401]["blame"], trials[404]["blame"]) == ("setup", "agent")
 
 
 @real

@@ -4,8 +4,7 @@ import base64
 import json
 import os
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+import time
 
 import pytest
 from pydantic import ValidationError
@@ -43,6 +42,21 @@ def test_doctor_names_the_login_and_not_its_value(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     _, login = executor_named("codex").requirements()
     assert (login.met, login.detail) == (True, "OPENAI_API_KEY")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("auth.json", '{"auth_mode": "apikey", "OPENAI_API_KEY": null}', "codex login"),
+        ("auth.json", "", "cannot read the login"),
+        ("config.toml", 'model_provider="w"\n[model_providers.w]\nenv_key="W_KEY"', "needs W_KEY"),
+    ],
+)
+def test_doctor_finds_no_login_where_codex_would_not(tmp_path, monkeypatch, name, text, words):
+    monkeypatch.setattr(os, "environ", {"CODEX_HOME": str(tmp_path)})
+    (tmp_path / name).write_text(text)
+    _, login = executor_named("codex").requirements()
+    assert not login.met and words in login.detail
 
 
 def results(run):
@@ -209,49 +223,67 @@ def token(expires):
 
 
 @real
-def test_a_refreshed_token_goes_back_to_the_user(bench):
-    fresh = {"access_token": token(9_000_000_000), "refresh_token": "second"}
+@pytest.mark.parametrize("seconds_left", [-1000, 1000])
+def test_parallel_trials_renew_a_login_once_and_for_the_user(bench, seconds_left):
+    fresh, sent = {"access_token": token(9_000_000_000), "refresh_token": "second"}, []
 
-    class Issuer(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["content-length"]))
-            self.answer(fresh)
+    def issue(request):
+        sent.append(request.body["refresh_token"])
+        if sent.count(sent[-1]) > 1:
+            return 401, {"error": {"code": "refresh_token_reused"}}
+        time.sleep(1)  # Room for a race.
+        return 200, fresh
 
-        def do_GET(self):
-            account = {
-                "id": "me",
-                "workspace_backend_origin": f"https://127.0.0.1:{self.server.server_port}",
-                "account_routing_override": "NO_CONSTRAINT",
-            }
-            self.answer({"accounts": [account]} if self.path.endswith("/check") else {})
-
-        def answer(self, document):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps(document).encode())
-
-    stale = {"id_token": token(1), "access_token": token(1), "refresh_token": "first"}
-    auth = {"tokens": stale | {"account_id": "me"}, "last_refresh": "2020-01-01T00:00:00Z"}
+    url = bench.model.url
+    account = {
+        "id": "me",
+        "workspace_backend_origin": url.replace("http:", "https:"),
+        "account_routing_override": "NO_CONSTRAINT",
+    }
+    bench.model.routes["/token"] = issue
+    bench.model.routes["/api/codex/accounts/check"] = lambda _: (200, {"accounts": [account]})
+    old = token(int(time.time()) + seconds_left)
+    stale = {"id_token": old, "access_token": old, "refresh_token": "first", "account_id": "me"}
+    auth = {"tokens": stale, "last_refresh": "2020-01-01T00:00:00Z"}
     stored = bench.write(".codex/auth.json", json.dumps(auth), under=bench.home)
+    config = f"""
+        chatgpt_base_url = "{url}"
+        model_provider = "work"
+        [model_providers.work]
+        name = "work"
+        base_url = "{url}/v1"
+        requires_openai_auth = true
+    """
+    bench.write(".codex/config.toml", config, under=bench.home)
     bench.model.script("Hello", Reply("Hi."))
-    with HTTPServer(("127.0.0.1", 0), Issuer) as issuer:
-        threading.Thread(target=issuer.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{issuer.server_port}"
-        config = f"""
-            chatgpt_base_url = "{url}"
-            model_provider = "work"
-            [model_providers.work]
-            name = "work"
-            base_url = "{bench.model.url}/v1"
-            requires_openai_auth = true
-        """
-        bench.write(".codex/config.toml", config, under=bench.home)
-        env = {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": url}
-        run = bench.eval({"prompt": "Hello"}, config={}, env=env)
-        issuer.shutdown()
-    assert run.exit_code == 0, run.printed
-    assert bench.model.requests[-1].headers["authorization"] == f"Bearer {fresh['access_token']}"
+    env = {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": f"{url}/token"}
+    run = bench.eval({"prompt": "Hello"}, config={}, env=env, runs=3)
+    assert (run.exit_code, sent) == (0, ["first"]), run.printed
+    used = {request.headers["authorization"] for request in bench.model.requests}
+    assert used == {f"Bearer {fresh['access_token']}"}
     assert json.loads(stored.read_text())["tokens"]["refresh_token"] == "second"
+
+
+@real
+def test_a_spent_window_says_when_it_opens(bench):
+    headers = {"x-codex-primary-used-percent": 100, "x-codex-primary-reset-at": 2000000010}
+    bench.model.script("Hello", Fail(429, type="usage_limit_reached", headers=headers))
+    run = bench.eval({"prompt": "Hello"})
+    assert (run.trial["blame"], run.trial["attempts"]) == ("setup", 1)
+    assert "2033-05-18 03:34 UTC" in run.trial["error"]
+
+
+@real
+def test_what_a_script_types_into_a_shell_is_recorded(bench):
+    script = """
+        const shell = await tools.exec_command({cmd: "sh", tty: true, yield_time_ms: 250});
+        await tools.write_stdin({session_id: shell.session_id, chars: "touch typed\\n"});
+    """
+    call = Call("exec", '// @exec: {"yield_time_ms": 90000}\n' + script, freeform=True)
+    bench.model.script("Type", Reply(call), Reply("Done."))
+    run = bench.eval({"prompt": "Type"}, model="gpt-6-sol")
+    shell = [c["arguments"]["command"] for c in run.data("tool_call") if c["kind"] == "shell"]
+    assert shell == ["sh", "touch typed\n"]
 
 
 @real
@@ -295,7 +327,7 @@ def test_which_failures_are_retried(bench):
         stream_max_retries = 0
     """
     bench.write(".codex/config.toml", config, under=bench.home)
-    attempts = {500: 2, 503: 2, 0: 2, 401: 1, 404: 1}
+    attempts = {500: 2, 503: 2, 0: 2}
     for status in attempts:
         bench.model.script(f"Status {status}.", Fail(status))
     run = bench.eval(
@@ -305,14 +337,13 @@ def test_which_failures_are_retried(bench):
     )
     trials = {int(trial["stimulus"][1:]): trial for trial in run.trials}
     assert {status: trial["attempts"] for status, trial in trials.items()} == attempts
-    assert (trials[401]["blame"], trials[404]["blame"]) == ("setup", "agent")
 
 
 @real
 def test_a_reply_that_breaks_off_leaves_usage_partial(bench):
     bench.model.script("Go", Reply("Half a", cut=True))
     run = bench.eval({"prompt": "Go"})
-    assert run.trial["blame"] == "agent" and "max_output_tokens" in run.trial["error"]
+    assert run.trial["trajectory"]["endReason"] == "output_limit"
     assert run.trial["trajectory"]["metrics"]["tokenUsage"]["partial"]
 
 

@@ -63,7 +63,7 @@ def test_a_whole_session(bench):
     bench.write("skills/unused/SKILL.md", skill_md("unused", "Never needed.", "Do nothing."))
     bench.write("server.sh", "#!/bin/sh\nexec {command} {args[0]}\n".format(**stdio_server()))
     (bench.project / "server.sh").chmod(0o755)
-    write = 'printf "%s" "$FLAVOUR" > made.txt; ls greeting'
+    write = 'printf "%s" "$FLAVOUR" > made.txt; ls greeting; echo "tmp=$TMPDIR."'
     bench.model.script(
         "First task",
         Reply("On it.", agent.shell(write), tokens=Tokens(1000, 11, cached=0)),
@@ -119,6 +119,8 @@ def test_a_whole_session(bench):
     assert wrote[0]["toolName"] == agent.shell("").name or agent.executor == "acp"
     assert wrote[1]["success"] and "SKILL.md" in str(wrote[1]["result"])
     assert "eval.yaml" not in str(wrote[1]["result"])
+    # A longer one than macOS gives would leave no room for the name of a socket.
+    assert f"tmp={bench.root / 'tmp'}." in str(wrote[1]["result"])
     assert "about to fail" in str(failed[1]["result"])
     assert failed[1]["success"] is not agent.reports_failed_shell
     (_, found), (_, broke) = outcomes(run, "mcp")

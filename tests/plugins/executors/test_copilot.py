@@ -246,14 +246,6 @@ def test_a_cli_that_dies_is_an_error_and_not_a_timeout(bench):
 
 
 @real
-@pytest.mark.parametrize(("failure", "blame"), [(Fail(401), "setup"), (Fail(404), "agent")])
-def test_final_api_errors_say_whose_they_are(bench, failure, blame):
-    bench.model.script("Hello", failure)
-    run = bench.eval({"prompt": "Hello"})
-    assert (run.trial["blame"], run.trial.get("attempts", 1)) == (blame, 1), run.trial
-
-
-@real
 def test_a_dropped_connection_is_tried_again(bench):
     bench.model.script("Hello", Fail(0, times=6), Reply("Hi."))
     run = bench.eval({"prompt": "Hello"})
@@ -365,6 +357,15 @@ def test_a_log_saved_by_windows_reads_the_same(tmp_path):
     assert read_log({"sessionPath": str(tmp_path)}) == clean
 
 
+def test_a_logged_reply_that_was_cut_off_is_an_error_unless_it_was_mended(tmp_path):
+    def reply(finish):
+        return {"type": "assistant.usage", "data": {"finishReason": finish}}
+
+    events = (PROMPT, reply("length"), PROMPT, reply("length"), reply("stop"))
+    log = Copilot("c").read_log(write_log(tmp_path, *events))
+    assert [(e.turn, e.data.type) for e in log.events if e.type == "error"] == [(0, "output_limit")]
+
+
 def test_a_log_without_per_call_usage_gives_its_totals(tmp_path):
     totals = {"m": {"usage": {"inputTokens": 30, "outputTokens": 4, "cacheReadTokens": 9}}}
     ending = {"type": "session.shutdown", "data": {"modelMetrics": totals}}
@@ -471,6 +472,18 @@ def test_requirements_say_what_is_lacking_and_never_a_token(user, tmp_path):
     os.environ["GH_TOKEN"] = "made-up"
     found = [(need.met, need.detail) for need in install.requirements()]
     assert found == [(True, str(native)), (True, "GH_TOKEN is set")]
+
+
+def test_doctor_asks_gh_for_a_token_and_refuses_a_classic_one(user, tmp_path):
+    gh = tmp_path / "bin/gh"
+    gh.parent.mkdir()
+    gh.touch(0o700)
+    for script, met in (("exit 1", False), ("echo ghp_x", False), ("echo gho_x", True)):
+        gh.write_text(f"#!/bin/sh\n{script}\n")
+        assert install.requirements()[1].met is met
+    os.environ["GH_TOKEN"] = "ghp_made_up"
+    login = install.requirements()[1]
+    assert not login.met and "classic" in login.detail and "made_up" not in login.detail
 
 
 def test_a_provider_type_that_copilot_lacks_is_refused():

@@ -1,6 +1,7 @@
 """OpenCode, as .ci/install/agents.sh installs it, over the Agent Client Protocol."""
 
 import json
+from types import MappingProxyType
 
 from support.agents import Profile
 from support.model_server import Call
@@ -10,6 +11,14 @@ from support.profiles.copilot_sdk import TOOLS
 class OpenCode(Profile):
     executor = "acp"
     partial_usage = True
+    endings = MappingProxyType(
+        {
+            "content_filter": "refusal",
+            "schema_failure": "error",  # It asks again until the script runs out.
+            "refusal": "reply_error",
+            "output_limit": "completed",  # It does not tell the client.
+        }
+    )
 
     def config(self, url):
         provider = {

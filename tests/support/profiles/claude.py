@@ -1,6 +1,7 @@
 """Claude Code, as bundled with its SDK."""
 
 import json
+from types import MappingProxyType
 
 from support.agents import Profile
 from support.model_server import Call
@@ -8,6 +9,7 @@ from support.model_server import Call
 
 class Claude(Profile):
     executor = "claude"
+    endings = MappingProxyType({"content_filter": "refusal"})  # Its API has one reason for both.
 
     def config(self, url):
         return {"provider": {"type": "anthropic", "baseUrl": url, "apiKeyEnv": "MODEL_KEY"}}

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from types import MappingProxyType
 
 from support import mcp_server
 from support.agents import Profile
@@ -10,6 +11,7 @@ from support.model_server import Call
 
 class Codex(Profile):
     executor = "codex"
+    endings = MappingProxyType({"schema_failure": "output_limit"})  # As its API tells it.
 
     def shell(self, command):
         return Call("exec_command", {"cmd": command, "yield_time_ms": 30_000})

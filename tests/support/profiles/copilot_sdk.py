@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import MappingProxyType
 
 from support.agents import Profile
 from support.model_server import Call
@@ -16,6 +17,7 @@ COPILOT_ENV = {
 
 class CopilotSdk(Profile):
     executor = "copilot-sdk"
+    endings = MappingProxyType({"refusal": "reply_error"})
 
     def env(self, url):
         return COPILOT_ENV

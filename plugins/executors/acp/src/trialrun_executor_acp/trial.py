@@ -32,9 +32,11 @@ from trialrun_core import (
     TransientError,
     TrialrunError,
 )
+from trialrun_core.outcomes import BlockedError, empty_ending, ending, failure
 from trialrun_executor_acp.launch import start_agent
 from trialrun_executor_acp.mcp import Servers
 from trialrun_executor_acp.session import attachment, configure, greet
+from trialrun_executor_acp.transport import Pipes
 from trialrun_executor_acp.updates import MODEL_OUTPUT, Translator
 from trialrun_executor_acp.usage import Meter
 
@@ -44,14 +46,11 @@ __all__ = ["run"]
 logging.getLogger("acp").addHandler(logging.NullHandler())
 
 _AUTH_REQUIRED = -32000
+_LOG_IN = "export its key, or set config.login_files"
 # ACP's errors have no field for a model's HTTP status, so their words must do.
-_SPENT = re.compile(r"insufficient.quota|exceeded your current quota|credit balance", re.I)
-_LIMITED = re.compile(r"\b429\b|rate.?limit|too many requests", re.I)
-_PASSING = re.compile(
-    r"\b(408|50[0234]|529)\b|overloaded|internal server error|bad gateway|service unavailable"
-    r"|timed out|ECONN|socket|(cannot|unable to) connect|connection (error|reset|refused|closed)",
-    re.I,
-)
+_STATUS = re.compile(r"(?<![:.])\b(408|429|50[0234]|529|40[12](?=\)| Unauthorized| Payment))\b")
+_CODE = re.compile(r'"(?:code|type)\\?": ?\\?"(\w+)')
+_DROPPED = re.compile(r"bad gateway|ECONN|socket|(cannot|unable to) connect", re.I)
 
 
 async def run(ctx: ExecutorContext) -> None:
@@ -84,10 +83,8 @@ class _Trial:
         self._fault: Exception | None = None
 
     async def run(self) -> None:
-        process = self._process
-        agent = connect_to_agent(
-            cast(Client, _Client()), process.stdin, process.stdout, observers=[self._observe]
-        )
+        pipes = Pipes(self._ctx, self._process)
+        agent = connect_to_agent(cast(Client, _Client()), pipes, observers=[self._observe])
         stderr = asyncio.create_task(self._read_stderr())
         self._talk = asyncio.create_task(self._converse(agent))
         try:
@@ -143,9 +140,14 @@ class _Trial:
         reply = await agent.prompt(session_id=session, prompt=blocks)
         closing: list[EventData] = [*self._meter.read(reply.usage)]
         self._ctx.describe(usage_partial=self._meter.partial)
-        if reply.stop_reason != "end_turn":
+        if notice := ending(reply.stop_reason):
+            closing.append(notice)
+        elif reply.stop_reason != "end_turn":
             message = f"the agent stopped early: {reply.stop_reason}"
             closing.append(ErrorNotice(message=message, type=reply.stop_reason))
+        elif self._meter.agent == "OpenCode" and reply.usage and not self._translator.last_chunk:
+            # Its usage is that of the last reply alone.
+            closing += filter(None, [empty_ending(reply.usage.output_tokens)])
         last = self._translator.last_chunk
         self._translator.end_prompt(*closing)
         # Copilot reports a failed model call as a last message, and ends the turn as usual.
@@ -184,16 +186,17 @@ class _Trial:
 
     def _refused(self, error: RequestError) -> TrialrunError:
         text = f"{error} {json.dumps(error.data)}" if error.data else str(error)
-        if error.code == _AUTH_REQUIRED and not _LIMITED.search(text):
-            return SetupError(
-                f"the agent needs a login: {text}; export its key, or set config.login_files"
-            )
-        return self._blame(f"the agent failed: {text}")
+        problem = self._blame(f"the agent failed: {text}")
+        # Some agents give this code to a limit too.
+        if error.code == _AUTH_REQUIRED and not isinstance(problem, TransientError | BlockedError):
+            return BlockedError(f"the agent needs a login: {text}; {_LOG_IN}")
+        return problem
 
     def _blame(self, message: str) -> TrialrunError:
         if not self._prompted:
             return SetupError(message)
-        limited = bool(_LIMITED.search(message))
-        if (limited or _PASSING.search(message)) and not _SPENT.search(message):
-            return TransientError(message, rate_limited=limited)
-        return AgentError(message)
+        status = _STATUS.search(message)
+        codes = _CODE.findall(message) + ["connection_failed"] * bool(_DROPPED.search(message))
+        return failure(
+            message, status=int(status[1]) if status else None, codes=codes, login_hint=_LOG_IN
+        )

@@ -14,6 +14,7 @@ from trialrun_core import (
     TurnEnd,
     TurnStart,
 )
+from trialrun_core.outcomes import split_reasoning
 from trialrun_executor_acp.tools import Call
 
 __all__ = ["MODEL_OUTPUT", "Translator"]
@@ -56,11 +57,14 @@ class _Lane:
 
     def flush_text(self) -> None:
         text, self._text = "".join(self._text), []
+        if self._text_type is AssistantMessage:
+            thought, text = split_reasoning(text)
+            if thought:
+                self.emit(Reasoning(content=thought))
         if text:
             self.emit(self._text_type(content=text))
 
-    def update_call(self, update: Json) -> Call | None:
-        """Return the call if this update finished it."""
+    def update_call(self, update: Json) -> Call:
         call = self._calls.get(update["toolCallId"])
         if call is None or call.finished:
             self._model_spoke()
@@ -73,7 +77,7 @@ class _Lane:
         if call.ready:
             self._record(call)
         if not call.finished:
-            return None
+            return call
         self.emit(result := call.result())
         for activation in call.activations(self._ctx.skills) if result.success else ():
             self.emit(activation)
@@ -105,6 +109,7 @@ class Translator:
         self._children: dict[str, _Lane] = {}
         self._owners: dict[tuple[str, str], _Lane | None] = {}
         self._dollars: float | None = None
+        self._delegated = False
         self.session: str | None = None
         self.commands: set[str] = set()
         self.last_chunk = ""
@@ -126,11 +131,11 @@ class Translator:
         if update.get("sessionUpdate") == "tool_call" and not self._owners.get(key):
             self._owners.pop(key, None)  # Some models use an id again.
         lane = self._owners.setdefault(key, self._lane(session, update))
-        if lane and (done := lane.update_call(update)):
-            self._owners[key] = None
-            if "subagent_type" in done.arguments and not self._children:
-                self._ctx.describe(cut="events")
-                self._ctx.warn("the agent did not report what its subagent did")
+        if lane:
+            call = lane.update_call(update)
+            self._delegated |= "subagent_type" in call.arguments
+            if call.finished:
+                self._owners[key] = None
 
     def on_update(self, session: str, update: Json) -> None:
         lane = self._lane(session, update)
@@ -162,8 +167,12 @@ class Translator:
                 lane.emit(ErrorNotice(message=update.get("description") or update["title"]))
 
     def flush(self) -> None:
+        """The trial is over, however it ended."""
         for lane in (*self._children.values(), self._main):
             lane.flush()
+        if self._delegated and not self._children:
+            self._ctx.describe(cut="events")
+            self._ctx.warn("the agent did not report what its subagent did")
 
     def end_prompt(self, *closing: EventData) -> None:
         for lane in self._children.values():

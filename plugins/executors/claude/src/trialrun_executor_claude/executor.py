@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from trialrun_core import ExecutorContext, Feature, PluginConfig, ProviderSettings, Requirement
 from trialrun_executor_claude.launch import NO_CLI, find_cli
-from trialrun_executor_claude.login import HOW_TO_LOG_IN, find_login
+from trialrun_executor_claude.login import login_requirement
 
 
 class ClaudeConfig(PluginConfig):
@@ -57,10 +57,10 @@ class ClaudeExecutor:
     )
 
     def requirements(self) -> list[Requirement]:
-        cli, login = find_cli(), find_login()
+        cli = find_cli()
         return [
             Requirement(what="Claude Code", met=bool(cli), detail=str(cli or NO_CLI)),
-            Requirement(what="a login or key", met=bool(login), detail=login or HOW_TO_LOG_IN),
+            login_requirement(),
         ]
 
     async def execute(self, ctx: ExecutorContext) -> None:

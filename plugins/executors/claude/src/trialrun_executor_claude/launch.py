@@ -47,6 +47,10 @@ def _variables(ctx: ExecutorContext, login: Login, folder: Path) -> dict[str, st
         "CLAUDE_CONFIG_DIR": str(folder),
         "CLAUDE_CODE_TMPDIR": str(folder / "tmp"),
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        # Left alone, it answers with another model after a refusal, or in place of an old one.
+        "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+        "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK": "1",
+        "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
         # The SDK sets these two, but a sandbox passes on only what is listed here.
         "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
         "CLAUDE_CODE_SDK_READS_SESSION_STATE": "1",

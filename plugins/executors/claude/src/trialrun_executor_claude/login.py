@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import sys
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trialrun_core import ProviderSettings, SetupError
+from trialrun_core import ProviderSettings, Requirement, SetupError
 
 HOW_TO_LOG_IN = (
     "set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN, log in with `claude`, "
@@ -71,17 +73,39 @@ def user_login() -> Login:
     )
 
 
-def find_login() -> str | None:
-    """Name the login that a trial would use."""
+def login_requirement() -> Requirement:
     try:
-        login = user_login()
-    except SetupError:
-        return None
-    found = [name for name in _KEYS if login.env.get(name)] + list(login.settings)
-    tokens = Path(_token_folder() or Path.home() / ".claude") / ".credentials.json"
-    if login.account or tokens.is_file():
-        found.append("your Claude Code login")
-    return found[0] if found else None
+        found = _find_login()
+    except SetupError as error:
+        return Requirement(what="a login or key", met=False, detail=str(error))
+    return Requirement(what="a login or key", met=bool(found), detail=found or HOW_TO_LOG_IN)
+
+
+def _find_login() -> str | None:
+    """Name the login that a trial would use."""
+    login = user_login()
+    for name in _KEYS:
+        if login.env.get(name, "").strip().lower() not in ("", "0", "false", "no", "off"):
+            return name
+    if login.settings.get("apiKeyHelper"):
+        return "apiKeyHelper"
+    # The account's name outlives a logout. Only on macOS may its token be in a keychain.
+    in_keychain = sys.platform == "darwin" and login.account.get("oauthAccount")
+    stored = login.account.get("primaryApiKey") or in_keychain or _has_tokens()
+    return "your Claude Code login" if stored else None
+
+
+def _has_tokens() -> bool:
+    """The same file holds the tokens of MCP servers, which are no login."""
+    folder = Path(_token_folder() or Path.home() / ".claude")
+    match _read(folder / ".credentials.json").get("claudeAiOauth"):
+        case {"refreshToken": str(token)} if token:
+            return True
+        case {"accessToken": str(token), "expiresAt": int(end) | float(end)}:
+            return bool(token) and end > time.time() * 1000
+        case {"accessToken": str(token)}:
+            return bool(token)
+    return False
 
 
 def _config_folder() -> Path:

@@ -43,6 +43,7 @@ class Rounds:
         self._counted: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._estimated: dict[str, Thread] = {}
         """For each model, the last thread whose output count was only an opening value."""
+        self._dollars: float | None = None
 
     def current(self, thread: Thread) -> str | None:
         return self._open[thread].id if thread in self._open else None
@@ -87,6 +88,7 @@ class Rounds:
             model: Counter({key: used.get(name, 0) for key, name in _COUNTS.items()})
             for model, used in totals.items()
         }
+        self.price(totals)
         # A reply may name its model otherwise than the totals do, so the sum is the bound.
         missing = sum(whole.values(), Counter()) - sum(self._counted.values(), Counter())
         for model in sorted(whole, key=lambda name: name not in self._counted):
@@ -95,9 +97,13 @@ class Rounds:
                 self._record(self._estimated.get(model), model, extra)
         self._estimated.clear()
         self._ctx.describe(usage_partial=False)
+
+    def price(self, totals: Mapping[str, Mapping[str, Any]]) -> None:
+        """Take Claude Code's cost so far. It stands for the tokens that are recorded next, too."""
         # Claude Code guesses the price of a model that it does not know.
-        if all(used.get("costBasis") != "unknown" for used in totals.values()):
-            self._ctx.describe(cost_usd=sum(used["costUSD"] for used in totals.values()))
+        known = totals and all(used.get("costBasis") != "unknown" for used in totals.values())
+        self._dollars = sum(used["costUSD"] for used in totals.values()) if known else None
+        self._ctx.describe(cost_usd=self._dollars)
 
     def _record(self, thread: Thread, model: str, usage: Mapping[str, int]) -> None:
         self._counted[model].update(usage)
@@ -110,6 +116,7 @@ class Rounds:
             cache_write_tokens=written,
         )
         self._emit(event, thread)
+        self._ctx.describe(cost_usd=self._dollars)
 
 
 def _counts(usage: Any) -> dict[str, int]:

@@ -20,6 +20,7 @@ from trialrun_executor_claude.servers import (
     wait_for_servers,
 )
 from trialrun_executor_claude.tools import approve, simulation_hook
+from trialrun_executor_claude.totals import Totals, read_ahead
 from trialrun_executor_claude.translate import Translator
 
 
@@ -53,11 +54,10 @@ async def _options(
     servers.touch(0o600)
     servers.write_text(json.dumps({"mcpServers": direct}))
     visible = [path for name in direct for path in server_paths(ctx.mcp_servers[name])]
-    provider = ctx.config.provider
     return sdk.ClaudeAgentOptions(
         cli_path=await asyncio.to_thread(prepare, ctx, visible),
         cwd=ctx.workspace,
-        model=(provider.wire_model or ctx.model or provider.model_id) if provider else ctx.model,
+        model=_model(ctx),
         effort=cast("sdk.EffortLevel | None", ctx.reasoning_effort),
         system_prompt={"type": "preset", "preset": "claude_code"},
         setting_sources=["user", "project"],  # "user" is the trial's own config folder.
@@ -75,16 +75,23 @@ async def _options(
     )
 
 
+def _model(ctx: ExecutorContext) -> str | None:
+    provider = ctx.config.provider
+    return (provider.wire_model or ctx.model or provider.model_id) if provider else ctx.model
+
+
 async def _converse(ctx: ExecutorContext, client: sdk.ClaudeSDKClient) -> None:
-    translator = Translator(ctx, (await client.get_server_info() or {}).get("commands", []))
+    commands = (await client.get_server_info() or {}).get("commands", [])
+    translator = Translator(ctx, commands, _model(ctx), Totals(client))
     attached = await asyncio.to_thread(attachment_blocks, ctx)
     async for prompt in ctx.prompts():
         translator.begin(prompt)
         await client.query(_with_blocks(prompt, attached) if attached else prompt)
         attached = []
         try:
-            async for message in client.receive_response():
-                await translator.take(message)
+            async with read_ahead(client) as messages:
+                async for message in messages:
+                    await translator.take(message)
         finally:
             translator.flush()
         translator.finish()

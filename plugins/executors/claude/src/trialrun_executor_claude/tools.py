@@ -14,7 +14,7 @@ _KINDS: dict[str, ToolKind] = {
     "Read": "read",
     **dict.fromkeys(("Edit", "MultiEdit", "NotebookEdit", "Write"), "edit"),
     **dict.fromkeys(("Glob", "Grep"), "search"),
-    **dict.fromkeys(("WebFetch", "WebSearch"), "fetch"),
+    **dict.fromkeys(("WebFetch", "WebSearch", "web_fetch", "web_search"), "fetch"),
     "Skill": "skill",
 }
 

@@ -12,22 +12,31 @@ from trialrun_core import (
     EventData,
     ExecutorContext,
     Reasoning,
-    SetupError,
     SystemNotice,
     ToolCall,
     ToolResult,
-    TransientError,
-    TrialrunError,
 )
+from trialrun_core.outcomes import RefusalError, ending, same_model, split_reasoning
+from trialrun_executor_claude.errors import Trouble
 from trialrun_executor_claude.login import HOW_TO_LOG_IN
 from trialrun_executor_claude.rounds import Rounds, Thread
 from trialrun_executor_claude.skills import Skills
 from trialrun_executor_claude.tools import kind_of, scripted_output
+from trialrun_executor_claude.totals import Totals
 
 
 class Translator:
-    def __init__(self, ctx: ExecutorContext, commands: list[dict[str, Any]]) -> None:
+    def __init__(
+        self,
+        ctx: ExecutorContext,
+        commands: list[dict[str, Any]],
+        model: str | None,
+        totals: Totals,
+    ) -> None:
         self._ctx = ctx
+        self._model = model
+        """The one that must answer. A skill may choose another, and then it is None."""
+        self._totals = totals
         self._rounds = Rounds(ctx, self._emit)
         self._calls: dict[str, sdk.ToolUseBlock] = {}
         self._skills = Skills(ctx.skills, commands)
@@ -37,18 +46,20 @@ class Translator:
         """Results that came while their reply was still streaming. They wait for its usage,
         which would be lost if one of them stopped the trial."""
         self._result: sdk.ResultMessage | None = None
-        self._api_error: str | None = None
-        self._retry_after: float | None = None
+        self._trouble = Trouble()
+        self._notice: ErrorNotice | None = None
         self._prompt = ""
 
     def begin(self, prompt: str) -> None:
-        self._prompt, self._result, self._api_error, self._retry_after = prompt, None, None, None
+        self._prompt, self._result, self._trouble, self._notice = prompt, None, Trouble(), None
 
     async def take(self, message: sdk.Message) -> None:
         if not (isinstance(message, sdk.StreamEvent) and "content_block" in message.event["type"]):
             self._ctx.log(_as_json(message))
         match message:
             case sdk.StreamEvent():
+                if message.event["type"] == "message_delta":
+                    await self._price()
                 self._stream(message.parent_tool_use_id, message.event)
             case sdk.AssistantMessage():
                 await self._assistant(message)
@@ -58,6 +69,8 @@ class Translator:
                 self._results(message)
             case sdk.SystemMessage():
                 self._system(message.subtype, message.data)
+            case sdk.RateLimitEvent():
+                self._trouble.note_limit(message.rate_limit_info)
             case sdk.ResultMessage():
                 self._release()
                 self._rounds.end(None)
@@ -73,7 +86,16 @@ class Translator:
             raise AgentError("Claude Code ended without answering")
         self._rounds.square(self._result.model_usage or {})
         if self._result.is_error:
-            raise self._failure(self._result)
+            hint = "check the provider's key" if self._ctx.config.provider else HOW_TO_LOG_IN
+            problem = self._trouble.failure(self._result, hint)
+            if self._notice and not isinstance(problem, RefusalError):  # The engine records that.
+                self._emit(self._notice, None)
+            raise problem
+        if notice := ending(self._result.stop_reason) or self._notice:
+            self._emit(notice, None)
+
+    async def _price(self) -> None:
+        self._rounds.price(await self._totals.by_model())
 
     def _emit(self, event: EventData, thread: Thread) -> None:
         self._ctx.emit(event, agent_id=thread and _agent_name(self._calls.get(thread)))
@@ -85,9 +107,14 @@ class Translator:
             self._rounds.reply(thread, opening["id"], opening["model"], opening.get("usage"))
             if thread is None:
                 self._held = []
+                self._answered_by(opening["model"])
         elif event["type"] == "message_delta":
             self._rounds.count(thread, event.get("usage") or {})
             self._release()
+
+    def _answered_by(self, model: str) -> None:
+        if self._model and same_model(self._model, model) is False:
+            self._ctx.describe(switched_to=model)
 
     def _release(self) -> None:
         held, self._held = self._held or [], None
@@ -98,22 +125,38 @@ class Translator:
         thread = message.parent_tool_use_id
         if message.error:
             text = "".join(b.text for b in message.content if isinstance(b, sdk.TextBlock))
-            self._emit(ErrorNotice(message=text, type=message.error), thread)
+            notice = ErrorNotice(message=text, type=message.error)
             if thread is None:
-                self._api_error = message.error
+                self._trouble.code, self._notice = message.error, notice
+            else:
+                self._emit(notice, thread)
             return
         if thread:  # A skill that runs as a subagent is in use long before its call ends.
             self._activate(thread)
         if message.model != "<synthetic>":
+            if thread is None:
+                self._answered_by(message.model)
             self._rounds.reply(thread, message.message_id, message.model, message.usage)
         for block in message.content:
             match block:
-                case sdk.TextBlock() if block.text:
-                    self._emit(AssistantMessage(content=block.text), thread)
+                case sdk.TextBlock():
+                    thought, text = split_reasoning(block.text)
+                    if thought:
+                        self._emit(Reasoning(content=thought), thread)
+                    if text:
+                        self._emit(AssistantMessage(content=text), thread)
                 case sdk.ThinkingBlock() if block.thinking:
                     self._emit(Reasoning(content=block.thinking), thread)
                 case sdk.ToolUseBlock():
                     await self._call(thread, block)
+                case sdk.ServerToolUseBlock():
+                    await self._call(thread, sdk.ToolUseBlock(block.id, block.name, block.input))
+                case sdk.ServerToolResultBlock():
+                    failed = str(block.content.get("type")).endswith("_error")
+                    result = sdk.ToolResultBlock(block.tool_use_id, str(block.content), failed)
+                    self._result_of(thread, result, {})
+        if thread:  # A subagent's replies have no closing event to ask at.
+            await self._price()
 
     async def _call(self, thread: Thread, block: sdk.ToolUseBlock) -> None:
         self._calls[block.id], self._threads[block.id] = block, thread
@@ -134,25 +177,32 @@ class Translator:
         thread = message.parent_tool_use_id
         details = message.tool_use_result if isinstance(message.tool_use_result, dict) else {}
         for block in message.content:
-            if not isinstance(block, sdk.ToolResultBlock) or block.tool_use_id not in self._calls:
-                continue
-            call = self._calls[block.tool_use_id]
-            self._rounds.count(thread)
-            # Claude Code excuses exit code 1 from grep, diff and test. Other agents do not.
-            success = not (block.is_error or details.get("returnCodeInterpretation"))
-            if kind_of(call.name) == "fetch":  # These call a model of their own.
-                self._ctx.describe(usage_partial=True)
-            if success:
-                self._activate(call.id)
-            result = ToolResult(
-                tool_name=call.name, tool_call_id=call.id, success=success, result=_text(block)
-            )
-            self._emit(result, thread)
+            if isinstance(block, sdk.ToolResultBlock):
+                self._rounds.count(thread)
+                self._result_of(thread, block, details)
+
+    def _result_of(
+        self, thread: Thread, block: sdk.ToolResultBlock, details: dict[str, Any]
+    ) -> None:
+        if (call := self._calls.get(block.tool_use_id)) is None:
+            self._ctx.describe(cut="events")  # Its call never came.
+            return
+        # Claude Code excuses exit code 1 from grep, diff and test. Other agents do not.
+        success = not (block.is_error or details.get("returnCodeInterpretation"))
+        if kind_of(call.name) == "fetch":  # These call a model of their own.
+            self._ctx.describe(usage_partial=True)
+        if success:
+            self._activate(call.id)
+        result = ToolResult(
+            tool_name=call.name, tool_call_id=call.id, success=success, result=_text(block)
+        )
+        self._emit(result, thread)
 
     def _activate(self, call_id: str) -> None:
         call = self._calls.get(call_id)
         if call and call.name == "Skill" and call_id not in self._activated:
             self._activated.add(call_id)
+            self._model = None
             self._emit(self._skills.named(call.input["skill"]), self._threads[call_id])
 
     def _system(self, subtype: str, data: dict[str, Any]) -> None:
@@ -167,8 +217,10 @@ class Translator:
             self._ctx.describe(usage_partial=True)  # Until the totals come.
             details = data.get("compact_metadata")
             self._emit(SystemNotice(event_type="compaction", details=details), None)
+        elif subtype.startswith("model_") and data.get("fallback_model"):
+            self._ctx.describe(switched_to=data["fallback_model"])
         elif subtype == "api_retry":
-            self._retry_after = data.get("retry_delay_ms", 0) / 1000 or None
+            self._trouble.retry_after = data.get("retry_delay_ms", 0) / 1000 or None
             self._emit(SystemNotice(event_type="api_retry", message=data.get("error")), None)
 
     def _started(self, data: dict[str, Any]) -> None:
@@ -179,19 +231,8 @@ class Translator:
         )
         prompt, self._prompt = self._prompt, ""
         if skill := self._skills.in_prompt(prompt):
+            self._model = None
             self._emit(skill, None)
-
-    def _failure(self, result: sdk.ResultMessage) -> TrialrunError:
-        text = f"Claude Code: {result.result or '; '.join(result.errors or ()) or result.subtype}"
-        status = result.api_error_status
-        if self._api_error == "authentication_failed":
-            hint = "check the provider's key" if self._ctx.config.provider else HOW_TO_LOG_IN
-            return SetupError(f"{text}; {hint}")
-        if status == 429:
-            return TransientError(text, retry_after=self._retry_after, rate_limited=True)
-        if (status == 408 or status >= 500) if status else self._api_error == "server_error":
-            return TransientError(text)
-        return AgentError(text)
 
 
 def _agent_name(launch: sdk.ToolUseBlock | None) -> str:

@@ -1,24 +1,15 @@
-"""Tell a failure that is worth retrying from a final one."""
+"""Take a failure's status and codes out of Codex's account of it."""
 
 import json
 import re
 from contextlib import suppress
 
-from trialrun_core import AgentError, SetupError, TransientError, TrialrunError
+from trialrun_core import SetupError, TransientError, TrialrunError, outcomes
 from trialrun_executor_codex.connection import Document
 
-_TRANSIENT = {
-    "serverOverloaded",
-    "internalServerError",
-    "flexUnavailable",
-    "httpConnectionFailed",
-    "responseStreamConnectionFailed",
-    "responseStreamDisconnected",
-    "responseTooManyFailedAttempts",
-}
 # Codex files some failures under "other", and tells them apart only in its message.
 _STATUS = re.compile(r"unexpected status (\d{3})")
-_DROPPED = re.compile(r"stream disconnected|request timed out|Connection failed")
+_INCOMPLETE = re.compile(r"Incomplete response returned, reason: (\w+)")
 
 
 def start_failure(message: str) -> TrialrunError:
@@ -27,25 +18,35 @@ def start_failure(message: str) -> TrialrunError:
     return (TransientError if unreachable else SetupError)(f"Codex could not start: {message}")
 
 
-def failure(error: Document, login_hint: str) -> TrialrunError:
+def failure(error: Document, limits: Document, login_hint: str) -> TrialrunError:
+    """`limits` is the latest state of the account's usage windows."""
     message = error.get("message", "the turn failed")
+    if found := _INCOMPLETE.search(message):
+        notice = outcomes.ending(found[1]) or outcomes.ending("incomplete", found[1])
+        assert notice
+        return outcomes.RefusalError(notice)
     kind, status = error.get("codexErrorInfo"), None
     if isinstance(kind, dict):
         ((kind, details),) = kind.items()
         status = details.get("httpStatusCode")
     if found := _STATUS.match(message):
         status = int(found[1])
+    codes = [kind]
     with suppress(ValueError, LookupError, TypeError):  # For a 400, it is the response's body.
-        message = str(json.loads(message)["error"]["message"])
-    text = f"Codex: {message}"
-    if kind == "unauthorized" or status == 401:
-        return SetupError(f"{text}; {login_hint}")
-    if kind == "rateLimitExceeded" or (status == 429 and kind != "usageLimitExceeded"):
-        return TransientError(text, rate_limited=True)
-    if (
-        (status == 408 or status >= 500)
-        if status
-        else kind in _TRANSIENT or _DROPPED.match(message)
-    ):
-        return TransientError(text)
-    return AgentError(text)
+        body = json.loads(message)["error"]
+        message, status = str(body["message"]), status or 400
+        codes += [body.get("code"), body.get("type")]
+    return outcomes.failure(
+        f"Codex: {message}",
+        status=status,
+        codes=codes,
+        resets_at=_reset(limits) if kind == "usageLimitExceeded" else None,
+        login_hint=login_hint,
+    )
+
+
+def _reset(limits: Document) -> float | None:
+    windows = [limits.get(name) or {} for name in ("primary", "secondary")]
+    return max(
+        (w.get("resetsAt") or 0 for w in windows if w.get("usedPercent", 0) >= 100), default=None
+    )

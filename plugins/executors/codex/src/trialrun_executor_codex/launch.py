@@ -9,7 +9,7 @@ from pathlib import Path
 import tomli_w
 
 from trialrun_core import ExecutorContext, SetupError
-from trialrun_executor_codex.login import provider_login, user_login
+from trialrun_executor_codex.login import Login
 from trialrun_executor_codex.servers import server_config, server_paths
 
 NO_CLI = "the Codex CLI is missing; reinstall the package openai-codex"
@@ -23,7 +23,6 @@ _CONFIG = {
     "sandbox_mode": "danger-full-access",  # Confinement is the backend's job.
     "project_root_markers": [],  # No instructions or skills from above the workspace.
     "allow_login_shell": False,  # A login shell reads the user's profile and resets PATH.
-    "shell_environment_policy": {"inherit": "all", "ignore_default_excludes": True},
     "features": {
         # These bring in what the user has installed, or connected to their account.
         "apps": False,
@@ -42,12 +41,16 @@ def find_cli() -> Path | None:
     return cli if cli and cli.is_file() else None
 
 
-def prepare(ctx: ExecutorContext) -> Path:
+async def temporary_folder(ctx: ExecutorContext) -> str:
+    """The one that the trial's programs have, which in a sandbox is not ours."""
+    return (await ctx.run('printf %s "${TMPDIR:-/tmp}"', env=ctx.env)).stdout
+
+
+def prepare(ctx: ExecutorContext, login: Login, usual_tmp: str) -> Path:
     """Fill the trial's CODEX_HOME, and return the launcher of the CLI."""
     if (cli := find_cli()) is None:
         raise SetupError(NO_CLI)
     provider = ctx.config.provider
-    login = provider_login(provider) if provider else user_login()
     home, temporary = ctx.scratch / "codex", ctx.scratch / "codex-tmp"
     (home / "skills").mkdir(parents=True)
     home.chmod(0o700)
@@ -62,7 +65,12 @@ def prepare(ctx: ExecutorContext) -> Path:
     config = {
         **_CONFIG,
         **login.config,
-        "mcp_servers": {name: server_config(ctx, name) for name in ctx.mcp_servers},
+        "mcp_servers": {name: server_config(ctx, name, usual_tmp) for name in ctx.mcp_servers},
+        "shell_environment_policy": {
+            "inherit": "all",
+            "ignore_default_excludes": True,
+            "set": {"TMPDIR": usual_tmp},  # Codex's own is too long to hold a socket.
+        },
     }
     model = (provider.wire_model or ctx.model or provider.model_id) if provider else ctx.model
     chosen = {"model": model, "model_reasoning_effort": ctx.reasoning_effort}
@@ -73,9 +81,9 @@ def prepare(ctx: ExecutorContext) -> Path:
         **{name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)},
         **login.env,
         "CODEX_HOME": str(home),
-        # Codex does not install `apply_patch` in a home that lies under the temporary folder.
-        "TMPDIR": str(temporary),
         "NO_COLOR": "1",
         **ctx.env,
+        # Codex does not install `apply_patch` in a home that lies under the temporary folder.
+        "TMPDIR": str(temporary),
     }
     return ctx.launcher([str(cli)], env=env, visible=[cli.parents[1], *server_paths(ctx)])

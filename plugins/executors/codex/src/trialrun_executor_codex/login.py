@@ -1,13 +1,16 @@
 """How a trial reaches a model: the provider block, or the login part of the user's own setup."""
 
+import json
 import os
+import time
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from trialrun_core import ProviderSettings, SetupError
+from trialrun_core import ProviderSettings, Requirement, SetupError
+from trialrun_core.outcomes import BlockedError
 
 HOW_TO_LOG_IN = (
     "set CODEX_API_KEY or OPENAI_API_KEY, run `codex login` (stored in a file, not a keyring), "
@@ -67,8 +70,10 @@ def user_login() -> Login:
     variables = (endpoint.get("env_key", ""), *endpoint.get("env_http_headers", {}).values())
     env = {variable: os.environ[variable] for variable in variables if variable in os.environ}
     if name != "openai" and not endpoint.get("requires_openai_auth"):
+        if (variable := endpoint.get("env_key")) and not env.get(variable):
+            raise BlockedError(f'your Codex provider "{name}" needs {variable}; export it')
         return Login(f'your Codex provider "{name}"', config, env)
-    if not os.environ.get("CODEX_API_KEY") and (home / "auth.json").is_file():
+    if not os.environ.get("CODEX_API_KEY") and _holds_login(home / "auth.json"):
         return Login("your Codex login", config, env, tokens=home / "auth.json")
     for variable in ("CODEX_API_KEY", "OPENAI_API_KEY"):
         if key := os.environ.get(variable):
@@ -76,11 +81,25 @@ def user_login() -> Login:
     return Login(None, config, env)
 
 
-def find_login() -> str | None:
+def login_requirement() -> Requirement:
     try:
-        return user_login().source
-    except SetupError:
-        return None
+        source = user_login().source
+    except SetupError as error:
+        return Requirement(what="a login or key", met=False, detail=str(error))
+    return Requirement(what="a login or key", met=bool(source), detail=source or HOW_TO_LOG_IN)
+
+
+def _holds_login(path: Path) -> bool:
+    for pause in (0.1, 0):  # Codex empties the file before it writes a renewed token.
+        try:
+            stored = dict(json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return False
+        except (OSError, ValueError, TypeError):
+            time.sleep(pause)
+        else:
+            return any(stored[key] for key in stored.keys() - {"auth_mode", "last_refresh"})
+    raise SetupError(f"cannot read the login from {path}; run `codex login`")
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ _KEEP_STDERR = 'exec "$@" 2>>"$0"'  # Codex does not report what a failing serve
 _FAILED = re.compile(r"required MCP servers failed to initialize: (.*?): (.*)")
 
 
-def server_config(ctx: ExecutorContext, name: str) -> dict[str, Any]:
+def server_config(ctx: ExecutorContext, name: str, usual_tmp: str) -> dict[str, Any]:
     server = ctx.mcp_servers[name]
     config: dict[str, Any] = {"required": True, "startup_timeout_sec": 60}
     if server.type == "sse":
@@ -23,7 +23,7 @@ def server_config(ctx: ExecutorContext, name: str) -> dict[str, Any]:
             "command": "/bin/sh",
             "args": ["-c", _KEEP_STDERR, str(_log(ctx, name)), server.command, *server.args],
             "cwd": str(ctx.workspace / (server.cwd or ".")),
-            "env": dict(server.env),
+            "env": {"TMPDIR": usual_tmp, **server.env},
             # Other agents pass on their whole environment. Codex passes what is named.
             "env_vars": sorted({*os.environ, *ctx.env}),
         }

@@ -5,22 +5,28 @@ import itertools
 
 from openai_codex import CodexError, JsonRpcError
 
-from trialrun_core import AgentError, ErrorNotice, ExecutorContext, SetupError, SystemNotice
+from trialrun_core import AgentError, ErrorNotice, ExecutorContext
+from trialrun_core.outcomes import BlockedError, RefusalError
 from trialrun_executor_codex.attachments import attachment_input
 from trialrun_executor_codex.connection import Connection, Document, connect
 from trialrun_executor_codex.errors import failure, start_failure
-from trialrun_executor_codex.launch import prepare
-from trialrun_executor_codex.login import HOW_TO_LOG_IN
+from trialrun_executor_codex.launch import prepare, temporary_folder
+from trialrun_executor_codex.login import HOW_TO_LOG_IN, provider_login, user_login
+from trialrun_executor_codex.renewal import renew
 from trialrun_executor_codex.servers import server_failure
 from trialrun_executor_codex.skills import Skills, choose_skills
 from trialrun_executor_codex.thread import Thread
 
 
 async def run(ctx: ExecutorContext) -> None:
-    launcher = await asyncio.to_thread(prepare, ctx)
+    provider = ctx.config.provider
+    login = provider_login(provider) if provider else await asyncio.to_thread(user_login)
+    launcher = await asyncio.to_thread(prepare, ctx, login, await temporary_folder(ctx))
     attached = await asyncio.to_thread(attachment_input, ctx)
     session = None
     try:
+        if login.tokens:
+            await renew(login.tokens, launcher, ctx.workspace)
         async with connect(launcher, ctx.workspace) as codex:
             session = await _start(ctx, codex)
             async for prompt in ctx.prompts():
@@ -36,7 +42,7 @@ async def run(ctx: ExecutorContext) -> None:
 async def _start(ctx: ExecutorContext, codex: Connection) -> "_Session":
     account = await codex.request("account/read", {})
     if account["requiresOpenaiAuth"] and not account.get("account"):
-        raise SetupError(f"Codex is not logged in; {HOW_TO_LOG_IN}")
+        raise BlockedError(f"Codex is not logged in; {HOW_TO_LOG_IN}")
     skills = await choose_skills(ctx, codex)
     settings = {
         "cwd": str(ctx.workspace),
@@ -60,6 +66,7 @@ class _Session:
         self._round_ids = itertools.count()
         self._threads = {main: Thread(ctx, skills, self._round_ids, model)}
         self._busy: set[str] = set()
+        self._limits: Document = {}
 
     async def send(self, items: list[dict[str, str]]) -> None:
         """Run one prompt until the agent and its subagents have all stopped."""
@@ -77,18 +84,19 @@ class _Session:
 
     def _take(self, method: str, params: Document) -> None:
         thread_id = params.get("threadId", "")
-        if method == "turn/started":
+        if method == "account/rateLimits/updated":
+            self._limits = params["rateLimits"]
+        elif method == "turn/started":
             self._adopt(thread_id)
             self._busy.add(thread_id)
         if (thread := self._threads.get(thread_id)) is None:
+            if method == "item/completed":  # Work of a thread whose start was never told.
+                self._ctx.describe(cut="events", usage_partial=True)
             return
         if method == "item/completed":
             self._note_spawn(thread, params["item"])
         thread.take(method, params)
-        if method == "error" and params["willRetry"]:
-            reason = params["error"].get("additionalDetails") or params["error"]["message"]
-            thread.emit(SystemNotice(event_type="api_retry", message=reason))
-        elif method == "error":
+        if method == "error" and not params["willRetry"] and thread_id != self._main:
             thread.emit(ErrorNotice(message=params["error"]["message"]))
         elif method in ("turn/completed", "thread/closed"):
             turn = params.get("turn", {})
@@ -96,8 +104,14 @@ class _Session:
             thread.end_turn(completed)
             self._busy.discard(thread_id)
             if thread_id == self._main and not completed:
-                hint = "check the provider's key" if self._ctx.config.provider else HOW_TO_LOG_IN
-                raise failure(turn.get("error") or {}, hint)
+                self._fail(turn.get("error") or {})
+
+    def _fail(self, error: Document) -> None:
+        hint = "check the provider's key" if self._ctx.config.provider else HOW_TO_LOG_IN
+        problem = failure(error, self._limits, hint)
+        if not isinstance(problem, RefusalError):  # The engine records that one.
+            self._ctx.emit(ErrorNotice(message=error.get("message") or str(problem)))
+        raise problem
 
     def _note_spawn(self, parent: Thread, item: Document) -> None:
         if name := parent.spawning.get(item["id"]):

@@ -16,6 +16,7 @@ from trialrun_core import (
     TurnEnd,
     TurnStart,
 )
+from trialrun_core.outcomes import ending, same_model, split_reasoning
 from trialrun_executor_codex import tools
 from trialrun_executor_codex.connection import Document
 from trialrun_executor_codex.skills import Skills
@@ -45,6 +46,9 @@ class Thread:
         self._awaited: set[str] = set()
         """The calls whose output the model is still waiting for."""
         self._activated: set[str] = set()
+        self._unfinished: set[str] = set()
+        """The messages of the open reply that began and have not ended."""
+        self._refused = False
 
     def emit(self, event: EventData) -> None:
         self._ctx.emit(event, agent_id=self.agent_id)
@@ -60,21 +64,33 @@ class Thread:
                 self._request()
                 self._replied, self._uncounted = True, False
                 self._usage(params.get("usage"))
+                # Codex discards a message that it cannot read, and a refusal is the only such.
+                self._refused, self._unfinished = bool(self._unfinished), set()
+            case "error" if params["willRetry"]:
+                self._retry(params["error"])
             case "thread/tokenUsage/updated" if self._owed_reply:  # The last before a request.
                 self._request()
+            case "item/started" if params["item"]["type"] == "agentMessage":
+                self._unfinished.add(params["item"]["id"])
             case "item/started" if params["item"]["type"] != "webSearch":  # It has no query yet.
                 self._call(tools.item_call(params["item"]))
             case "item/completed":
                 self._item(params["item"])
-            case "model/rerouted":
+            case "item/commandExecution/terminalInteraction":
+                self._typed(params["stdin"])
+            case "model/rerouted" if not same_model(params["fromModel"], params["toModel"]):
                 self.model = params["toModel"]
-                self.emit(SystemNotice(event_type="model_change", message=self.model))
+                self._ctx.describe(switched_to=self.model)
 
     def end_turn(self, completed: bool) -> None:
         for call_id, call in list(self._open.items()):
             # A command that outlives its turn, such as a server, has not failed.
             running = completed and call.tool_name == "exec_command"
             self._result(call_id, running, self._early_output.get(call_id, ""))
+        if completed and self._refused and (notice := ending("refusal")):
+            self.emit(notice)
+        self._refused = False
+        self._unfinished.clear()
         self._awaited.clear()
         self._owed_reply = False
         self.end_round()
@@ -97,6 +113,20 @@ class Thread:
         if self._round is not None:
             self.emit(TurnEnd(turn_id=self._round))
             self._round = None
+
+    def _retry(self, error: Document) -> None:
+        if self._uncounted or self._unfinished:  # A reply broke off before its usage.
+            self._ctx.describe(usage_partial=True)
+        self._unfinished.clear()
+        reason = error.get("additionalDetails") or error["message"]
+        self.emit(SystemNotice(event_type="api_retry", message=reason))
+
+    def _typed(self, text: str) -> None:
+        """What a script types into a running command has no call of its own."""
+        if text and not any(call.tool_name == "write_stdin" for call in self._open.values()):
+            call = tools.typing_call(f"typed-{len(self._seen)}", text)
+            self._call(call)
+            self._result(call.tool_call_id, True, "")
 
     def _usage(self, usage: Document | None) -> None:
         if usage is None:
@@ -131,6 +161,11 @@ class Thread:
             case "message" if raw["role"] == "user":
                 if skill := self._skills.pasted_in(tools.text_of(raw["content"])):
                     self._activate(skill)
+            case kind if kind.endswith("_call") and kind != "web_search_call":  # It has an item.
+                call = tools.hosted_call(raw)
+                self._speaks()
+                self._call(call)
+                self._result(call.tool_call_id, raw.get("status") != "failed", "")
 
     def _output(self, call_id: str, output: str) -> None:
         self.spawning.pop(call_id, None)
@@ -144,10 +179,15 @@ class Thread:
             self._owed_reply = not self._awaited
 
     def _item(self, item: Document) -> None:
+        self._unfinished.discard(item["id"])
         if item["type"] == "agentMessage" and item["text"]:
             if not self._awaited:  # Otherwise a running tool is speaking, not a new reply.
                 self._speaks()
-            self.emit(AssistantMessage(content=item["text"]))
+            thought, text = split_reasoning(item["text"])
+            if thought:
+                self.emit(Reasoning(content=thought))
+            if text:
+                self.emit(AssistantMessage(content=text))
         elif item["type"] == "reasoning":
             if text := "\n\n".join(item.get("summary") or item.get("content") or ()):
                 self._speaks()

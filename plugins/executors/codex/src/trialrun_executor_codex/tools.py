@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shlex
+import uuid
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +16,7 @@ from trialrun_core import ToolCall, ToolKind
 from trialrun_executor_codex.connection import Document
 
 _KINDS: dict[str, ToolKind] = {
-    **dict.fromkeys(("exec_command", "shell_command", "shell"), "shell"),
+    **dict.fromkeys(("exec_command", "shell_command", "shell", "local_shell"), "shell"),
     "apply_patch": "edit",
     "view_image": "read",
     "web_search": "fetch",
@@ -37,6 +38,17 @@ def raw_call(raw: Document) -> ToolCall:
     if (raw.get("namespace") or "").startswith("mcp__"):
         name = f"{raw['namespace'].removesuffix('__')}__{name}"
     return _call(raw["call_id"], name, arguments)
+
+
+def hosted_call(raw: Document) -> ToolCall:
+    """A call of one of the API's own tools, such as `tool_search`."""
+    call_id = raw.get("call_id") or raw.get("id") or uuid.uuid4().hex
+    arguments = raw.get("arguments") or raw.get("action") or {}
+    return _call(call_id, raw["type"].removesuffix("_call"), arguments)
+
+
+def typing_call(call_id: str, text: str) -> ToolCall:
+    return _call(call_id, "write_stdin", {"chars": text})
 
 
 def item_call(item: Document) -> ToolCall | None:

@@ -12,17 +12,17 @@ from copilot import CopilotClient, CopilotSession, RuntimeConnection
 from copilot.session import ProviderConfig
 from copilot.session_events import SessionEvent
 
-from trialrun_core import AgentError, ProviderSettings, SetupError, TransientError, TrialrunError
+from trialrun_core import AgentError, ProviderSettings, SetupError, TrialrunError, outcomes
+from trialrun_executor_copilot_sdk.errors import Trouble
 from trialrun_executor_copilot_sdk.install import LOG_IN, find_cli, package_cache
 
-__all__ = ["Conversation", "blamed", "open_client", "provider_config"]
+__all__ = ["GITHUB_SERVERS", "Conversation", "blamed", "open_client", "provider_config"]
+
+GITHUB_SERVERS = ("github-mcp-server", "githubiq")
+"""Every session connects to these with the user's token, unless it names them as disabled."""
 
 # The SDK logs a traceback for each error that it also raises.
 logging.getLogger("copilot").addHandler(logging.NullHandler())
-
-_DROPPED = re.compile(
-    r"connect|network|timed? ?out|error sending request|socket|ECONN|EPIPE|stream ended", re.I
-)
 
 
 def provider_config(endpoint: ProviderSettings) -> ProviderConfig:
@@ -46,7 +46,10 @@ async def blamed(error_type: type[TrialrunError], what: str) -> AsyncIterator[No
     except TrialrunError:
         raise
     except Exception as error:
-        raise error_type(f"{what}: {str(error)[-2000:] or type(error).__name__}") from error
+        message = f"{what}: {str(error)[-2000:] or type(error).__name__}"
+        if re.search(r'Model ".*" is not available', message):
+            raise outcomes.failure(message, codes=["model_not_found"]) from error
+        raise error_type(message) from error
 
 
 @asynccontextmanager
@@ -75,7 +78,9 @@ async def open_client(
         async with blamed(SetupError, f"the Copilot CLI at {cli} did not start"):
             await _start(client, cli)
             if not endpoint and not (status := await client.get_auth_status()).isAuthenticated:
-                raise SetupError(f"Copilot is not logged in ({status.statusMessage}); {LOG_IN}")
+                raise outcomes.BlockedError(
+                    f"Copilot is not logged in ({status.statusMessage}); {LOG_IN}"
+                )
         yield client
     finally:
         with suppress(Exception):  # The engine ends whatever is left.
@@ -131,15 +136,19 @@ class Conversation:
                     {"type": "file", "path": str(file), "displayName": file.name} for file in files
                 ],
             )
+        trouble = Trouble()
         while event := await self._next(client):
             yield event
             if event.get("agentId"):
                 continue
+            trouble.note(event)
             if event["type"] == "session.error":
-                raise _failure(event["data"])
+                raise trouble.failure(event["data"])
             if event["type"] == "session.idle":
                 if event["data"].get("aborted"):
                     raise AgentError("Copilot aborted the turn; see the trial's events.jsonl")
+                if problem := trouble.broken_stream():
+                    raise problem
                 return
 
     async def _next(self, client: CopilotClient) -> dict[str, Any] | None:
@@ -150,17 +159,3 @@ class Conversation:
             # The SDK does not tell a listener that the CLI has died.
             async with blamed(AgentError, "the Copilot CLI ended in mid-turn"):
                 await client.ping()
-
-
-def _failure(error: Mapping[str, Any]) -> TrialrunError:
-    message, kind = f"Copilot: {error['message']}", error.get("errorType")
-    status = error.get("statusCode") or 0
-    if kind == "quota" or error.get("errorCode") == "insufficient_quota":
-        return AgentError(message)
-    if kind == "rate_limit" or status == 429:
-        return TransientError(message, rate_limited=True)
-    if kind in ("authentication", "authorization") or status in (401, 403):
-        return SetupError(message)
-    if status == 408 or status >= 500 or (not status and _DROPPED.search(message)):
-        return TransientError(message)
-    return AgentError(message)

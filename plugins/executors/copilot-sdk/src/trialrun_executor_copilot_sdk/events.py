@@ -22,8 +22,9 @@ from trialrun_core import (
     TurnStart,
     UserMessage,
 )
+from trialrun_core.outcomes import empty_ending, ending, split_reasoning
 
-__all__ = ["Translator", "token_usage"]
+__all__ = ["Translator", "is_silent", "token_usage"]
 
 Json = Mapping[str, Any]
 
@@ -50,6 +51,12 @@ _SHELL_TRAILER = re.compile(r"\n?<shellId: \S+ completed with exit code -?\d+>\Z
 
 def tool_kind(name: str) -> ToolKind:
     return _KINDS.get(name, "other")
+
+
+def is_silent(message: Json) -> bool:
+    """Whether a reply holds nothing at all."""
+    parts = ("content", "toolRequests", "reasoningText", "chunkIndex")
+    return not any(message.get(part) for part in parts)
 
 
 def token_usage(data: Json) -> TokenUsage | None:
@@ -82,6 +89,23 @@ class Translator:
         # Copilot's own turn ids start again with each prompt and each subagent.
         self._turn_numbers = count()
         self._turns: dict[str | None, str] = {}
+        self._last_call: Json = {}
+        self._silent = False
+        self._answered: set[str] = set()
+
+    def lost_a_call(self) -> bool:
+        """Whether a result came for a call that was never told."""
+        return not self._answered <= self._tool_names.keys()
+
+    def end_prompt(self) -> list[EventData]:
+        """Copilot goes idle as usual after a reply that was filtered or cut off."""
+        call, self._last_call = self._last_call, {}
+        notice = ending(call.get("finishReason"))
+        if self._silent and not notice:
+            notice = empty_ending(
+                (call.get("outputTokens") or 0) - (call.get("reasoningTokens") or 0)
+            )
+        return [notice] if notice else []
 
     def agent(self, event: Json) -> str | None:
         """A subagent goes by its name, which a spec can know, and not by its random id."""
@@ -99,7 +123,10 @@ class Translator:
             case "assistant.turn_end":
                 return [TurnEnd(turn_id=self._turns.get(instance, ""))]
             case "assistant.message":
-                thought, text = data.get("reasoningText"), data.get("content")
+                if not instance:
+                    self._silent = is_silent(data)
+                inline, text = split_reasoning(data.get("content") or "")
+                thought = data.get("reasoningText") or inline
                 return [
                     *([Reasoning(content=thought)] if thought else []),
                     *([AssistantMessage(content=text)] if text else []),
@@ -111,7 +138,11 @@ class Translator:
                     if (identity := tuple(sorted(receipt.items()))) in self._receipts:
                         return []
                     self._receipts.add(identity)
+                if not instance:
+                    self._last_call = call
                 return _usage(call)
+            case "session.idle" if not instance:
+                return self.end_prompt()
             case "tool.execution_start":
                 return [self._call(data, self._turns.get(instance))]
             case "tool.execution_complete":
@@ -164,6 +195,7 @@ class Translator:
         if code is not None:
             text = _SHELL_TRAILER.sub(f"\nExit code {code}" if code else "", text)
         structured = result.get("structuredContent")
+        self._answered.add(data["toolCallId"])
         return ToolResult(
             tool_name=self._tool_names.get(data["toolCallId"], "unknown"),
             tool_call_id=data["toolCallId"],

@@ -23,6 +23,10 @@ class Copilot:
         provider: ProviderSettings | None = Field(
             default=None, description="A model endpoint to use in place of GitHub's service."
         )
+        github_mcp: bool = Field(
+            default=False,
+            description="Let the agent use GitHub's built-in MCP servers, with your token.",
+        )
 
         @field_validator("provider")
         @classmethod

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -104,10 +105,23 @@ def requirements() -> list[Requirement]:
 
 def _find_login() -> str:
     for name in _TOKENS:
+        if os.environ.get(name, "").startswith("ghp_"):
+            raise SetupError(
+                f"{name} is a classic token, which Copilot refuses; use a fine-grained one "
+                'with the "Copilot Requests" permission, or unset it and run `copilot login`'
+            )
         if os.environ.get(name):
             return f"{name} is set"
     if any(_stored_login().values()):
         return f"stored in {user_home()}"
-    if shutil.which("gh"):
-        return "the GitHub CLI's, if it is logged in"
+    if _gh_has_token():
+        return "the GitHub CLI's"
     raise SetupError(LOG_IN)
+
+
+def _gh_has_token() -> bool:
+    try:  # This reads the stored token, and makes no network call.
+        done = subprocess.run(["gh", "auth", "token"], capture_output=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return bool(done.stdout.strip()) and not done.stdout.startswith(b"ghp_")

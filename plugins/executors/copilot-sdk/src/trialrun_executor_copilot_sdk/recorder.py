@@ -13,11 +13,14 @@ from trialrun_core import (
     TrialrunError,
     UserMessage,
 )
+from trialrun_core.outcomes import same_model
 from trialrun_executor_copilot_sdk.events import Json, Translator
 from trialrun_executor_copilot_sdk.session_log import read_events
 from trialrun_executor_copilot_sdk.simulation import Simulator
 
 __all__ = ["Recorder"]
+
+_FALLBACKS = ("refusal_fallback", "rate_limit_auto_switch")
 
 
 class Recorder:
@@ -34,6 +37,9 @@ class Recorder:
         # The rest is progress, which Copilot leaves out of its own log too.
         if translated or not event.get("ephemeral"):
             ctx.log(event)
+        if event["type"] == "session.model_change" and event["data"].get("cause") in _FALLBACKS:
+            ctx.describe(switched_to=event["data"]["newModel"])
+            return True
         # The engine records the prompts.
         translated = [data for data in translated if agent or not isinstance(data, UserMessage)]
         for data in translated:
@@ -46,18 +52,30 @@ class Recorder:
                     raise
             elif isinstance(data, CostUnavailable):
                 ctx.describe(usage_partial=True)
-            elif isinstance(data, TokenUsage) and not agent and not ctx.model:
-                ctx.describe(model=data.model)
             ctx.emit(data, agent_id=agent)
+            if isinstance(data, TokenUsage) and not agent:
+                self._answered_by(data.model)
         return bool(translated)
 
-    async def recover(self, log: Path) -> None:
+    def _answered_by(self, model: str) -> None:
+        ctx, provider = self._ctx, self._ctx.config.provider
+        if not ctx.model:
+            ctx.describe(model=model)
+        elif not provider and same_model(ctx.model, model) is False:
+            ctx.describe(switched_to=model)  # As for a model that the user's plan lacks.
+
+    async def recover(self, log: Path, finished: bool) -> None:
         """Add what the SDK dropped, as it does any event whose fields it does not expect."""
-        if os.path.realpath(log) != str(log) or not os.path.isfile(log):
-            return  # This runs outside any sandbox, and the agent could have put a link there.
         stored: list[Json] = []
-        with suppress(TrialrunError):  # The log is absent or cut if the CLI was stopped.
-            await asyncio.to_thread(stored.extend, (event for _, event in read_events(log)))
+        whole = False
+        # This runs outside any sandbox, and the agent could have put a link there.
+        if os.path.realpath(log) == str(log) and os.path.isfile(log):
+            with suppress(TrialrunError):  # The log is absent or cut if the CLI was stopped.
+                await asyncio.to_thread(stored.extend, (event for _, event in read_events(log)))
+                whole = True
+        if finished and not whole:
+            self._ctx.warn("Copilot's own log is missing or damaged, so events may be lost")
+            self._ctx.describe(cut="events", usage_partial=True)
         while stored and stored[-1].get("id") not in self._seen:
             stored.pop()  # It was still on its way.
         for event in stored:
@@ -66,3 +84,5 @@ class Recorder:
                     f"the Copilot SDK could not read a {event['type']} event, so it is "
                     "recorded out of order; update github-copilot-sdk and the Copilot CLI"
                 )
+        if self._translator.lost_a_call():
+            self._ctx.describe(cut="events")

@@ -68,6 +68,17 @@ def _totals_as_usage(shutdown: Json) -> list[Json]:
     ]
 
 
+def _with_idling(lines: list[tuple[int, Json]]) -> Iterator[tuple[int, Json]]:
+    """The CLI does not store the event that ends a prompt."""
+    idle = {"type": "session.idle"}
+    for number, event in lines:
+        said = event["type"] == "user.message" and isinstance(event.get("data"), dict)
+        if said and not event.get("agentId") and _is_prompt(event):
+            yield number, idle
+        yield number, event
+    yield lines[-1][0], idle
+
+
 def read_log(source: Mapping[str, Any]) -> SessionLog:
     path = _locate(source)
     lines = list(read_events(path))
@@ -82,7 +93,7 @@ def read_log(source: Mapping[str, Any]) -> SessionLog:
     translator, turn = Translator(), -1
     events: list[Event] = []
     start: Json = {}
-    for number, stored in lines:
+    for number, stored in _with_idling(lines):
         try:
             if stored["type"] == "session.start":
                 start = stored["data"]

@@ -12,7 +12,13 @@ from copilot.session import PermissionHandler
 
 from trialrun_core import ExecutorContext, SetupError
 from trialrun_executor_copilot_sdk import install
-from trialrun_executor_copilot_sdk.client import Conversation, blamed, open_client, provider_config
+from trialrun_executor_copilot_sdk.client import (
+    GITHUB_SERVERS,
+    Conversation,
+    blamed,
+    open_client,
+    provider_config,
+)
 from trialrun_executor_copilot_sdk.mcp import check_servers, server_configs, server_paths
 from trialrun_executor_copilot_sdk.recorder import Recorder
 from trialrun_executor_copilot_sdk.session_log import log_path
@@ -31,11 +37,13 @@ async def run(ctx: ExecutorContext) -> None:
     model = ctx.model or (endpoint and (endpoint.model_id or endpoint.wire_model))
     if endpoint and not model:
         raise SetupError("a provider block needs a model; set defaults.model or pass --model")
+    unwanted = () if ctx.config.github_mcp else GITHUB_SERVERS
     options = {
         "model": model,
         "provider": provider_config(endpoint) if endpoint else None,
         "working_directory": str(ctx.workspace),
         "enable_session_telemetry": False,
+        "disabled_mcp_servers": [name for name in unwanted if name not in ctx.mcp_servers],
     }
     env = _environment(ctx)
     home = Path(str(env["COPILOT_HOME"])).resolve()
@@ -45,6 +53,7 @@ async def run(ctx: ExecutorContext) -> None:
     async with open_client(
         ctx.launcher, cwd=ctx.workspace, env=env, endpoint=endpoint, model=model, visible=visible
     ) as client:
+        finished = False
         try:
             async with blamed(SetupError, "Copilot could not start a session"):
                 session = await _start(ctx, client, conversation, simulator, options)
@@ -55,11 +64,12 @@ async def run(ctx: ExecutorContext) -> None:
                 files = ()
             with suppress(Exception):  # The work is done. This only completes the CLI's log.
                 await session.disconnect()
+                finished = True
         finally:
             for event in conversation.unread():
                 await recorder.record(event)
             if session_id := conversation.start.get("sessionId"):
-                await recorder.recover(log_path(home, session_id))
+                await recorder.recover(log_path(home, session_id), finished)
 
 
 def _uses_host_home() -> bool:

@@ -10,7 +10,13 @@ from copilot.tools import Tool, ToolInvocation, ToolResult
 from trialrun_core import GraderError, TokenUsage
 from trialrun_core.judge import ProviderContext
 from trialrun_core.outcomes import ending
-from trialrun_executor_copilot_sdk.client import Conversation, blamed, open_client, provider_config
+from trialrun_executor_copilot_sdk.client import (
+    GITHUB_SERVERS,
+    Conversation,
+    blamed,
+    open_client,
+    provider_config,
+)
 from trialrun_executor_copilot_sdk.events import token_usage
 from trialrun_executor_copilot_sdk.install import environment
 
@@ -66,6 +72,7 @@ async def ask(ctx: ProviderContext) -> None:
                 available_tools=[f"custom:{tool.name}" for tool in tools],
                 skip_custom_instructions=True,
                 enable_skills=False,
+                disabled_mcp_servers=list(GITHUB_SERVERS),
                 enable_session_telemetry=False,
                 # Either would take evidence away: by a summary, or by moving it to a file.
                 infinite_sessions={"enabled": False},
