@@ -128,8 +128,9 @@ def test_a_failure_on_lost_evidence_gets_no_part_marks():
 def test_a_cut_for_size_spares_the_metrics_and_the_answer():
     large = [ToolCall(tool_name="t"), ToolResult(result="x" * (3 << 20))]
     graders = [grader("completed"), grader("output-not-contains", substring="x"), ABSENCES[0]]
+    graders += [grader("error-count", max=0), grader("token-budget", max=9)]
     trial = execute(agent(*large, AssistantMessage(content="done")), stimulus={"graders": graders})
-    assert outcomes(trial) == [True, True, "error"]
+    assert outcomes(trial) == [True, True, "error", True, True]
 
 
 def test_a_regex_that_claims_an_absence_is_not_a_find():

@@ -71,6 +71,12 @@ def test_every_grader_stays_exact_and_says_why(project, kind, config, passed):
     assert "NFC" in result.evidence and "U+0301" in result.evidence
 
 
+def test_a_changed_path_that_only_looks_disallowed_is_pointed_out(project):
+    guard = stimulus("s", grader("files-changed", disallowed=[f"{COMPOSED}*"]))
+    trial = only_trial(run(project, spec(guard, executor=shell(f"touch {DECOMPOSED}"))))
+    assert trial.passed and "U+0301" in trial.grade.details[0].evidence
+
+
 @pytest.mark.skipif(sys.platform == "darwin", reason="its file system refuses such names")
 def test_a_name_that_is_not_utf8_is_graded(project):
     graders = grader("file-contains", path="caf*", value="hi"), grader("file-exists", path="none")

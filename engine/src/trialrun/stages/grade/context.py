@@ -50,12 +50,14 @@ class GradingContext(BaseContext):
         self.read: set[Evidence] = set()
         self.altered: str | None = None
         """How something that the grader asked for differs from what the agent left."""
+        self.seen: set[Evidence] = set()
+        """The parts of the trajectory that it looked at. Noted only if some are not whole."""
         self.claims_absence = False
         self.lookalike = ""
         """Why a search missed something that looks like a match."""
         self._globbed = False
         if evidence.lost:
-            self.trajectory = watched(trajectory, self.read)
+            self.trajectory = watched(trajectory, self.seen)
 
     @property
     def workspace(self) -> Path:
@@ -116,9 +118,13 @@ class GradingContext(BaseContext):
         if pattern == "**" or changes == FileChanges():
             return changes
         try:
-            return await blocking(matching, changes, pattern)
+            found = await blocking(matching, changes, pattern)
         except ValueError as error:
             raise GraderError(str(error)) from None
+        if found == FileChanges() and not self.lookalike:
+            paths = [*changes.added, *changes.edited, *changes.deleted, *changes.mode_changed]
+            self.lookalike = await blocking(lookalikes.for_paths, paths, pattern)
+        return found
 
     async def golden_patch(self) -> str | None:
         return read_golden_patch(self.stimulus, self.spec_dir)

@@ -110,7 +110,7 @@ class Grading:
         if trajectory is not evidence.trajectory and "events" in lost:
             lost |= {"metrics"}  # Those of a turn or a scope are counted from the events.
         by_presence = info.proves_presence and not ctx.claims_absence
-        return trusted(result, reads & lost, by_presence=by_presence)
+        return trusted(result, (reads | ctx.seen) & lost, by_presence=by_presence)
 
     def _stored(self, entry: GraderSpec, why: str) -> GraderResult:
         redacted = self._trial.services.redactor.model(entry)

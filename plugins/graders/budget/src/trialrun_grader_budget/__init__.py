@@ -142,7 +142,8 @@ class Errors(Budget):
     name = "error-count"
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
-        events, errors = ctx.trajectory.events, ctx.trajectory.metrics.error_count
+        errors = ctx.trajectory.metrics.error_count
+        events = ctx.trajectory.events if errors > ctx.config.max else ()  # A pass needs none.
         messages = [e.data.message for e in events if isinstance(e.data, ErrorNotice)]
         return _counted(errors, "error", ctx.config.max, listing(messages, 3, "; "))
 
@@ -155,8 +156,9 @@ class WallTime(Budget):
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         limit: Duration = ctx.config.max
-        events, ms = ctx.trajectory.events, ctx.trajectory.metrics.wall_time_ms
-        if not ms and limit.ms and events and not any(event.timestamp for event in events):
+        ms = ctx.trajectory.metrics.wall_time_ms
+        events = () if ms else ctx.trajectory.events
+        if limit.ms and events and not any(event.timestamp for event in events):
             raise GraderError("the time is unknown: wallTimeMs is 0 and no event has a timestamp")
         used = f"{ms / 1000:,.3f}".rstrip("0").rstrip(".") + "s of wall time"
         return _against(ms, limit.ms, used, limit.strip(), "")
