@@ -2,35 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from trialrun.inputs.project import find_project
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.plan.backend_args import key_of, read_config
+from trialrun.plan.model import ChosenBackend, Plan, StimulusPlan
 from trialrun.trial.backend import BackendInfo
-from trialrun_core import DEFAULT_FEATURES, Feature, PluginError, TrialrunError
+from trialrun_core import DEFAULT_FEATURES, PluginError, TrialrunError
 from trialrun_core.loader import Plugins, describe_exception, kinds
-
-if TYPE_CHECKING:
-    from trialrun.plan.model import Plan, StimulusPlan
 
 LOCAL = "local"
 
 
-class ChosenBackend(NamedTuple):
-    item: Any
-    config: Any
-    info: BackendInfo
-    base: Path
-    inner: "ChosenBackend | None" = None
-    """The one that its workers use."""
-
-    @property
-    def needs(self) -> frozenset[Feature]:
-        return self.info.needs | self.inner.needs if self.inner else self.info.needs
-
-
-def choose_backend(plan: "Plan", plugin_base: Path, cwd: Path) -> ChosenBackend | None:
+def choose_backend(plan: Plan, plugin_base: Path, cwd: Path) -> ChosenBackend | None:
     """None is `local`. Raises `TrialrunError` if there is no such backend, or a bad argument."""
     options, project, plugins = plan.options, plan.project, plan.configurer.plugins
     default = project.config.defaults.backend
@@ -86,7 +71,7 @@ def find_backend(
 
 
 def check_backend(
-    plan: "Plan", loaded: LoadedSpec, agent: Any, stimuli: Sequence["StimulusPlan"]
+    plan: Plan, loaded: LoadedSpec, agent: Any, stimuli: Sequence[StimulusPlan]
 ) -> None:
     """Report what the backend cannot confine. `agent` is None if no executor will run."""
     running = [one.work.item.stimulus for one in stimuli if not one.skip_reason]

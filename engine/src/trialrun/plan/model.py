@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from trialrun.base.hashing import Hashes
 from trialrun.base.redaction import Redactor
@@ -14,17 +14,28 @@ from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model.work import Golden, Replay, WorkItem
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.reporters import ChosenReporter
-from trialrun_core import Diagnostic, PlannedEval, TrialItem, TrialResult, TrialrunError
+from trialrun.trial.backend import BackendInfo
+from trialrun_core import Diagnostic, Feature, PlannedEval, TrialItem, TrialResult, TrialrunError
 from trialrun_core.models import EMPTY
-
-if TYPE_CHECKING:
-    from trialrun.plan.backends import ChosenBackend
 
 DEFAULT_WORKERS = 5
 
 
 class NothingChanged(TrialrunError):
     """`--changed-since` leaves nothing to run, which the command line takes as a success."""
+
+
+class ChosenBackend(NamedTuple):
+    item: Any
+    config: Any
+    info: BackendInfo
+    base: Path
+    inner: "ChosenBackend | None" = None
+    """The one that its workers use."""
+
+    @property
+    def needs(self) -> frozenset[Feature]:
+        return self.info.needs | self.inner.needs if self.inner else self.info.needs
 
 
 class StimulusPlan(NamedTuple):
@@ -87,7 +98,7 @@ class Plan:
     redactor: Redactor
     output_root: Path
     hashes: Hashes = field(default_factory=Hashes)
-    backend: "ChosenBackend | None" = None
+    backend: ChosenBackend | None = None
     """None is `local`."""
     tags: TagFilter = field(default_factory=TagFilter)
     metadata: Mapping[str, Any] = EMPTY

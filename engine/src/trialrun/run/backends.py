@@ -14,8 +14,8 @@ from trialrun.base.redaction import Redactor
 from trialrun.inputs.documents.params import sidecar_of
 from trialrun.inputs.plugins import Configurer
 from trialrun.inputs.spec.golden import golden_paths
-from trialrun.plan.backends import ChosenBackend, failure_of
-from trialrun.plan.model import Plan
+from trialrun.plan.backends import failure_of
+from trialrun.plan.model import ChosenBackend, Plan
 from trialrun.run.signals import Interrupt
 from trialrun.trial import backend
 from trialrun.trial.backend import Channel, RemoteSession
