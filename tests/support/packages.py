@@ -24,6 +24,15 @@ class Package:
         return init.parent
 
     @property
+    def bounds(self):
+        """For each dependency that is not ours, its versions by operator, as `{">=": "1.2"}`."""
+        return {
+            canonicalize_name(one.name): {bound.operator: bound.version for bound in one.specifier}
+            for one in map(Requirement, self.project["dependencies"])
+            if one.name not in PACKAGES
+        }
+
+    @property
     def dependencies(self):
         return {canonicalize_name(Requirement(one).name) for one in self.project["dependencies"]}
 

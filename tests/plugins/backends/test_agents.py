@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from support.agents import KEY, PROFILES, open_bench, skill_md
-from support.backends import CONTAINERS, Backend, client, import_busybox
+from support.backends import Backend, client, import_busybox
+from support.docker_engine import docker_engine
 from support.judges import grade_answer, submit
 from support.mcp_server import stdio_server
 from support.model_server import ModelServer, Reply
@@ -73,8 +74,7 @@ def test_an_agent_works_under_bubblewrap(bench):
     work(bench, Backend("bubblewrap"), *offline, mcp=True)
 
 
-@pytest.fixture(scope="module")
-def glibc_image(backend, tmp_path_factory):
+def import_glibc(folder, env, name):
     """The least that the agents' programs need: bash, ripgrep, certificates and C libraries."""
     programs = "/bin/bash", os.path.realpath(shutil.which("rg"))
     linked = re.findall(r"\s(/\S+) \(", subprocess.check_output(["ldd", *programs], text=True))
@@ -82,17 +82,30 @@ def glibc_image(backend, tmp_path_factory):
     names = "m", "dl", "rt", "pthread", "util", "gcc_s", "stdc++"
     files = {*programs, *linked, *(p for n in names for p in folder.glob(f"lib{n}.so.[0-9]"))}
     files.add("/etc/ssl/certs/ca-certificates.crt")
-    name = f"localhost/trialrun-test-{os.urandom(6).hex()}"
     path = f"ENV PATH=/bin:{Path(programs[1]).parent}"
-    import_busybox(tmp_path_factory.mktemp("image"), backend.env, name, path, files=files)
+    import_busybox(folder, env, name, path, files=files)
+
+
+@pytest.fixture(scope="module")
+def glibc_image(podman_env, tmp_path_factory):
+    name = f"localhost/trialrun-test-{os.urandom(6).hex()}"
+    import_glibc(tmp_path_factory.mktemp("image"), podman_env, name)
     yield name
-    client(backend.env, "rmi", "--force", name)
+    client(podman_env, "rmi", "--force", name)
 
 
-@pytest.mark.parametrize("backend", CONTAINERS, indirect=True)
 @pytest.mark.parametrize("bench", PROFILES, indirect=True)
-def test_an_agent_works_in_a_container(backend, glibc_image, bench):
-    work(bench, backend, f"task-image={glibc_image}", mcp=False)
+def test_an_agent_works_under_podman(podman_env, glibc_image, bench):
+    work(bench, Backend("docker", podman_env), f"task-image={glibc_image}", mcp=False)
+
+
+@pytest.mark.parametrize("bench", PROFILES, indirect=True)
+def test_an_agent_works_under_docker_engine(bench, tmp_path_factory):
+    """The engine starts in the bench's network, which is then its containers' `host`."""
+    folder = tmp_path_factory.mktemp("docker")
+    with docker_engine(folder) as env:
+        import_glibc(folder, env, "glibc")
+        work(bench, Backend("docker-engine", env), "task-image=glibc", mcp=False)
 
 
 @pytest.mark.parametrize("bench", ["copilot_sdk"], indirect=True)
