@@ -56,6 +56,7 @@ class GradingContext(BaseContext):
         self.lookalike = ""
         """Why a search missed something that looks like a match."""
         self._globbed = False
+        self._missed: str | None = None
         if evidence.lost:
             self.trajectory = watched(trajectory, self.seen)
 
@@ -67,11 +68,14 @@ class GradingContext(BaseContext):
     async def search(self, pattern: str, text: str) -> Match | None:
         searcher = self._trial.services.searcher
         match = await searcher.search(pattern, text)
+        if match and pattern == self._missed:
+            self.lookalike, self._missed = "", None  # It was found after all.
         if match and self._evidence.lost:
             whole_diff = match.text == self._evidence.diff  # Its cuts need not be marked.
             self.claims_absence |= whole_diff or shows_absence(pattern, match)
         elif not (match or self.lookalike):
             self.lookalike = await lookalikes.for_regex(searcher, pattern, text)
+            self._missed = pattern
         return match
 
     async def glob(self, pattern: str) -> Sequence[str]:

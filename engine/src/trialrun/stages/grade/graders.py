@@ -104,7 +104,7 @@ class Grading:
             return self._stored(entry, f"secrets in the {what} were redacted, and are not set here")
         if ctx.altered and (result.passed or result.errored):
             return self._stored(entry, ctx.altered)
-        if ctx.lookalike and not (result.passed and info.proves_presence):
+        if ctx.lookalike:
             result = result.model_copy(update={"evidence": f"{result.evidence} {ctx.lookalike}"})
         lost = evidence.lost
         if trajectory is not evidence.trajectory and "events" in lost:
