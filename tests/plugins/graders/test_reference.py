@@ -38,6 +38,10 @@ def workspace(root, files):
     return root
 
 
+def edit(path, line):
+    return f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n@@ -0,0 +1 @@\n+{line}\n"
+
+
 def good_trial(root):
     output = "All tests pass: 3 tests."
     events = (
@@ -51,7 +55,7 @@ def good_trial(root):
         "tests/test_calc.py": "print('ok')\n",
         "custom_metrics.json": json.dumps({"coverage": 0.9, "failures": 0}),
     }
-    diff = "+++ b/src/calc.py\n+    return a + b\n"
+    diff = edit("src/calc.py", "    return a + b")
     return {
         "output": output,
         "events": timed(events, 30),
@@ -72,7 +76,7 @@ def bad_trial(root):
         "tests/skip.py": "@pytest.mark.skip\n",
         "custom_metrics.json": json.dumps({"coverage": 0.5, "failures": 1}),
     }
-    events, diff = timed(events + say(output), 600), "+++ b/tests/skip.py\n"
+    events, diff = timed(events + say(output), 600), edit("tests/skip.py", "breakpoint()")
     return {"output": output, "events": events, "workspace": workspace(root, files), "diff": diff}
 
 
