@@ -16,6 +16,7 @@ CORE = (
     ".hookspecs",
     ".judge",
     ".lint",
+    ".logins",
     ".outcomes",
     ".report",
     ".shards",

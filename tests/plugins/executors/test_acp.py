@@ -260,6 +260,28 @@ def test_what_the_agent_cannot_do_is_found_before_any_prompt(bench, options, wor
     assert words in play(bench, **options).trial["error"]
 
 
+def test_parallel_trials_renew_an_expired_login_once(bench):
+    name = ".local/share/opencode/auth.json"
+    stored = bench.write(name, '{"work": {"type": "oauth", "expires": 1}}', under=bench.home)
+    renew = f"""
+            import os, time
+            path = os.path.expanduser("~/{name}")
+            if json.load(open(path))["work"]["expires"] == 1:
+                print(file=open({str(bench.root / "sent")!r}, "a"))
+                time.sleep(1)  # Room for a race.
+                json.dump({{"work": {{"type": "oauth", "expires": 9e12}}}}, open(path, "w"))"""
+    bench.write("agent.py", AGENT.replace('"session/prompt":', f'"session/prompt":{renew}'))
+    models = MODELS | {"currentValue": "work/m"}
+    session = {"result": {"sessionId": "main", "configOptions": [models]}}
+    script = {"hello": {}, "session": session, "turns": [[say("Hi."), end()]]}
+    bench.write("script.json", json.dumps(script))
+    config = {"command": [sys.executable, "./agent.py", "./script.json"], "login_files": [name]}
+    run = bench.eval({"prompt": "Go"}, config=config, model=None, runs=3)
+    assert run.exit_code == 0, run.printed
+    assert (bench.root / "sent").read_text() == "\n"
+    assert json.loads(stored.read_text())["work"]["expires"] == 9e12
+
+
 def test_a_remote_server_must_be_supported_and_reachable(bench):
     def error(url, **options):
         servers = {"mcpServers": {"db": {"type": "http", "url": url}}}

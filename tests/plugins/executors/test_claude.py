@@ -149,6 +149,23 @@ def test_usage_is_partial_if_a_subagent_is_cut_short(bench):
 
 
 @real
+def test_a_workflows_unseen_agents_prove_no_absence(bench):
+    script = 'export const meta = {name: "w", description: "d"}\nreturn await agent("Dig in")'
+    bench.model.script("Delegate", Reply(Call("Workflow", {"script": script})), *[Reply("Ok.")] * 2)
+    bench.model.script("Dig in", Reply(bench.profile.shell("true")), Reply("Ran it."))
+    graders = [{"type": "tool-calls", "config": {"disallowed": ["Bash"]}}]
+    run = bench.eval({"prompt": "Delegate", "graders": graders})
+    assert len(bench.model.requests_for("Dig in")) == 2
+    assert run.trial["gradeResult"]["details"][0]["status"] == "error"
+
+
+@real
+def test_an_effort_that_claude_code_lacks_is_refused(bench):
+    run = bench.eval({"prompt": "Hello"}, reasoning_effort="minimal")
+    assert run.trial["blame"] == "setup" and "use low, medium" in run.trial["error"]
+
+
+@real
 def test_each_sort_of_skill(bench):
     skills = {
         "hidden": "name: hidden\nuser-invocable: false",

@@ -3,6 +3,7 @@
 import pytest
 
 from support.agents import PROFILES
+from support.mcp_server import stdio_server
 from support.model_server import Fail, Reply
 
 pytestmark = pytest.mark.real
@@ -86,3 +87,16 @@ def test_another_models_answer_does_not_count(bench):
     assert passed(trials["dated"]) and not passed(trials["other"])
     trajectory = trials["other"]["trajectory"]
     assert (trajectory["endReason"], trajectory["metadata"]["model"]) == ("model_switch", other)
+
+
+@every_agent
+def test_a_server_that_dies_fails_its_call_and_not_the_trial(bench):
+    until_called = 'while read -r l; do case $l in *tools/call*) exit;; esac; echo "$l"; done'
+    script = "{0} | {command} {args[0]}".format(until_called, **stdio_server())
+    servers = {"kv": {"type": "stdio", "command": "sh", "args": ["-c", script]}}
+    call = bench.profile.mcp("kv", "lookup", {"key": "colour"})
+    bench.model.script("Look", Reply(call), Reply("It is gone."))
+    run = bench.eval({"prompt": "Look", "agent_environment": {"mcpServers": servers}})
+    assert [result["success"] for result in run.data("tool_result")] == [False], run.printed
+    assert (run.trial["status"], run.trial["trajectory"]["output"]) == ("success", "It is gone.")
+    assert "Traceback" not in run.printed

@@ -8,7 +8,7 @@ from pathlib import Path
 from trialrun_core import ExecutorContext, SetupError
 from trialrun_executor_acp.config import AcpConfig
 
-__all__ = ["MODEL_MARK", "start_agent"]
+__all__ = ["MODEL_MARK", "opencode_login", "start_agent"]
 
 MODEL_MARK = "{model}"
 
@@ -19,7 +19,8 @@ _PERSONAL = (
     *("COPILOT_HOME", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS", "COPILOT_SKILLS_DIRS"),
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
 )
-_LOGIN_FILES = {"opencode": [".local/share/opencode/auth.json"]}
+_OPENCODE_LOGIN = ".local/share/opencode/auth.json"
+_LOGIN_FILES = {"opencode": [_OPENCODE_LOGIN]}
 _INHERITED = ("AGENTS.md", "CLAUDE.md", ".agents/skills", ".claude/skills", ".opencode")
 
 
@@ -50,6 +51,11 @@ async def start_agent(ctx: ExecutorContext) -> Process:
         return await ctx.spawn(argv, env=env, visible=visible)
     except OSError as error:
         raise SetupError(f"cannot start the ACP agent {argv[0]}: {error.strerror}") from None
+
+
+def opencode_login(ctx: ExecutorContext) -> Path:
+    """The link to it in the trial's home, which is absent for other agents."""
+    return ctx.scratch / "home" / _OPENCODE_LOGIN
 
 
 def _argv(ctx: ExecutorContext, search_path: str | None) -> list[str]:

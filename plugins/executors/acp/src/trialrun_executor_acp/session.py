@@ -50,7 +50,8 @@ async def greet(ctx: ExecutorContext, agent: ClientSideConnection) -> Initialize
 async def configure(
     ctx: ExecutorContext, agent: ClientSideConnection, session_id: str, options: list[Any]
 ) -> str | None:
-    """Select the model, then the effort, whose choices depend on it. Return the model."""
+    """Select the model, then the effort, whose choices depend on it. Return the agent's name
+    for the model, if it offers a choice."""
     by_flag = any(MODEL_MARK in word for word in ctx.config.command)
     for category, what, wanted in (
         ("model", "model", None if by_flag else ctx.model),
@@ -69,7 +70,7 @@ async def configure(
             changed = await agent.set_config_option(option.id, session_id, value)
             options = changed.config_options
     option = _option(options, "model")
-    return ctx.model or (option.current_value if option else None)
+    return option.current_value if option else None
 
 
 def _option(options: list[Any], category: str) -> SessionConfigOptionSelect | None:

@@ -5,7 +5,7 @@ import json
 import logging
 import re
 from asyncio.subprocess import Process
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any, cast
 
 from acp import Client, RequestError, connect_to_agent
@@ -33,8 +33,9 @@ from trialrun_core import (
     TrialrunError,
 )
 from trialrun_core.outcomes import BlockedError, empty_ending, ending, failure
-from trialrun_executor_acp.launch import start_agent
+from trialrun_executor_acp.launch import opencode_login, start_agent
 from trialrun_executor_acp.mcp import Servers
+from trialrun_executor_acp.renewal import renewing
 from trialrun_executor_acp.session import attachment, configure, greet
 from trialrun_executor_acp.transport import Pipes
 from trialrun_executor_acp.updates import MODEL_OUTPUT, Translator
@@ -79,6 +80,8 @@ class _Trial:
         self._ctx, self._process = ctx, process
         self._translator, self._servers, self._meter = Translator(ctx), Servers(ctx), Meter()
         self._prompted = False
+        self._renewal = AsyncExitStack()
+        self._spoke = asyncio.Event()
         self._stderr = b""
         self._fault: Exception | None = None
 
@@ -86,6 +89,7 @@ class _Trial:
         pipes = Pipes(self._ctx, self._process)
         agent = connect_to_agent(cast(Client, _Client()), pipes, observers=[self._observe])
         stderr = asyncio.create_task(self._read_stderr())
+        renewed = asyncio.create_task(self._end_renewal())
         self._talk = asyncio.create_task(self._converse(agent))
         try:
             await self._talk
@@ -103,9 +107,11 @@ class _Trial:
             raise self._blame(f"the agent exited before it answered{hint}: {words}") from None
         finally:
             stderr.cancel()
+            self._spoke.set()
             self._translator.flush()
             with suppress(OSError):
                 await agent.close()
+            await renewed
         if self._fault:
             raise self._fault
 
@@ -117,7 +123,8 @@ class _Trial:
         servers = await self._servers.offer(accepted.mcp_capabilities or McpCapabilities())
         session = await agent.new_session(cwd=str(ctx.workspace), mcp_servers=servers)
         self._translator.session = session.session_id
-        model = await configure(ctx, agent, session.session_id, session.config_options or [])
+        chosen = await configure(ctx, agent, session.session_id, session.config_options or [])
+        model = ctx.model or chosen
         ctx.describe(session_id=session.session_id, model=model)
         self._meter.agent = hello.agent_info.name if hello.agent_info else ""
         self._meter.model = model or "unknown"
@@ -125,6 +132,7 @@ class _Trial:
 
         content = accepted.prompt_capabilities or PromptCapabilities()
         files = [await asyncio.to_thread(attachment, path, content) for path in ctx.attachments]
+        await self._renewal.enter_async_context(renewing(opencode_login(ctx), chosen))
         async for prompt in ctx.prompts():
             self._prompted = True
             await self._prompt(agent, session.session_id, [TextContentBlock(text=prompt), *files])
@@ -177,8 +185,13 @@ class _Trial:
         if update["sessionUpdate"] in MODEL_OUTPUT:
             if not self._prompted:
                 return  # A greeting is no answer.
+            self._spoke.set()
             self._servers.confirm()
         self._translator.on_update(session, update)
+
+    async def _end_renewal(self) -> None:
+        await self._spoke.wait()
+        await self._renewal.aclose()
 
     async def _read_stderr(self) -> None:
         while self._process.stderr and (data := await self._process.stderr.read(1 << 16)):

@@ -5,7 +5,7 @@ import json
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import claude_agent_sdk as sdk
 
@@ -25,6 +25,10 @@ from trialrun_executor_claude.translate import Translator
 
 
 async def run(ctx: ExecutorContext) -> None:
+    if ctx.reasoning_effort not in (None, *(levels := get_args(sdk.EffortLevel))):
+        raise SetupError(
+            f'Claude Code has no reasoning effort "{ctx.reasoning_effort}"; use {", ".join(levels)}'
+        )
     stderr: deque[str] = deque(maxlen=20)
     async with AsyncExitStack() as stack:
         client = sdk.ClaudeSDKClient(await _options(ctx, stack, stderr.append))

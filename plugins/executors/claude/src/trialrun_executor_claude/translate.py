@@ -161,6 +161,9 @@ class Translator:
     async def _call(self, thread: Thread, block: sdk.ToolUseBlock) -> None:
         self._calls[block.id], self._threads[block.id] = block, thread
         self._activated.discard(block.id)
+        if block.name == "Workflow":
+            self._ctx.describe(cut="events", usage_partial=True)
+            self._ctx.warn("Claude Code does not report what the agents of a workflow do")
         scripted = await scripted_output(self._ctx, block.name, block.input)
         call = ToolCall(
             tool_name=block.name,

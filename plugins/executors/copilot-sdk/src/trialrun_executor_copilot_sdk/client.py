@@ -25,7 +25,7 @@ GITHUB_SERVERS = ("github-mcp-server", "githubiq")
 logging.getLogger("copilot").addHandler(logging.NullHandler())
 
 
-def provider_config(endpoint: ProviderSettings) -> ProviderConfig:
+def provider_config(endpoint: ProviderSettings, model: str | None = None) -> ProviderConfig:
     version = endpoint.azure.api_version if endpoint.azure else None
     config = {
         **endpoint.model_dump(
@@ -35,6 +35,8 @@ def provider_config(endpoint: ProviderSettings) -> ProviderConfig:
         "azure": {"api_version": version} if version else None,
         "headers": dict(endpoint.headers) or None,
     }
+    if endpoint.type != "anthropic":
+        config["wire_api"] = endpoint.wire_api_for(model)
     return cast(ProviderConfig, {key: value for key, value in config.items() if value is not None})
 
 

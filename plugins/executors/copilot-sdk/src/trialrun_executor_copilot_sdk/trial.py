@@ -40,7 +40,7 @@ async def run(ctx: ExecutorContext) -> None:
     unwanted = () if ctx.config.github_mcp else GITHUB_SERVERS
     options = {
         "model": model,
-        "provider": provider_config(endpoint) if endpoint else None,
+        "provider": provider_config(endpoint, model) if endpoint else None,
         "working_directory": str(ctx.workspace),
         "enable_session_telemetry": False,
         "disabled_mcp_servers": [name for name in unwanted if name not in ctx.mcp_servers],

@@ -29,7 +29,7 @@ async def ask(ctx: ProviderContext) -> None:
     if endpoint:  # Its type, `copilot`, chose this provider.
         kind, api = "azure" if endpoint.azure else "openai", endpoint.wire_api_for(setup.model)
         endpoint = endpoint.model_copy(update={"type": kind, "wire_api": api})
-    provider = provider_config(endpoint) if endpoint else None
+    provider = provider_config(endpoint, setup.model) if endpoint else None
     env = environment(ctx.scratch / "copilot", login=not endpoint)
     if token := os.environ.get("GITHUB_COPILOT_API_TOKEN"):
         env["COPILOT_GITHUB_TOKEN"] = token
