@@ -19,6 +19,8 @@ from workloads import Workload, write_all
 # A secret that looks real keeps redaction at work.
 ENV = {**os.environ, "VALLY_TELEMETRY_OPTOUT": "1", "BENCHMARK_API_KEY": "made-up-key-3f9a1c77e2b4"}
 LONG_SECONDS = 15
+LIMITS = {"mock-1000": 1 / 15, "fixture-200": 1 / 20}
+"""The largest share of Vally's wall time that each may take. Past one, this exits with 1."""
 
 
 class Cost(NamedTuple):
@@ -83,7 +85,7 @@ def main() -> None:
     trialrun = str(Path(sys.executable).with_name("trialrun"))
 
     with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
-        root, walls = Path(folder), {}
+        root, walls, missed = Path(folder), {}, []
         workloads = [one for one in write_all(root) if not options.only or one.name in options.only]
         print(f"{'':18}{'wall s':>8} {'CPU s':>8} {'MiB':>6}", end="")
         print(f"  |{'Vally s':>8} {'CPU s':>8} {'MiB':>6}  | wall ratio" if options.vally else "")
@@ -104,6 +106,9 @@ def main() -> None:
                         own.append(run_checked(tool, workload, root))
             ours, *theirs = map(median, costs.values())
             walls[workload.name] = ours.wall
+            limit = LIMITS.get(workload.name)
+            if limit and theirs and ours.wall > limit * theirs[0].wall:
+                missed.append(f"{workload.name} took over 1/{1 / limit:.0f} of Vally's time")
             versus = [
                 f"  |{one}  | {ours.wall / one.wall:.3f} = 1/{one.wall / ours.wall:.1f}"
                 for one in theirs
@@ -120,6 +125,8 @@ def main() -> None:
     ]:
         if name in walls and base in walls:
             print(f"{name} against {base}: {walls[name] / walls[base]:.2f}")
+    if missed:
+        sys.exit("\n".join(missed))
 
 
 if __name__ == "__main__":

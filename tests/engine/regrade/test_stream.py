@@ -10,7 +10,7 @@ import pytest
 from support.documents import agent, atif, jsonl, outcomes, printed, record, user
 from support.specs import grader, is_running, says, spec, stimulus, wait_for
 from support.trajectories import bash
-from trialrun.commands.grade.lanes import usable_cores
+from trialrun.base.posix import cores_for_forks
 
 
 def grade(project, document, stdin, *flags, **options):
@@ -237,7 +237,7 @@ def test_the_number_of_workers_changes_nothing_that_is_printed(project):
     assert (verdicts(alone), alone.stderr, 1) == (verdicts(shared), shared.stderr, shared.exit_code)
 
 
-@pytest.mark.skipif(usable_cores() < 2, reason="grading shares out its work only with two cores")
+@pytest.mark.skipif(cores_for_forks() < 2, reason="grading shares out its work only with two cores")
 @pytest.mark.parametrize("victim", ["command", "copy"])
 def test_no_copy_outlives_the_command_and_a_lost_one_is_an_error(project, tmp_path, victim):
     project.write("eval.yaml", HELLO)

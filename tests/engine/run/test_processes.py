@@ -139,6 +139,25 @@ def register_executors(registry):
     assert (words, is_running(pid)) == (["it's", "unset"], False)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tell whose such a daemon is")
+def test_a_daemon_started_through_a_launcher_is_ended(project):
+    project.write(
+        "sdk.py",
+        """
+import subprocess
+class Sdk:
+    name = "sdk"
+    def execute(self, ctx):
+        line = "cd /; env -i setsid sleep 60 >/dev/null & echo $!; sleep 0.2"
+        return subprocess.check_output([ctx.launcher(["sh", "-c"]), line], text=True)
+def register_executors(registry):
+    registry.register(Sdk())
+""",
+    )
+    trial = only_trial(run(project, spec(executor="sdk"), executor_plugin="./sdk.py"))
+    assert not is_running(trial.trajectory.output)
+
+
 def test_a_callers_own_children_are_left_alone(project):
     with subprocess.Popen(["sleep", "300"]) as mine:
         try:

@@ -72,6 +72,32 @@ def test_a_daemon_ends_with_its_own_trial_and_no_other(project):
     assert not is_running((project.path / "long").read_text())
 
 
+@pytest.mark.skipif(not posix.can_tag(), reason="only Linux adopts orphans")
+def test_a_workspace_is_not_reused_while_a_stray_may_hold_it(project):
+    stray = project.write(
+        "stray.py",
+        """
+import os, resource, sys, time
+resource.setrlimit(10, (-1, -1))
+here = os.open("inner", os.O_RDONLY); os.chdir("/")
+if os.fork(): os._exit(0)
+os.setsid()
+open(sys.argv[1] + "/ready", "w").close()
+while not os.path.exists(sys.argv[1] + "/go"): time.sleep(0.01)
+try: os.open("late", os.O_CREAT, dir_fd=here)
+finally: open(sys.argv[1] + "/done", "w").close()
+""",
+    )
+    project.write("fixture/inner/a", "")
+    start = f"env -i {sys.executable} -S {stray} $P >/dev/null 2>&1; until [ -e $P/ready ]; do sleep 0.01; done"
+    look = "touch $P/go; until [ -e $P/done ]; do sleep 0.01; done; ls inner"
+    tasks = stimulus("a", prompt=start), stimulus("b", prompt=look)
+    environment = {"files": [{"src": "fixture", "dest": "."}]}
+    project.write("eval.yaml", spec(*tasks, executor=OBEY, agent_environment=environment))
+    project.cli("eval", "-e", "eval.yaml", "--workers", "1", env={"P": str(project.path)})
+    assert records(project.latest_run())[1]["trajectory"]["output"] == "a"
+
+
 def test_as_on_macos_an_orphan_is_known_by_its_folder_and_nothing_is_reused(project, monkeypatch):
     monkeypatch.setattr(posix, "can_tag", lambda: False)
     monkeypatch.setattr("psutil.Process.environ", lambda self: {})

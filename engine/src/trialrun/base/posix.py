@@ -10,24 +10,79 @@ import resource
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 # Processes
 
 SHELL, ENV = "/bin/sh", "/usr/bin/env"
+SYSTEM_PROGRAMS = "/bin", "/sbin", "/usr/bin", "/usr/sbin"
 KILL = signal.SIGKILL
+OUT_OF_CPU = -signal.SIGPROF
+"""The exit code of a process that `limit_cpu` ended."""
 DETACHED: dict[str, Any] = {"start_new_session": True}
 """Keywords for starting a child that the terminal's Ctrl+C does not reach."""
 
-session_of = os.getsid
+HELPER = 1 << 60
+"""The tag of the engine's own children, such as its git."""
+
+session_of, detach = os.getsid, os.setsid
 
 _PR_SET_CHILD_SUBREAPER = 36
 # Linux has not enforced RLIMIT_LOCKS since 2.4, yet hands it down through fork and exec and shows
 # it to other processes. So it tags a process that drops its variables, session and parent.
 _TAG = 10
 _tagging = threading.Lock()
+
+
+def stop_signals() -> list[signal.Signals]:
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+
+
+@contextlib.contextmanager
+def noting_signals(numbers: Sequence[int], descriptor: int) -> Iterator[None]:
+    """Write to it on each of these signals, even while no Python code can run."""
+    import faulthandler
+
+    for number in numbers:
+        faulthandler.register(number, descriptor, all_threads=False, chain=True)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            faulthandler.unregister(number)
+
+
+def interrupt(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGINT)
+
+
+def limit_cpu(seconds: float) -> None:
+    """Have the kernel end this process after that much more CPU time. 0 lifts the limit."""
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
+def cores_for_forks() -> int:
+    """One but on Linux: on macOS a forked process can crash in the system's libraries."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+
+
+def forking() -> Any:
+    """The `multiprocessing` context whose processes are copies of this one."""
+    import multiprocessing
+
+    return multiprocessing.get_context("fork")
+
+
+def stdin_is_ready(seconds: float = 0) -> bool:
+    import select
+
+    return bool(select.select([0], [], [], seconds)[0])
 
 
 def adopt_orphans() -> None:
@@ -45,28 +100,38 @@ def collect(pid: int) -> None:
 
 
 def can_tag() -> bool:
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError), tagging(1 << 61):
-            return tag_of(os.getpid()) == 1 << 61
-    return False
+    with tagging(HELPER):
+        return tag_of(os.getpid()) == HELPER
 
 
 @contextlib.contextmanager
 def tagging(tag: int | None) -> Iterator[None]:
     """A child that starts meanwhile has this tag, and so have all its descendants.
 
-    A thread that starts a child of our own does so under None, to keep clear of a trial's tag.
+    A thread must start its children under a tag too, or they could get a trial's.
     """
     with _tagging:
-        before = None if tag is None else resource.getrlimit(_TAG)
-        if tag is None or before is None or before[1] != resource.RLIM_INFINITY:
-            yield
-            return
-        resource.setrlimit(_TAG, (tag, before[1]))
+        before = None
+        if tag and sys.platform == "linux":
+            with contextlib.suppress(OSError, ValueError):  # There is a hard limit, or a sandbox.
+                before = resource.prlimit(0, _TAG, (tag, resource.getrlimit(_TAG)[1]))
         try:
             yield
         finally:
-            resource.setrlimit(_TAG, before)
+            if before:
+                resource.setrlimit(_TAG, before)
+
+
+async def start_tagged(starting: Coroutine[Any, Any, T], tag: int | None) -> T:
+    """Await one of asyncio's calls that start a child, and tag that child alone."""
+    import asyncio
+
+    loop, stack = asyncio.get_running_loop(), contextlib.ExitStack()
+    # These three run back to back, and the task starts its child in its first step.
+    loop.call_soon(stack.enter_context, tagging(tag))
+    task = loop.create_task(starting)
+    loop.call_soon(stack.close)
+    return await task
 
 
 def tagging_line(tag: int) -> str:
@@ -75,8 +140,11 @@ def tagging_line(tag: int) -> str:
 
 
 def tag_of(pid: int) -> int:
-    """Raises OSError if the process is gone, or another user's."""
-    return resource.prlimit(pid, _TAG)[0] if sys.platform == "linux" else 0
+    """0 if the process is gone, or another user's."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return resource.prlimit(pid, _TAG)[0]
+    return 0
 
 
 # Files
@@ -133,7 +201,7 @@ def remove_tree(path: str | Path) -> None:
         import subprocess
 
         # These two cope with any depth, and change no link's target.
-        with tagging(None):
+        with tagging(HELPER):
             script = 'chmod -R u+rwX -- "$1"; rm -rf -- "$1"'
             removing = subprocess.Popen(
                 [SHELL, "-c", script, "sh", path], stderr=subprocess.DEVNULL

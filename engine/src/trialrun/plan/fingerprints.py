@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from trialrun.base import posix
 from trialrun.base.hashing import short_hash
 from trialrun.base.programs import modules_beside, texts_in
 from trialrun.inputs.plugins import Configured
@@ -21,8 +22,6 @@ from trialrun_core.loader import kinds
 # A word of a command line, unless output is sent to it.
 _WORD = re.compile(r"""(>\s*["']?)?([^\s"'`;|&<>()=]+)""")
 _QUOTED = re.compile(r"""(>\s*)?(?:"([^"]+)"|'([^']+)')""")
-# The system's own tools differ between machines, and are nobody's grading logic.
-_SYSTEM = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _LARGEST_PROGRAM = 16 << 20
 
 
@@ -95,7 +94,8 @@ class Fingerprints:
         """The hash of a program on PATH, less a first line that says where its interpreter is."""
         if name not in self._on_path:
             self._on_path[name], path = None, shutil.which(name)
-            if path and os.path.dirname(os.path.realpath(path)) not in _SYSTEM:
+            # The system's own tools differ between machines, and are nobody's grading logic.
+            if path and os.path.dirname(os.path.realpath(path)) not in posix.SYSTEM_PROGRAMS:
                 with suppress(OSError), open(path, "rb") as file:
                     self._on_path[name] = short_hash(
                         re.sub(rb"^#!.*", b"", file.read(_LARGEST_PROGRAM))

@@ -5,7 +5,6 @@ The janitor, whose pipe closes with us, then ends the trials' processes.
 
 import asyncio
 import contextlib
-import faulthandler
 import os
 import subprocess
 import threading
@@ -68,11 +67,8 @@ def killed_if_deaf(numbers: Sequence[int], heard: "asyncio.Future[None]") -> Ite
         )
     os.close(reading)
     heard.add_done_callback(answer)
-    for number in numbers:
-        faulthandler.register(number, writing, all_threads=False, chain=True)
     try:
-        yield
+        with posix.noting_signals(numbers, writing):
+            yield
     finally:
-        for number in numbers:
-            faulthandler.unregister(number)
         os.close(writing)

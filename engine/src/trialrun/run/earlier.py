@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
+from trialrun.base import posix
 from trialrun.plan.model import Plan, Slot
 from trialrun.record.errors import writing
 from trialrun.record.manifest import CHECKPOINT, SUPERSEDED
@@ -117,7 +118,7 @@ def _set_aside(aside: Path, line: Line) -> None:
         text = to_json({"type": "damaged-line", "text": text.decode(errors="replace")})
     with writing(aside), aside.open("a+b") as file:
         # This file may have a torn last line too.
-        torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
+        torn = file.tell() and posix.read_at(file.fileno(), 1, file.tell() - 1) != b"\n"
         file.write(b"\n" * bool(torn) + text + b"\n")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from trialrun.base import program
+from trialrun.base import posix, program
 from trialrun.run.backstop import exit_if_stuck, killed_if_deaf
 
 T = TypeVar("T")
@@ -63,9 +63,7 @@ def run_interruptibly(main: Callable[[Interrupt], Awaitable[T]]) -> T:
 
 @contextlib.contextmanager
 def _handling_signals(interrupt: Interrupt) -> Iterator[None]:
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # It is under nohup.
-        numbers.append(signal.SIGHUP)
+    numbers = posix.stop_signals()
     on_main_thread = threading.current_thread() is threading.main_thread()
     before = {
         number: signal.signal(number, interrupt.signal) for number in numbers if on_main_thread

@@ -1,15 +1,16 @@
 """The match itself. Run as a script, it serves searches on stdin until that closes.
 
-It imports nothing of ours, so that the server starts quickly.
+It imports next to nothing of ours, so that the server starts quickly.
 """
 
 import json
 import re
-import signal
 import sys
 from functools import lru_cache
 
 import regress
+
+from trialrun.base import posix
 
 Found = tuple[int, list[str | None]]
 
@@ -65,9 +66,9 @@ def _group_count(source: str) -> int:
 def serve(seconds: float) -> None:
     # Nothing can interrupt a match, so the kernel ends us: on CPU time, which load cannot skew.
     for line in sys.stdin.buffer:
-        signal.setitimer(signal.ITIMER_PROF, seconds)
+        posix.limit_cpu(seconds)
         found = find(*json.loads(line))
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        posix.limit_cpu(0)
         print(json.dumps(found), flush=True)
 
 

@@ -3,12 +3,12 @@
 import asyncio
 import json
 import re
-import signal
 import sys
 import time
 from functools import lru_cache
 from subprocess import DEVNULL, PIPE
 
+from trialrun.base import posix
 from trialrun.base.patterns import matching
 from trialrun.base.text import shorten, storable
 from trialrun_core import GraderError, Match, Pattern
@@ -79,7 +79,7 @@ class Searcher:
                     self._killed.append(server)
         if line:
             return _as_match(json.loads(line))
-        slow = await server.wait() == -signal.SIGPROF
+        slow = await server.wait() == posix.OUT_OF_CPU
         what = f"ran for over {CPU_SECONDS:g}s" if slow else "crashed the matcher"
         raise GraderError(
             f"/{shorten(pattern, 80)}/ {what} on {len(text):,} characters; "
@@ -96,11 +96,12 @@ class Searcher:
             await server.wait()
 
     async def _start(self) -> asyncio.subprocess.Process:
-        return await asyncio.create_subprocess_exec(
+        starting = asyncio.create_subprocess_exec(
             *(sys.executable, "-P", matching.__file__, str(CPU_SECONDS)),
             stdin=PIPE,
             stdout=PIPE,
             stderr=DEVNULL,
             limit=1 << 30,
-            start_new_session=True,
+            **posix.DETACHED,
         )
+        return await posix.start_tagged(starting, posix.HELPER)

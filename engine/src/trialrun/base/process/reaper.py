@@ -152,8 +152,12 @@ class Reaper:
                 one.owner = owner
                 if not self._alive(one):
                     self._unsettled = True
-                elif not owner and self._is_adopted(parent, key[1]) and key[0] != key[1]:
-                    self.last_stray = time.monotonic()  # Our own helpers lead their sessions.
+                elif (
+                    not owner
+                    and self._is_adopted(parent, key[1])
+                    and posix.tag_of(process.pid) != posix.HELPER
+                ):
+                    self.last_stray = time.monotonic()
 
         self._tracked = {key: one for key, one in self._tracked.items() if key in running}
         self._sessions = {sid: one.owner for (_, sid), one in self._tracked.items() if one.owner}
@@ -167,12 +171,11 @@ class Reaper:
             for mark in process.environ().get(MARK, "").split():
                 if mark.startswith(self.root):
                     return mark
-        with contextlib.suppress(OSError):
-            run, rest = divmod(posix.tag_of(process.pid) if self.can_tag else 0, 1 << 32)
-            # A plugin's thread can start a child just as we are tagging one. Only a launcher
-            # starts a trial's process in our own session.
-            if run == self._run_tag and (session != self._session or rest & 1):
-                return f"{self.root}{rest >> 1}/"
+        run, rest = divmod(posix.tag_of(process.pid) if self.can_tag else 0, 1 << 32)
+        # A plugin's thread can start a child just as we are tagging one. Only a launcher starts
+        # a trial's process in our own session.
+        if run == self._run_tag and (session != self._session or rest & 1):
+            return f"{self.root}{rest >> 1}/"
         if parent in (1, self._pid) and session in self._sessions:
             return self._sessions[session]
         if self._is_adopted(parent, session) or (

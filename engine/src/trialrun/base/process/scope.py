@@ -116,7 +116,9 @@ class Scope:
         if self._name is None:
             return False
         reaper = self._processes.reaper
-        return not reaper.can_tag or reaper.last_stray >= self._began
+        # A sandbox ends all that is in it, and its own tools look like strays.
+        had_stray = reaper.last_stray >= self._began and not self.trial_is_confined
+        return had_stray or not reaper.can_tag
 
     async def run(
         self,
@@ -277,16 +279,11 @@ class Scope:
         argv, env = await self._command(start)
 
         async def begin() -> asyncio.SubprocessTransport:
-            loop, tagged = asyncio.get_running_loop(), contextlib.ExitStack()
-            starting = loop.subprocess_exec(
+            starting = asyncio.get_running_loop().subprocess_exec(
                 lambda: protocol, *argv, stdin=stdin, cwd=start.cwd, env=env, **posix.DETACHED
             )
-            # These three run back to back, and the task starts its child in its first step.
             tag = self._processes.reaper.tag(start.owner)
-            loop.call_soon(tagged.enter_context, posix.tagging(tag))
-            task = loop.create_task(starting)
-            loop.call_soon(tagged.close)
-            transport, _ = await task
+            transport, _ = await posix.start_tagged(starting, tag)
             self._processes.reaper.started(transport.get_pid(), start.owner)
             self._transports.append(transport)
             return transport

@@ -4,13 +4,13 @@ import io
 import json
 import os
 import re
-import select
 import stat
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from trialrun.base import posix
 from trialrun.record.reader import MAX_LINE_BYTES, raw_lines
 
 _BUFFER_BYTES = 1 << 18
@@ -34,7 +34,7 @@ def open_stdin(*, optional: bool) -> IO[bytes] | None:
         return None
     if stat.S_ISCHR(mode):
         return None
-    if optional and not select.select([0], [], [], _PATIENCE_SECONDS)[0]:
+    if optional and not posix.stdin_is_ready(_PATIENCE_SECONDS):
         print("Waiting for records on stdin. To grade the folder, add </dev/null.", file=sys.stderr)
     # Not sys.stdin, whose lock a thread must not hold when Python exits.
     stream = io.BufferedReader(io.FileIO(0, closefd=False), _BUFFER_BYTES)

@@ -1,7 +1,6 @@
 """Grading into a new run folder. The input is read twice: to plan the run, and to make it."""
 
 import dataclasses
-import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from trialrun.base import posix
 from trialrun.base.text import plural
 from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.evidence import IMPORTED, is_imported
@@ -59,7 +59,7 @@ class _Trial:
     def load(self) -> Replay:
         subject = None
         if self.span:
-            raw = os.pread(self.copy.fileno(), *self.span)
+            raw = posix.read_at(self.copy.fileno(), *self.span)
             subject = read_subject(Entry(self.where, raw), self.grading.plan.configurer.plugins)
         subject = subject or Subject(self.where, "record", _UNFINISHED)
         return self.grading.evidence.replay_of(subject, self.target)

@@ -8,9 +8,9 @@ import sys
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import suppress
 from typing import NamedTuple, Self
 
+from trialrun.base import posix
 from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.printout import Printout, StreamRecord
 from trialrun.commands.grade.slots import Place, Slots
@@ -34,17 +34,12 @@ class _Graded(NamedTuple):
 _Answer = list[_Graded | Diagnostic | TrialrunError]
 
 
-def usable_cores() -> int:
-    """One but on Linux: on macOS a forked process can crash in the system's libraries."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
-
-
 class Lanes:
     """Make it before there is a thread or an event loop, since it forks."""
 
     def __init__(self, count: int, plan: Plan, printout: Printout) -> None:
         self._count, self._printout = count, printout
-        context = multiprocessing.get_context("fork")
+        context = posix.forking()
         self._pool = ProcessPoolExecutor(count, context, _Lane.start, (plan, printout.slots))
         sys.stdout.flush()
         self._pool.submit(int)  # The first job starts them all.
@@ -55,8 +50,7 @@ class Lanes:
     def __exit__(self, *_: object) -> None:
         # They must live to finish their answers, or the pool would wait for the rest for ever.
         for lane in multiprocessing.active_children():
-            with suppress(ProcessLookupError):
-                os.kill(lane.pid or 0, signal.SIGINT)
+            posix.interrupt(lane.pid or 0)
         self._pool.shutdown(cancel_futures=True)
 
     async def feed(self, batches: AsyncIterator[list[Entry]]) -> AsyncIterator[Finished]:
@@ -101,7 +95,7 @@ class _Lane(StreamRecord):
     def start(cls, plan: Plan, slots: Slots) -> None:
         cls.current = cls(plan, slots)
         signal.signal(signal.SIGINT, cls.current._stop)
-        os.setsid()  # Ctrl+C and our own signal would be two, which skips the clean-up.
+        posix.detach()  # Ctrl+C and our own signal would be two, which skips the clean-up.
         threading.Thread(target=_end_with_parent, daemon=True).start()
 
     def grade(self, entries: list[Entry]) -> _Answer:

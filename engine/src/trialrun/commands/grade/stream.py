@@ -1,10 +1,10 @@
 """Grading a stream. Each result is printed in the input's order, and nothing is kept."""
 
-import select
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 from dataclasses import replace
 
+from trialrun.base import posix
 from trialrun.base.calling import call_plugin
 from trialrun.base.text import plural
 from trialrun.commands.grade.entries import Entry
@@ -30,10 +30,10 @@ def grade_stream(grading: Grading) -> int:
     with ExitStack() as stack:
         feed = printout.feed(_batches(grading))
         if not waits:
-            from trialrun.commands.grade.lanes import Lanes, usable_cores
+            from trialrun.commands.grade.lanes import Lanes
 
             # Graders that never wait are quicker one trial at a time, which stays in the cache.
-            count = min(usable_cores(), plan.workers)
+            count = min(posix.cores_for_forks(), plan.workers)
             plan = replace(plan, options=plan.options.model_copy(update={"workers": 1}))
             if count > 1:
                 lanes = stack.enter_context(Lanes(count, plan, printout))
@@ -70,7 +70,7 @@ async def _batches(grading: Grading) -> AsyncIterator[list[Entry]]:
         for entry in grading.entries:
             batch.append(entry)
             size += len(entry.raw)
-            idle = grading.source == "stdin" and not select.select([0], [], [], 0)[0]
+            idle = grading.source == "stdin" and not posix.stdin_is_ready()
             if idle or len(batch) == _BATCH_ENTRIES or size >= _BATCH_BYTES:
                 break
         return batch

@@ -112,7 +112,7 @@ class Differ:
         }
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
-            with posix.tagging(None):
+            with posix.tagging(posix.HELPER):
                 git = subprocess.Popen(
                     ["git", *arguments], cwd=cwd, env=env, **pipes, **posix.DETACHED
                 )
