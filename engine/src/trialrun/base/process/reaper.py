@@ -178,10 +178,11 @@ class Reaper:
             return f"{self.root}{rest >> 1}/"
         if parent in (1, self._pid) and session in self._sessions:
             return self._sessions[session]
-        if self._is_adopted(parent, session) or (
-            parent != self._pid and self._may_be_stray(process)
-        ):
-            return next((o for f, o in self.folders.items() if _uses(process, f)), None)
+        # Not our own children's open files: until one has started, it holds copies of ours.
+        is_orphan = parent != self._pid and self._may_be_stray(process)
+        if is_orphan or self._is_adopted(parent, session):
+            places = _places(process, with_files=is_orphan)
+            return next((owner for f, owner in self.folders.items() if _any_in(places, f)), None)
         return None
 
     def _is_adopted(self, parent: int, session: int) -> bool:
@@ -189,10 +190,11 @@ class Reaper:
 
     def _may_be_stray(self, process: psutil.Process) -> bool:
         """Without tags, or after a kill, an orphan's parent could be anyone."""
-        if (self.can_tag and not self._look_back) or not _uses(process, self._temp_dir):
+        if self.can_tag and not self._look_back:
             return False
         with contextlib.suppress(psutil.Error):
-            return process.terminal() is None  # A person's shell has one.
+            is_here = _any_in(_places(process, with_files=True), self._temp_dir)
+            return is_here and process.terminal() is None  # A person's shell has one.
         return False
 
     def _alive(self, one: _Tracked) -> bool:
@@ -208,12 +210,16 @@ class Reaper:
         return False
 
 
-def _uses(process: psutil.Process, folder: str) -> bool:
+def _places(process: psutil.Process, *, with_files: bool) -> list[str]:
+    places = []
     with contextlib.suppress(psutil.Error, OSError):
-        return f"{process.cwd()}/".startswith(f"{folder}/") or any(
-            file.path.startswith(f"{folder}/") for file in process.open_files()
-        )
-    return False
+        places.append(process.cwd())
+        places += [file.path for file in process.open_files()] if with_files else []
+    return places
+
+
+def _any_in(places: list[str], folder: str) -> bool:
+    return any(f"{place}/".startswith(f"{folder}/") for place in places)
 
 
 def _running() -> set[tuple[int, int]]:

@@ -125,7 +125,8 @@ class Differ:
             raise GitFailed(f"git is needed for patches, and did not run: {error}") from None
         # Exit code 1 is an answer from diff and check-ignore, unless it comes with an error.
         if git.returncode and not (may_differ and git.returncode == 1 and b"error:" not in said):
-            raise GitFailed(said.decode(errors="replace").strip()[-2000:])
+            why = said.decode(errors="replace").strip()[-2000:]
+            raise GitFailed(why or f"git exited with {git.returncode}")
         return bytes(output)
 
 
