@@ -93,7 +93,7 @@ def check_backend(
         elif feature == "offline":
             why, hint = "needs the network to reach its model", "drop task-network=none"
         message = f'backend "{name}" cannot run executor "{agent.name}", which {why}'
-        loaded.site.at("defaults", "executor").error(code, message, hint)
+        loaded.site_of_default("executor").error(code, message, hint)
     if "sandbox" not in chosen.needs or plan.options.skip_grade:
         return
     for entry in (entry for stimulus in running for entry in stimulus.graders):

@@ -11,6 +11,7 @@ from trialrun.inputs.documents.params import parse_flags, sidecar_of
 from trialrun.inputs.plugins import Configurer, new_plugins
 from trialrun.inputs.plugins.loading import load_listed
 from trialrun.inputs.project import Project
+from trialrun.inputs.project.defaults import how_to_name_an_agent
 from trialrun.inputs.spec.checks import check_executor, check_spec, executor_of
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model import defaults
@@ -118,7 +119,7 @@ def add_eval(
     agent = None
     if runs_agent and chosen:
         agent = check_executor(
-            executor, loaded.site.at("defaults", "executor"), configurer, will_run=True
+            executor, loaded.site_of_default("executor"), configurer, will_run=True
         )
     planner = StimulusPlanner(plan, loaded, executor, variant)
     _learn_secrets(plan, loaded, executor)
@@ -173,7 +174,8 @@ def _executor(plan: Plan, loaded: LoadedSpec, *, warn: bool) -> ExecutorSpec:
         return ExecutorSpec(name=given)
     if own is None and warn and not loaded.site.has_errors():
         message = f"no executor is named, so it is {defaults.EXECUTOR}"
-        loaded.site.at("defaults").warn("executor-default", message, 'set "defaults.executor"')
+        hint = how_to_name_an_agent(plan.configurer.plugins.names(kinds.EXECUTOR))
+        loaded.site.at("defaults").warn("executor-default", message, hint)
     return own or ExecutorSpec(name=defaults.EXECUTOR)
 
 
@@ -205,7 +207,7 @@ def _check_run(plan: Plan, loaded: LoadedSpec, stimuli: Sequence[StimulusPlan]) 
             provider=judged.judge_provider,
         )
         if problem := judging.check(settings, plan.configurer.plugins):
-            loaded.site.at("defaults", "judge_provider").error("judge-unavailable", problem)
+            loaded.site_of_default("judge_provider").error("judge-unavailable", problem)
     if stimuli and not running:
         loaded.site.warn(
             "executor-skip-all", f"every stimulus is skipped: {stimuli[0].skip_reason}"

@@ -45,7 +45,7 @@ def comparison(plan: Plan, model: str | None, effort: str | None) -> Callable[[P
 
         effort = EvalOptions.of(judge_reasoning_effort=effort).judge_reasoning_effort
         settings = agreed_settings(
-            [one.loaded.spec for one in plan.evals], model, effort, plan.project.config.prices
+            [one.loaded.spec for one in plan.evals], model, effort, plan.project
         )
         judge = Judge(settings, plan.configurer.plugins, plan.redactor)
     return lambda run_dir: int(compare(run_dir, judge))

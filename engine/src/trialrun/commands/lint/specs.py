@@ -13,7 +13,7 @@ def lint_spec(loaded: LoadedSpec, configurer: Configurer) -> list[Diagnostic]:
         if stimulus.golden_patch or stimulus.golden_trajectory or stimulus.golden_custom_metrics:
             _check_golden(stimulus, loaded.site_of(stimulus))
 
-    executor, site = executor_of(loaded.spec), loaded.site.at("defaults", "executor")
+    executor, site = executor_of(loaded.spec), loaded.site_of_default("executor")
     if executor and (agent := check_executor(executor, site, configurer, will_run=False)):
         effort = bool(loaded.spec.defaults.reasoning_effort)
         for one in stimuli:

@@ -11,9 +11,16 @@ from trialrun.inputs.documents.params import Value, read_values
 from trialrun.inputs.documents.site import InvalidInput, Site, as_diagnostic, distinct
 from trialrun.inputs.documents.validation import validate
 from trialrun.model.prices import Price
-from trialrun_core import Diagnostic
-from trialrun_core.environment import Word
+from trialrun_core import (
+    Diagnostic,
+    ProviderFromEnvironment,
+    ProviderSettings,
+    ReasoningEffort,
+    Timeout,
+)
+from trialrun_core.environment import Positive, Text, Word
 from trialrun_core.models import EMPTY, JsonMap, Map, SpecModel
+from trialrun_core.spec import ExecutorSpec, ModelName
 
 FILE_NAMES = (".trialrun.yaml", ".vally.yaml")
 _PARENTS_SEARCHED = 9
@@ -68,6 +75,15 @@ class BackendChoice(SpecModel):
 class ProjectDefaults(SpecModel):
     backend: BackendChoice | None = None
     eval_provider: Word | None = None
+    # The rest are as in a spec's `defaults`, and apply where a spec does not set them.
+    executor: Text | ExecutorSpec | None = None
+    model: ModelName | None = None
+    reasoning_effort: ReasoningEffort | None = None
+    runs: Annotated[Positive, Field(le=1_000_000)] | None = None
+    timeout: Timeout | None = None
+    judge_model: Text | None = None
+    judge_reasoning_effort: ReasoningEffort | None = None
+    judge_provider: ProviderSettings | ProviderFromEnvironment | None = None
 
 
 class Secrets(SpecModel):

@@ -11,10 +11,12 @@ from trialrun.inputs.documents.params import Combination, combinations
 from trialrun.inputs.documents.site import Site, as_diagnostic, distinct
 from trialrun.inputs.documents.validation import validate
 from trialrun.inputs.project import Project
+from trialrun.inputs.project.defaults import inherited_defaults
 from trialrun.inputs.spec import legacy
 from trialrun.inputs.spec.environments import merge_environments, read_environment
 from trialrun_core import Diagnostic, Environment, EvalSpec, GraderSpec, Stimulus
 from trialrun_core.environment import GradingEnvironment
+from trialrun_core.spec import Defaults
 
 
 @dataclass
@@ -30,6 +32,8 @@ class LoadedSpec:
     """The files that an eval provider made it from."""
     provided_hash: str | None = None
     """Of what the provider returned, which need not come from files."""
+    inherited: dict[str, Site] = field(default_factory=dict)
+    """Its defaults that come from the project file."""
     _sites: dict[int, tuple[object, Site]] = field(default_factory=dict)
 
     @property
@@ -59,6 +63,9 @@ class LoadedSpec:
     def site_of(self, part: object) -> Site:
         """Where a stimulus, a grader entry or an environment is written."""
         return self._sites.get(id(part), (part, self.site))[1]
+
+    def site_of_default(self, key: str) -> Site:
+        return self.inherited.get(key) or self.site.at("defaults", key)
 
     def remember(self, part: object, site: Site) -> None:
         self._sites[id(part)] = part, site  # Holding the part keeps its id from being reused.
@@ -151,7 +158,17 @@ class _Reader:
         if root is None:
             root = self._loaded.spec
             parts["name"] = str(raw.get("name", root.name)).strip()
+        if self._project.site:
+            parts["defaults"] = self._with_inherited(root.defaults, self._project.site)
         return root.model_copy(update=parts)
+
+    def _with_inherited(self, own: Defaults, project: Site) -> Defaults:
+        inherited = inherited_defaults(self._project, own, self._loaded.path.parent)
+        for key in inherited:
+            self._loaded.inherited[key] = Site(
+                project.document, ("defaults", key), self._site.found
+            )
+        return own.model_copy(update=inherited)
 
     def _stimulus(self, raw: Any, suffix: str, site: Site) -> Stimulus | None:
         if not isinstance(raw, dict):

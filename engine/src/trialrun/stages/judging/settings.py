@@ -24,10 +24,6 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "gpt-5.6-terra"
 _SOURCE = "VALLY_JUDGE_PROVIDER_SOURCE"
 _EFFORT = "EVAL_JUDGE_REASONING_EFFORT"
-_NO_JUDGE = (
-    "name an endpoint in defaults.judge_provider (see docs/judges.md), "
-    "or set up Copilot, the default judge"
-)
 _VARIABLES = {
     "baseUrl": "COPILOT_PROVIDER_BASE_URL",
     "type": "COPILOT_PROVIDER_TYPE",
@@ -88,7 +84,17 @@ def check(settings: JudgeSettings, plugins: Plugins) -> str | None:
         return f"cannot judge: {error}"
     except Exception as error:
         return f"cannot judge: the provider failed to check itself: {describe_exception(error)}"
-    return f"cannot judge: {_NO_JUDGE}: {lacks}" if lacks else None
+    return f"cannot judge: {_no_judge(plugins)}: {lacks}" if lacks else None
+
+
+def _no_judge(plugins: Plugins) -> str:
+    others = [name for name in plugins.names(kinds.PROVIDER) if name != defaults.JUDGE_PROVIDER]
+    return (
+        "name an endpoint in defaults.judge_provider, in .trialrun.yaml or the spec, as in "
+        '"defaults: {judge_model: MODEL, judge_provider: {type: TYPE, baseUrl: URL, apiKeyEnv: '
+        f'VARIABLE}}}}" (installed types: {", ".join(others) or "none"}; see docs/judges.md), '
+        "or set up Copilot, the default judge"
+    )
 
 
 def find_provider(settings: JudgeSettings, plugins: Plugins) -> Provider:
@@ -97,7 +103,7 @@ def find_provider(settings: JudgeSettings, plugins: Plugins) -> Provider:
         provider: Provider = plugins.get(kinds.PROVIDER, name)
     except PluginNotFound as error:
         if name == defaults.JUDGE_PROVIDER and settings.provider is None:
-            raise PluginNotFound(f"{_NO_JUDGE}: {error}", installable=True) from None
+            raise PluginNotFound(f"{_no_judge(plugins)}: {error}", installable=True) from None
         raise
     return provider
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from trialrun.model.prices import Prices
 from trialrun.stages.judging.asking import ask
 from trialrun.stages.judging.settings import JudgeSettings, check
 from trialrun_core import EvalSpec, TokenUsage, TrialrunError, Usage
@@ -14,6 +13,7 @@ from trialrun_core.loader import Plugins, kinds
 
 if TYPE_CHECKING:
     from trialrun.base.redaction import Redactor
+    from trialrun.inputs.project import Project
 
 
 class Judge:
@@ -114,17 +114,18 @@ def find_judge(
         raise TrialrunError(redactor.text("\n".join(map(str, errors))))
     specs = [one.spec for one in loaded]
     redactor.learn([one.to_dict() for one in specs])
-    settings = agreed_settings(specs, model, reasoning_effort, project.config.prices)
+    settings = agreed_settings(specs, model, reasoning_effort, project)
     return Judge(settings, plugins, redactor, specs)
 
 
 def agreed_settings(
-    specs: Sequence[EvalSpec], model: str | None, reasoning_effort: str | None, prices: Prices
+    specs: Sequence[EvalSpec], model: str | None, reasoning_effort: str | None, project: "Project"
 ) -> JudgeSettings:
     """One judge serves all the specs, so they must agree on whatever no flag gives."""
 
     def default(key: str) -> Any:
-        values = [getattr(one.defaults, key) for one in specs] or [None]
+        values = [getattr(one.defaults, key) for one in specs]
+        values = values or [getattr(project.config.defaults, key)]
         if any(value != values[0] for value in values):
             raise TrialrunError(f"the evals or variants differ in {key}; a comparison needs one")
         return values[0]
@@ -133,5 +134,5 @@ def agreed_settings(
         model=model or default("judge_model"),
         reasoning_effort=reasoning_effort or default("judge_reasoning_effort"),
         provider=default("judge_provider"),
-        prices=prices,
+        prices=project.config.prices,
     )
