@@ -3,8 +3,13 @@
 Each `register_*` hook is called once for a module, when a command first needs a plugin of that
 kind from it. It may be async. If it raises, nothing that it registered is kept, and whatever
 needs the plugin fails before any trial.
+
+The other hooks are marked with `@hookimpl`, and may leave out arguments. They are called in each
+module that the command has loaded: those that a flag, the project file or a spec names, and the
+module of the command that `--via` names. Where they answer, the first answer but None counts.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -12,6 +17,7 @@ import pluggy
 from trialrun_core.registry import Registry
 
 if TYPE_CHECKING:
+    from trialrun_core.diagnostics import Diagnostic
     from trialrun_core.eval_provider import EvalProvider
     from trialrun_core.executor import Executor
     from trialrun_core.export import Exporter
@@ -20,9 +26,14 @@ if TYPE_CHECKING:
     from trialrun_core.lint import LintReporter
     from trialrun_core.report import Report
     from trialrun_core.reporter import Reporter
+    from trialrun_core.results import GraderResult
     from trialrun_core.shards import ShardStrategy
+    from trialrun_core.spec import GraderSpec
+    from trialrun_core.summary import RunSummary
 
 __all__ = [
+    "default_reporters",
+    "excuse_warning",
     "register_backends",
     "register_commands",
     "register_eval_providers",
@@ -34,6 +45,8 @@ __all__ = [
     "register_reporters",
     "register_reports",
     "register_shard_strategies",
+    "reword_evidence",
+    "run_ended",
 ]
 
 PROJECT = "trialrun"
@@ -101,3 +114,27 @@ def register_shard_strategies(registry: "Registry[ShardStrategy]") -> None:
 def register_commands(registry: Registry[Any]) -> None:
     """Register subcommands. Each has a `name`, and a `build()` that returns a function with
     Typer annotations, or a Typer app."""
+
+
+@hookspec(firstresult=True)
+def reword_evidence(entry: "GraderSpec", config: Any, result: "GraderResult") -> str | None:
+    """Return other words for the evidence of a grader that has just reached a verdict.
+
+    `config` is the grader's `ctx.config`. The words are stored and shown in place of its own, and
+    are redacted like them. If this raises, the grader's words stay, and the run gets a warning.
+    """
+
+
+@hookspec(firstresult=True)
+def default_reporters(names: Sequence[str]) -> Sequence[str] | None:
+    """Return the installed reporters that run unasked, in place of `names`."""
+
+
+@hookspec(firstresult=True)
+def excuse_warning(warning: "Diagnostic") -> bool | None:
+    """Return True if `lint --strict` is to pass in spite of this warning. It is still shown."""
+
+
+@hookspec
+def run_ended(summary: "RunSummary", exit_code: int) -> None:
+    """Called once the results are stored and the reporters have finished."""

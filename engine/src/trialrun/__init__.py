@@ -5,10 +5,19 @@ from trialrun.base.version import VERSION as __version__
 TYPE_CHECKING = False  # Importing `typing` would be a third of the cost of `--version`.
 if TYPE_CHECKING:
     from trialrun.api import EvalKeywords, evaluate, resume
+    from trialrun.cli.app import run_command
     from trialrun.record import open_run
     from trialrun.run.result import RunResult
 
-__all__ = ["EvalKeywords", "RunResult", "__version__", "evaluate", "open_run", "resume"]
+__all__ = [
+    "EvalKeywords",
+    "RunResult",
+    "__version__",
+    "evaluate",
+    "open_run",
+    "resume",
+    "run_command",
+]
 
 
 def __getattr__(name: str) -> object:
@@ -18,6 +27,10 @@ def __getattr__(name: str) -> object:
         from trialrun.record import open_run
 
         return open_run
+    if name == "run_command":
+        from trialrun.cli.app import run_command
+
+        return run_command
     from trialrun import api
 
     return getattr(api, name)

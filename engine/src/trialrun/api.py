@@ -69,6 +69,7 @@ class EvalKeywords(TypedDict, total=False):
     executor_plugin: str | Path | Sequence[str | Path] | None
     reporter_plugin: str | Path | Sequence[str | Path] | None
     eval_plugin: str | None
+    via: str | None
 
 
 def evaluate(*specs: str | Path, **options: Unpack[EvalKeywords]) -> RunResult:

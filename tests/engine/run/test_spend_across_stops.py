@@ -49,8 +49,8 @@ def test_the_calls_of_an_agent_that_was_stopped_count(project, paid, number):
     folder = stop(
         project,
         lambda: (
-            list(project.path.glob("*/*/spend.jsonl"))
-            and count(next(project.path.glob("*/*/spend.jsonl")))
+            list(project.path.glob("*/*/spend.ndjson"))
+            and count(next(project.path.glob("*/*/spend.ndjson")))
         ),
         number,
         "--workers",
@@ -67,7 +67,7 @@ def test_the_calls_of_an_agent_that_was_stopped_count(project, paid, number):
 def test_a_run_with_no_ledger_is_counted_from_its_results(project, paid):
     agent = shell(f"echo x >> {paid}; {DOLLAR}")
     folder = run(project, spec(stimulus(runs=6), executor=agent), max_cost=2, workers=1).run_dir
-    (folder / "spend.jsonl").unlink()
+    (folder / "spend.ndjson").unlink()
     for limit in (3, 4):
         project.cli("resume", folder, "--max-cost", str(limit))
         assert count(paid) == limit

@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any
 
@@ -129,6 +129,22 @@ def _root(
     from trialrun.cli.logs import quiet_libraries
 
     quiet_libraries()
+
+
+def run_command(
+    arguments: Sequence[str], *, defaults: Mapping[str, Any] | None = None, name: str = "trialrun"
+) -> int:
+    """Run a command line from inside a command plugin, and return its exit code.
+
+    `defaults` replaces flags' defaults, by command: `{"eval": {"output_dir": "out"}}`. With
+    `"via"` among them, set to the plugin's name, its hooks answer too. `name` is what help calls
+    the program. Raises `TrialrunError`, which the plugin can leave for Trialrun to show.
+    """
+    try:
+        app(list(arguments), prog_name=name, default_map=dict(defaults or {}))
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    return 0
 
 
 def run() -> None:

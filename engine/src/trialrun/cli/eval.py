@@ -78,6 +78,7 @@ def command(
     executor_plugin: flags.ExecutorPlugin = None,
     reporter_plugin: flags.ReporterPlugin = None,
     eval_plugin: flags.EvalPlugin = None,
+    via: flags.Via = None,
     quiet: Annotated[bool, Option("--quiet", help="Leave out the console reporter.")] = False,
     verbose: flags.Verbose = False,
 ) -> None:

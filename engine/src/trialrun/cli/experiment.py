@@ -41,6 +41,9 @@ def run(
     compare: Annotated[
         bool, Option("--compare", help="Compare with the baseline afterwards.")
     ] = False,
+    judge: Annotated[
+        bool, Option("--judge", help="With --compare, also have the evals' judge rate pairs.")
+    ] = False,
     judge_model: Annotated[
         str | None, Option(metavar="NAME", help="With --compare, also judge the trials in pairs.")
     ] = None,
@@ -66,6 +69,7 @@ def run(
     executor_plugin: flags.ExecutorPlugin = None,
     reporter_plugin: flags.ReporterPlugin = None,
     eval_plugin: flags.EvalPlugin = None,
+    via: flags.Via = None,
     verbose: flags.Verbose = False,
 ) -> None:
     """Run each eval under each variant.
@@ -84,7 +88,9 @@ def run(
 
     if (judge_model or judge_reasoning_effort) and not compare:
         raise TrialrunError("--judge-model and --judge-reasoning-effort are for --compare; add it")
-    own = ("dry_run", "compare", "judge_model", "judge_reasoning_effort")
+    if judge and not compare:
+        raise TrialrunError("--judge is for --compare; add it")
+    own = ("dry_run", "compare", "judge", "judge_model", "judge_reasoning_effort")
     given, cwd = (
         {name: value for name, value in context.params.items() if name not in own},
         Path.cwd(),
@@ -93,7 +99,9 @@ def run(
     if compare and (shard or variant):
         print("warning: --compare needs every trial, so it is skipped here", file=sys.stderr)
         compare = False
-    compare_in = comparison(planned.plan, judge_model, judge_reasoning_effort) if compare else None
+    compare_in = None
+    if compare:
+        compare_in = comparison(planned.plan, judge_model, judge_reasoning_effort, judged=judge)
     if dry_run:
         show_plan(planned.plan, _notes(planned))
     if planned.run_dir and planned.run_dir.is_dir() and any(planned.run_dir.iterdir()):
@@ -130,6 +138,7 @@ def merge(
     folders: Annotated[list[Path], Argument(metavar="DIR", help="Every shard's folder.")],
     output_dir: Annotated[Path, Option("--output-dir", "-o", metavar="DIR", help="A new folder.")],
     require_pass: RequirePass = False,
+    via: flags.Via = None,
 ) -> None:
     """Merge an experiment's shards into one run folder, and give its verdict.
 
@@ -139,7 +148,7 @@ def merge(
     """
     from trialrun.commands.experiment.merging import merge_shards
 
-    result = merge_shards(folders, output_dir, require_pass=require_pass)
+    result = merge_shards(folders, output_dir, require_pass=require_pass, via=via)
     if result.summary.stop_reason:
         print(f"error: {result.summary.stop_reason}; merge again", file=sys.stderr)
     raise typer.Exit(result.exit_code)

@@ -57,3 +57,7 @@ ReporterPlugin = Annotated[
 EvalPlugin = Annotated[
     str | None, Option(metavar="PLUGIN", help="An eval provider, which makes specs from -e.")
 ]
+Via = Annotated[
+    str | None,
+    Option(metavar="COMMAND", hidden=True, help="The command plugin whose hooks are to answer."),
+]

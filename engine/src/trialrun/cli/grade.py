@@ -63,6 +63,7 @@ def command(
     executor_plugin: flags.ExecutorPlugin = None,
     reporter_plugin: flags.ReporterPlugin = None,
     eval_plugin: flags.EvalPlugin = None,
+    via: flags.Via = None,
     verbose: flags.Verbose = False,
 ) -> None:
     """Grade saved trajectories again, without the agent.

@@ -34,6 +34,7 @@ def command(
         Option(metavar="PLUGIN", help="Add formats, by name, package, module or path. Repeatable."),
     ] = None,
     eval_plugin: flags.EvalPlugin = None,
+    via: flags.Via = None,
     verbose: flags.Verbose = False,
 ) -> None:
     """Check specs and skills without running them.
@@ -64,6 +65,7 @@ def command(
             kinds.LINT_REPORTER: lint_reporter_plugin or (),
         },
         eval_plugin=eval_plugin,
+        via=via,
         known_domains=known_domains,
         allowed_external_deps=allowed_external_deps,
         format=format,

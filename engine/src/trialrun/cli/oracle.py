@@ -48,6 +48,7 @@ def command(
     grader_plugin: flags.GraderPlugin = None,
     reporter_plugin: flags.ReporterPlugin = None,
     eval_plugin: flags.EvalPlugin = None,
+    via: flags.Via = None,
     verbose: flags.Verbose = False,
 ) -> None:
     """Check that graders pass the golden answer, and fail without it.
@@ -83,6 +84,7 @@ def command(
         reporter_plugin=reporter_plugin,
         grader_plugin=grader_plugin,
         eval_plugin=eval_plugin,
+        via=via,
         verbose=verbose,
     )
     own = OracleOptions(

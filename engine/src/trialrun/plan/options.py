@@ -88,6 +88,8 @@ class EvalOptions(SpecModel):
     executor_plugin: Strings = ()
     reporter_plugin: Strings = ()
     eval_plugin: str | None = None
+    via: str | None = None
+    """The command plugin that started the run. Its hooks answer, also on a resume or a worker."""
 
     @classmethod
     def of(cls, **values: Any) -> Self:

@@ -80,7 +80,7 @@ def _shared_inputs(plan: Plan) -> list[Path]:
 
 
 def new_plan(options: EvalOptions, project: Project, plugin_base: Path, cwd: Path) -> Plan:
-    plugins = new_plugins()
+    plugins = new_plugins(options.via)
     flags = {kinds.EXECUTOR: options.executor_plugin, kinds.GRADER: options.grader_plugin}
     load_listed(plugins, project, {**flags, kinds.PROVIDER: ()}, plugin_base)
     redactor = Redactor(project.config.secrets.names, project.config.secrets.allow)

@@ -31,6 +31,7 @@ def choose_reporters(
     entries = [ReporterEntry(name=one) if isinstance(one, str) else one for one in listed]
     off = {entry.name for entry in entries if not entry.enabled}
     off |= set(LOUD_REPORTERS) if options.quiet else set()
+    defaults = plugins.hooks.hook.default_reporters(names=defaults) or defaults
     names = [n for n in defaults if n not in off and plugins.installed.named(kinds.REPORTER, n)]
     flags = [(*target, getattr(options, option)) for option, target in REPORTER_FLAGS.items()]
     names += [name for name, _, value in flags if value]

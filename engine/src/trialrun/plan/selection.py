@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trialrun.inputs.documents.site import InvalidInput
 from trialrun.inputs.documents.validation import near_miss
 from trialrun.inputs.project import Project, find_project
 from trialrun.inputs.project.discovery import discover, expand_paths, match_specs
@@ -50,6 +51,8 @@ def select(options: EvalOptions, cwd: Path) -> Selection:
     base = options.skill_dir or options.work_dir or cwd
     metadata, patterns = project.config.metadata, None
     if options.suite:
+        if options.suite in project.faulty_suites:
+            raise InvalidInput(project.faulty_suites[options.suite])
         suite = project.config.suites.get(options.suite)
         if suite is None:
             near, names = (

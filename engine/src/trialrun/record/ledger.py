@@ -1,4 +1,4 @@
-"""`spend.jsonl`: each model call as it is paid for, so that a stopped trial stays counted."""
+"""`spend.ndjson`: each model call as it is paid for, so that a stopped trial stays counted."""
 
 from contextlib import suppress
 from pathlib import Path

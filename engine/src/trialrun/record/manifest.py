@@ -13,7 +13,7 @@ SUPERSEDED = "superseded.jsonl"
 FACTS = "facts.json"
 PATCH = "workspace.patch"
 EXECUTOR_ARTIFACTS = "executor-artifacts"
-SPEND = "spend.jsonl"
+SPEND = "spend.ndjson"  # Teams' scripts take a run's last *.jsonl for its results.
 SOURCES = "sources"
 CHECKPOINT = "trajectory.json"
 

@@ -146,9 +146,10 @@ def _view_of(plan: Plan) -> View:
         names = [file.src for owner in owners if owner for file in owner.files]
         names += [name for stimulus in loaded.spec.stimuli for name in golden_paths(stimulus)]
         answers += [path, sidecar_of(path), *(path.parent / name for name in names)]
+    results = plan.project.results_dirs(Path.cwd())
     return View(
         private=real_paths(["~", plan.project.root, *(path.parent for path in specs)]),
-        records=real_paths([plan.output_root, plan.project.results_dir, plan.options.workspace]),
+        records=real_paths([plan.output_root, *results, plan.options.workspace]),
         answers=real_paths(answers),
     )
 

@@ -98,4 +98,6 @@ def carry_out(plan: Plan, prepare: Callable[[], Prepared], *, owns_process: bool
             if folder:
                 folder.close()
 
-    return run_interruptibly(main)
+    result = run_interruptibly(main)
+    plan.configurer.plugins.hooks.hook.run_ended(summary=result.summary, exit_code=result.exit_code)
+    return result

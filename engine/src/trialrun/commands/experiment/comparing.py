@@ -32,7 +32,9 @@ def power_note(planned: ExperimentPlan) -> str:
     )
 
 
-def comparison(plan: Plan, model: str | None, effort: str | None) -> Callable[[Path], int]:
+def comparison(
+    plan: Plan, model: str | None, effort: str | None, *, judged: bool
+) -> Callable[[Path], int]:
     """Checked now, so that a missing package or key shows before the trials are paid for."""
     command, judge = plan.configurer.plugins.get(kinds.COMMAND, defaults.COMPARE_COMMAND), None
     compare = kinds.COMMAND.method(command, "compare_variants")
@@ -40,7 +42,7 @@ def comparison(plan: Plan, model: str | None, effort: str | None) -> Callable[[P
         raise PluginError(
             f'--compare: command "{command.name}" lacks compare_variants(folder, judge)'
         )
-    if model or effort:
+    if judged or model or effort:
         from trialrun.stages.judging.standalone import Judge, agreed_settings
 
         effort = EvalOptions.of(judge_reasoning_effort=effort).judge_reasoning_effort

@@ -29,7 +29,9 @@ from trialrun_core.results import RunSettings
 from trialrun_core.spec import ExecutorSpec
 
 
-def merge_shards(folders: Sequence[Path], output: Path, *, require_pass: bool) -> RunResult:
+def merge_shards(
+    folders: Sequence[Path], output: Path, *, require_pass: bool, via: str | None = None
+) -> RunResult:
     """The merged results are replayed as in a resume, so verdicts and reports are made anew."""
     output, cwd = Path(os.path.abspath(output)), Path.cwd()
     if any(output.resolve().is_relative_to(folder.resolve()) for folder in folders):
@@ -38,7 +40,7 @@ def merge_shards(folders: Sequence[Path], output: Path, *, require_pass: bool) -
         raise TrialrunError(f"{output} is not empty; choose another --output-dir")
     shards = read_shards(folders)
 
-    options = EvalOptions(require_pass=require_pass, output_dir=output)
+    options = EvalOptions(require_pass=require_pass, output_dir=output, via=via)
     plan = add_reporters(new_plan(options, Project(cwd), cwd, cwd), cwd)
     planned = dict(_plan_trials(plan, shards))
     places = {slot: place for own in planned.values() for slot, place in own.items()}

@@ -51,7 +51,9 @@ def grade_stream(grading: Grading) -> int:
     if not printout.taken:
         raise TrialrunError(f"{grading.source} {NOTHING}")
     printout.conclude(ending.summary)
-    return ending.exit_code or int(printout.strays > 0)
+    exit_code = ending.exit_code or int(printout.strays > 0)
+    plan.configurer.plugins.hooks.hook.run_ended(summary=ending.summary, exit_code=exit_code)
+    return exit_code
 
 
 def _graders_wait(grading: Grading) -> bool:

@@ -33,6 +33,7 @@ class LintOptions:
     params: Mapping[str, str] = field(default_factory=dict)
     plugins: Mapping[Kind, Sequence[str]] = field(default_factory=dict)
     eval_plugin: str | None = None
+    via: str | None = None
     known_domains: Path | None = None
     allowed_external_deps: Path | None = None
     format: str = defaults.LINT_REPORTER
@@ -50,7 +51,7 @@ class _Linter:
         self._options, self._cwd = options, cwd
         self._found: list[Diagnostic] = []
         self._projects: dict[Path, Project | None] = {}
-        self._configurer = Configurer(new_plugins())
+        self._configurer = Configurer(new_plugins(options.via))
 
         first = options.specs[0] if options.specs else cwd
         base = first if first.is_dir() else first.parent
@@ -88,13 +89,17 @@ class _Linter:
             diagnostics=tuple(found),
             specs=tuple(map(self._relative, specs)),
             skills=tuple(map(self._relative, skills)),
-            passed=not any(options.strict or one.severity == "error" for one in found),
+            passed=not any(map(self._fails, found)),
             strict=options.strict,
             verbose=options.verbose,
             cwd=self._cwd,
             version=VERSION,
         )
         return _format(reporter, ctx), ctx.passed
+
+    def _fails(self, found: Diagnostic) -> bool:
+        excuse = self._configurer.plugins.hooks.hook.excuse_warning
+        return found.severity == "error" or (self._options.strict and not excuse(warning=found))
 
     def _check_spec(self, path: Path) -> None:
         project = self._project_of(path if path.is_dir() else path.parent)

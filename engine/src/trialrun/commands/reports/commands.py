@@ -42,9 +42,7 @@ def execute_selected(
     if record and not record.is_dir():
         raise Misuse(f"--record: there is no directory {record}")
     project = find_project(Path.cwd())
-    usual = [
-        project.results_dir_for(kind, Path.cwd()) for kind in ("results", "experiment-results")
-    ]
+    usual = project.results_dirs(Path.cwd())
     folders = select_runs([record] if record else usual, runs or (), every=every)
     if page is None and sys.stderr.isatty():
         print("Building every page of the report…", file=sys.stderr)

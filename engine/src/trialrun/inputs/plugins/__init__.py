@@ -2,7 +2,7 @@
 
 from trialrun.inputs.plugins.config import Configured, Configurer, validate_config
 from trialrun.inputs.plugins.first_party import first_party_names, install_command
-from trialrun_core.loader import Kind, Plugins
+from trialrun_core.loader import Kind, Plugins, kinds
 
 __all__ = [
     "Configured",
@@ -15,8 +15,12 @@ __all__ = [
 ]
 
 
-def new_plugins() -> Plugins:
-    return Plugins(install_command)
+def new_plugins(via: str | None = None) -> Plugins:
+    """`via` names a command plugin, which is loaded so that its hooks answer."""
+    plugins = Plugins(install_command)
+    if via:
+        plugins.given.append(plugins.by_entry(kinds.COMMAND, via))
+    return plugins
 
 
 def name_is_taken(kind: Kind, name: str) -> str:

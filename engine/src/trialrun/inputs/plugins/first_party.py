@@ -33,7 +33,7 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "eval_provider": {"dataset": ()},
     "lint_reporter": dict.fromkeys(("text", "json", "sarif"), ()),
     "exporter": {"harbor": ()},
-    "command": {"compare": (), "serve": ("serve", "ingest")},
+    "command": {"compare": (), "serve": ("serve", "ingest"), "vally": ()},
 }
 
 # The folders of ours that a kind, or one package, needs besides the engine and its dependencies.
@@ -47,6 +47,7 @@ _NEEDS = {
     "plugins/reports/compare": ("libs/reporting",),
     "plugins/reports/history": ("plugins/reports/compare",),
     "plugins/commands/compare": ("plugins/reports/compare",),
+    "plugins/commands/vally": ("plugins/commands/compare", "libs/grading"),
     "plugins/commands/serve": ("plugins/reports/history",),
 }
 

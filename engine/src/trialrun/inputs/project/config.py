@@ -41,12 +41,13 @@ class Paths(SpecModel):
 class Suite(SpecModel):
     description: str | None = None
     filter: Map[OneOrMore] | None = None
+    """An empty one selects everything."""
     evals: OneOrMore | None = None
     metadata: JsonMap = EMPTY
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
-        if not self.filter and not self.evals:
+        if self.filter is None and not self.evals:
             raise ValueError('a suite needs "filter" or "evals"')
         return self
 
@@ -118,6 +119,8 @@ class Project:
     config: ProjectConfig = field(default_factory=ProjectConfig.model_construct)
     site: Site | None = None
     params: dict[str, Value] = field(default_factory=dict)
+    faulty_suites: dict[str, list[Diagnostic]] = field(default_factory=dict)
+    """The errors of each suite that `config.suites` leaves out."""
 
     @property
     def file(self) -> Path | None:
@@ -136,6 +139,13 @@ class Project:
             return self.root / self.config.paths.results
         tool = "vally" if self.file and self.file.name == ".vally.yaml" else "trialrun"
         return cwd / f"{tool}-{suffix}"
+
+    def results_dirs(self, cwd: Path) -> list[Path]:
+        """Where to look for runs: the project's folders, then those of Vally's that exist."""
+        suffixes = ("results", "experiment-results")
+        own = [self.results_dir_for(suffix, cwd) for suffix in suffixes]
+        others = [cwd / f"vally-{suffix}" for suffix in suffixes]
+        return list(dict.fromkeys([*own, *filter(Path.is_dir, others)]))
 
 
 def find_project(start: Path) -> Project:
@@ -156,9 +166,26 @@ def _read(path: Path) -> Project:
         raise InvalidInput([as_diagnostic(error).model_copy(update={"code": _CODE})]) from None
     if raw is None or isinstance(raw, dict):
         raw = {key: value for key, value in (raw or {}).items() if value is not None}
+    faulty = _take_faulty_suites(raw, site)
     config = validate(ProjectConfig, raw, site, _CODE)
     params = read_values(config.params, site.at("params"), _CODE) if config else {}
     errors = [one for one in distinct(site.found) if one.severity == "error"]
     if errors or config is None:
         raise InvalidInput(errors)
-    return Project(path.parent, config, site, params)
+    return Project(path.parent, config, site, params, faulty)
+
+
+def _take_faulty_suites(raw: Any, site: Site) -> dict[str, list[Diagnostic]]:
+    """Remove them and warn, since they should stop only a run that asks for one."""
+    suites = raw.get("suites") if isinstance(raw, dict) else None
+    if not isinstance(suites, dict):
+        return {}
+    faulty = {}
+    for name, suite in suites.items():
+        own = Site(site.document, ("suites", name))
+        validate(Suite, suite, own, _CODE)
+        if own.has_errors():
+            faulty[name] = distinct(own.found)
+            site.found.extend(one.model_copy(update={"severity": "warning"}) for one in own.found)
+    raw["suites"] = {name: suite for name, suite in suites.items() if name not in faulty}
+    return faulty

@@ -24,7 +24,7 @@ from trialrun.stages.workspace import files
 from trialrun_core import TrialrunError
 from trialrun_core.loader import kinds
 
-_IN_TRIALS = (kinds.EXECUTOR, kinds.GRADER, kinds.PROVIDER)
+_IN_TRIALS = (kinds.EXECUTOR, kinds.GRADER, kinds.PROVIDER, kinds.COMMAND)
 
 
 class Packer:

@@ -104,6 +104,7 @@ class Grading:
             return self._stored(entry, f"secrets in the {what} were redacted, and are not set here")
         if ctx.altered and (result.passed or result.errored):
             return self._stored(entry, ctx.altered)
+        result = self._reworded(entry, grader, result)
         if ctx.lookalike:
             result = result.model_copy(update={"evidence": f"{result.evidence} {ctx.lookalike}"})
         lost = evidence.lost
@@ -111,6 +112,20 @@ class Grading:
             lost |= {"metrics"}  # Those of a turn or a scope are counted from the events.
         by_presence = info.proves_presence and not ctx.claims_absence
         return trusted(result, (reads | ctx.seen) & lost, by_presence=by_presence)
+
+    def _reworded(
+        self, entry: GraderSpec, grader: Configured, result: GraderResult
+    ) -> GraderResult:
+        reword = self._trial.services.configurer.plugins.hooks.hook.reword_evidence
+        if result.errored or not reword.get_hookimpls():
+            return result
+        try:
+            words = reword(entry=entry, config=grader.config, result=result)
+            if words is not None:
+                return result.model_copy(update={"evidence": storable(words)})
+        except Exception as error:
+            self._trial.watcher.warn(f"reword_evidence failed: {describe_exception(error)}")
+        return result
 
     def _stored(self, entry: GraderSpec, why: str) -> GraderResult:
         redacted = self._trial.services.redactor.model(entry)

@@ -21,9 +21,9 @@ def _find(text: str) -> list[Path]:
                 f"{text} holds no results.jsonl; name a run's folder, or a JSONL file of results"
             )
         return found
-    project, kinds = find_project(Path.cwd()), ("results", "experiment-results")
+    usual = find_project(Path.cwd()).results_dirs(Path.cwd())
     try:
-        return select_runs([project.results_dir_for(kind, Path.cwd()) for kind in kinds], [text])
+        return select_runs(usual, [text])
     except TrialrunError as error:
         raise TrialrunError(str(error).removeprefix("--run: ")) from None
 

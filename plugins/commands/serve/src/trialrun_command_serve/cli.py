@@ -22,8 +22,7 @@ def _roots(directory: Path | None) -> list[Path]:
     from trialrun.project import find_project
 
     if directory is None:
-        project, kinds = find_project(Path.cwd()), ("results", "experiment-results")
-        return list(dict.fromkeys(project.results_dir_for(kind, Path.cwd()) for kind in kinds))
+        return find_project(Path.cwd()).results_dirs(Path.cwd())
     if directory.name == "results.jsonl" and directory.is_file():
         return [directory.parent]
     if not directory.is_dir():
