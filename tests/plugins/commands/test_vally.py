@@ -47,7 +47,8 @@ def test_a_failed_verdict_exits_0_and_says_so(project):
 def test_jsonl_keeps_stdout_and_grade_agrees(project):
     write(project, ZEBRA)
     done = project.cli("vally", "eval", "-e", "eval.yaml", "--output", "jsonl", "--runs", "2")
-    assert [json.loads(line)["type"] for line in done.stdout.splitlines()].count("trial-result") == 2
+    types = [json.loads(line)["type"] for line in done.stdout.splitlines()]
+    assert types.count("trial-result") == 2
     assert rows(done.stderr) == ["✘ has-zebra  0/2"]
     again = project.cli("vally", "grade", "-e", "eval.yaml", "--output", "jsonl", stdin=done.stdout)
     assert (again.exit_code, again.stderr.count(HIDDEN)) == (0, 1)

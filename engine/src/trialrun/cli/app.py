@@ -75,6 +75,9 @@ class _Commands(TyperGroup):
             module = importlib.import_module(f"trialrun.cli.{cmd_name}")
             command = as_command(cmd_name, getattr(module, "app", None) or module.command)
             command.invoke = partial(_invoke_built_in, cmd_name, command.invoke)
+            given = (ctx.default_map or {}).get(cmd_name, {})
+            for flag in command.params:  # Typer's help shows a switch's own default, not the map's.
+                flag.default = given.get(flag.name, flag.default)
             return command
         from trialrun.inputs.plugins import first_party_names, new_plugins
         from trialrun_core.loader import kinds

@@ -72,7 +72,7 @@ class VallyLintReporter:
             else:
                 others.append(one)
 
-        lines = []
+        lines: list[str] = []
         for folder, found in folders.items():
             lines += _skill(os.path.basename(folder), found, ctx.verbose)
         if folders or not specs:
