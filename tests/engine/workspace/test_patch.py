@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -86,6 +87,25 @@ def test_an_edit_in_the_clock_tick_of_the_baseline_is_found(tmp_path, monkeypatc
     (workspace / "a").write_text("new\n")
     assert b"-old\n+new\n" in tracker.patch(baseline, lambda data: False).data
     tracker.close()
+
+
+@pytest.mark.parametrize("temp", ["/dev/shm", None])
+@pytest.mark.parametrize("made_by", ["git", "commands"])
+def test_an_edit_through_mmap_is_found(project, temp, made_by):
+    if temp and not os.path.isdir(temp):
+        pytest.skip("there is no tmpfs")
+    project.write("repo/a", "1")
+    commit = "git init -q; git add .; git -c user.name=T -c user.email=t@example.com commit -qm 1"
+    subprocess.run(commit, shell=True, cwd=project.path / "repo", check=True)
+    edit = "import mmap; f = open('a', 'r+b'); mmap.mmap(f.fileno(), 0)[0] += 1"
+    made = {"git": {"type": "worktree", "source": "repo"}, "commands": ["printf 1 > a"]}
+    document = spec(
+        stimulus("s", grader("diff-contains", value="+2")),
+        executor=shell([sys.executable, "-c", edit]),
+        agent_environment={made_by: made[made_by]},
+    )
+    project.write("eval.yaml", document)
+    assert project.cli("eval", "-e", "eval.yaml", env=temp and {"TMPDIR": temp}).exit_code == 0
 
 
 def test_ignored_files_are_left_out_and_the_record_says_so(project):

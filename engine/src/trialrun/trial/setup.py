@@ -50,7 +50,7 @@ async def set_up(trial: TrialState) -> None:
         await _run_commands(trial, environment)
     if checkout:
         checkout.check_submodules()
-    await folder.take_baseline(touched=bool(environment.commands or environment.git))
+    await folder.take_baseline(has_git=bool(checkout), ran_commands=bool(environment.commands))
 
 
 async def _run_commands(trial: TrialState, environment: Environment) -> None:

@@ -51,6 +51,8 @@ class Baseline:
     """Offset and size in the pack, or a digest if it is too large. The rest is the template's."""
     trusts_stat: bool = True
     """Whether a file of the template's must be unchanged if its signature is."""
+    is_at_rest: bool = False
+    """Whether a packed one must be too. A live process could write through a mapping unseen."""
 
 
 class Tracker:
@@ -123,8 +125,8 @@ class Tracker:
     def _changed(self, baseline: Baseline, now: Snapshot) -> dict[str, bool]:
         """The paths that differ, and whether in more than their mode."""
         before, found = baseline.snapshot, dict[str, bool]()
-        # A signature vouches only for a file that nothing has touched since it was copied.
-        unsure = baseline.packed.keys() if baseline.trusts_stat else before.keys()
+        doubted = {} if baseline.is_at_rest else baseline.packed
+        unsure = (doubted if baseline.trusts_stat else before).keys()
         for path in differing(before, now) | unsure:
             old, new = before.get(path), now.get(path)
             if not (old and new) or stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode):

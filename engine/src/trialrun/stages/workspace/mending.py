@@ -6,7 +6,6 @@ time or order of entries has to be put back one by one. The rest is moved over.
 
 import os
 import posixpath
-import stat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,19 +32,20 @@ def mend(template: str, used: Used, target: str) -> Snapshot:
             stale.add(path)
             path = posixpath.dirname(path)
 
-    def restore(path: str) -> None:
-        source, place = f"{template}/{path}".rstrip("/"), f"{target}/{path}".rstrip("/")
-        if path not in stale:
-            os.rename(f"{old}/{path}".rstrip("/"), place)
-        elif path and not stat.S_ISDIR(pristine[path].mode):
-            files.overlay(source, place, fresh=True)
-        else:
-            with files.copying_folder(source, place) as names:
-                for name in names:
-                    restore(posixpath.join(path, name))
-
-    restore("")
+    _restore("", stale, template, old, target)
     for path in read - stale:
         one = pristine[path]
         os.utime(f"{target}/{path}", ns=(one.atime, one.mtime), follow_symlinks=False)
     return scan(target) if changed or stale else pristine
+
+
+def _restore(path: str, stale: set[str], template: str, old: str, target: str) -> None:
+    source, kept, place = (f"{top}/{path}".rstrip("/") for top in (template, old, target))
+    if path not in stale:
+        os.rename(kept, place)
+    elif files.is_folder(source):
+        with files.copying_folder(source, place) as names:
+            for name in names:
+                _restore(posixpath.join(path, name), stale, template, old, target)
+    else:
+        files.overlay(source, place, fresh=True)

@@ -102,8 +102,7 @@ class Pool:
             files.overlay(template, str(target), fresh=True)
             pristine = scan(str(target))
         top = signature(os.lstat(target))
-        is_sure = self.clock.is_trusted() and self.clock.passes(self.clock.now())
-        return Clone(target, pristine, top if is_sure else None)
+        return Clone(target, pristine, top if self.clock.settle() else None)
 
     def _new_path(self) -> Path:
         self._folder.mkdir(exist_ok=True)

@@ -68,7 +68,11 @@ class Clock:
         self._trusted: bool | None = None
         self._lock = threading.Lock()
 
-    def is_trusted(self) -> bool:
+    def settle(self) -> bool:
+        """Whether, once this returns, any change to a file will show in its signature."""
+        return self._is_trusted() and self._passes(self._now())
+
+    def _is_trusted(self) -> bool:
         """Whether every change moves a ctime. On tmpfs, for one, a write through mmap does not."""
         with self._lock:
             if self._trusted is None:
@@ -78,19 +82,19 @@ class Clock:
                     self._trusted = False
             return self._trusted
 
-    def passes(self, ctime: int) -> bool:
+    def _passes(self, ctime: int) -> bool:
         """Wait for a later tick, since a change within the same one would not show."""
         deadline = time.monotonic() + _LONGEST_TICK_SECONDS
         while True:
             is_late = time.monotonic() > deadline
             # Once a ctime has been read, Linux 6.13 and later give the next change a finer one.
-            if self.now() > ctime or self.now() > ctime:
+            if self._now() > ctime or self._now() > ctime:
                 return True
             if is_late:
                 return False
             time.sleep(0.001)
 
-    def now(self) -> int:
+    def _now(self) -> int:
         os.chmod(self._file, 0o600)
         return os.stat(self._file).st_ctime_ns
 
@@ -99,7 +103,7 @@ class Clock:
         mapped = self._file.with_suffix(".mapped")
         mapped.write_bytes(b"0")
         before = os.stat(mapped).st_ctime_ns
-        if before % 1_000_000_000 == 0 or not self.passes(before):
+        if before % 1_000_000_000 == 0 or not self._passes(before):
             return False
         with mapped.open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
             memory[0] += 1  # It is the read before the write that gets it past tmpfs.

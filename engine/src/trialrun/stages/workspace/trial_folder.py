@@ -71,9 +71,7 @@ class TrialFolder:
                 self._as_made = await blocking(self._settled)
 
     def _settled(self) -> Signature | None:
-        clock = self._storage.pool.clock
-        is_sure = clock.is_trusted() and clock.passes(clock.now())
-        return signature(os.lstat(self.workspace)) if is_sure else None
+        return signature(os.lstat(self.workspace)) if self._storage.pool.clock.settle() else None
 
     def _take_spare(self) -> bool:
         if self._storage.spare:
@@ -100,13 +98,14 @@ class TrialFolder:
             self.assets = self.scratch("assets")
             await blocking(files.place, source, self.assets, dest, self._staging.never)
 
-    async def take_baseline(self, *, touched: bool) -> None:
-        """`touched` says that the workspace may hold more than `create` left there."""
+    async def take_baseline(self, *, has_git: bool, ran_commands: bool) -> None:
         template, tracker = self._template, self._track()
         if template and (clone := self._clone):
             self._baseline = Baseline(clone.pristine, trusts_stat=clone.top is not None)
-        if touched or self.kept or (template and not self._clone):
+        if has_git or ran_commands or self.kept or (template and not self._clone):
             self._baseline = await blocking(tracker.remember, self._baseline, is_setup=True)
+            if not (ran_commands or self.kept) and await blocking(self._storage.pool.clock.settle):
+                self._baseline = replace(self._baseline, is_at_rest=True)
         elif template:
             if template.ignores is None:
                 template.ignores = await blocking(tracker.ignores_in, self._baseline.snapshot)
