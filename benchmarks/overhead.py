@@ -5,6 +5,7 @@ Each figure is the median of several runs. With Vally, the two tools take turns.
 
 import argparse
 import json
+import math
 import os
 import shutil
 import statistics
@@ -57,6 +58,8 @@ def measure(argv: list[str], root: Path, stdin: str | None = None) -> Cost:
 
 
 def run_checked(tool: str, workload: Workload, root: Path) -> Cost:
+    if workload.earlier and not (root / "earlier").exists():
+        measure([tool, *workload.earlier], root)
     os.sync()  # So that one run does not pay for the writes of the last.
     cost = measure([tool, *workload.arguments], root, workload.stdin)
     if workload.trials:
@@ -66,6 +69,8 @@ def run_checked(tool: str, workload: Workload, root: Path) -> Cost:
             verdicts = [grade["passed"] for grade in grades if grade]
         if verdicts != [True] * workload.trials:
             sys.exit(f"{tool} on {workload.name}: {sum(verdicts)} passes, not {workload.trials}")
+        if workload.earlier and results.read_text().count('"reusedFrom"') != workload.trials:
+            sys.exit(f"{tool} on {workload.name}: it called the agent")
         shutil.rmtree(root / "out", ignore_errors=True)
     return cost
 
@@ -119,12 +124,15 @@ def main() -> None:
     walls["its ideal 5 s"] = 5.0
     for name, base in [
         ("mock-10000", "mock-1000"),
+        ("reuse-1000", "mock-1000"),
         ("edit-200", "fixture-200"),
         ("fixture-20k-200", "fixture-200"),
         ("sleep-500", "its ideal 5 s"),
     ]:
         if name in walls and base in walls:
             print(f"{name} against {base}: {walls[name] / walls[base]:.2f}")
+    if walls.get("reuse-1000", 0) > 2 * walls.get("mock-1000", math.inf):
+        missed.append("reuse-1000 took over twice the time of mock-1000")
     if missed:
         sys.exit("\n".join(missed))
 

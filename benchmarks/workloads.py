@@ -3,7 +3,7 @@
 import json
 import random
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
@@ -25,6 +25,8 @@ class Workload:
     stdin: str | None = None
     vally: bool = True
     """Whether Vally is run on it too."""
+    earlier: tuple[str, ...] = ()
+    """A run that is made first and not timed, from which every trial must be reused."""
 
 
 def write_all(root: Path) -> list[Workload]:
@@ -47,6 +49,7 @@ def write_all(root: Path) -> list[Workload]:
         Workload("lint", ("lint", "-e", "mock-1.yaml")),
         evaluation(root, "mock-1", 1, 1, TEXT_GRADERS),
         evaluation(root, "mock-1000", 100, 10, TEXT_GRADERS),
+        reusing(evaluation(root, "reuse-1000", 100, 10, TEXT_GRADERS)),
         evaluation(root, "mock-10000", 1000, 10, TEXT_GRADERS, vally=False),
         evaluation(root, "fixture-200", 20, 10, NO_DIFF, staged("tree-1k")),
         evaluation(root, "edit-200", 20, 10, edited, staged("tree-1k"), command=EDITS),
@@ -90,6 +93,11 @@ def evaluation(
     return Workload(
         name, (*arguments, "--output-dir", "out"), stimuli * runs, vally=vally and not command
     )
+
+
+def reusing(workload: Workload) -> Workload:
+    arguments, earlier = (*workload.arguments, "--reuse", "earlier"), workload.arguments[:-1]
+    return replace(workload, arguments=arguments, earlier=(*earlier, "earlier"), vally=False)
 
 
 def regrading(root: Path) -> Workload:

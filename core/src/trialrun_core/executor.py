@@ -153,6 +153,10 @@ class Executor(Protocol):
     - `read_log(source: Mapping) -> SessionLog`, for `trialrun grade`. `source` is the input
       line, whose `sessionKind` is a name of this executor.
     - `provider_name(config, model) -> str`: the provider that `ctx.converse` will need.
+    - `reuse_inputs(config, model) -> Sequence[str | Path]`: what else decides the agent's
+      behaviour, such as its version. A path counts by its content. A change prevents reuse.
+    - `needs_depends_on = True`: the agent is the user's own program, so its trials are reused
+      only if the spec has `depends_on`.
     - `reports_cost = False`: it never gives a cost, so `--max-cost` needs the model's price.
     """
 

@@ -44,7 +44,12 @@ class Kind:
 EXECUTOR = Kind(
     "executor",
     {"execute": _CTX},
-    {"requirements": (), "read_log": ("source",), "provider_name": ("config", "model")},
+    {
+        "requirements": (),
+        "read_log": ("source",),
+        "provider_name": ("config", "model"),
+        "reuse_inputs": ("config", "model"),
+    },
 )
 GRADER = Kind("grader", {"grade": _CTX}, {"describe": ("config",)})
 REPORTER = Kind(
@@ -62,7 +67,9 @@ REPORTER = Kind(
 )
 REPORT = Kind("report", {"plan": ("scope",)})
 PROVIDER = Kind("provider", {"ask": _CTX}, {"requirements": ()})
-BACKEND = Kind("backend", {"open": _CTX}, {"describe": ("config",)})
+BACKEND = Kind(
+    "backend", {"open": _CTX}, {"describe": ("config",), "reuse_inputs": ("config", "base")}
+)
 EVAL_PROVIDER = Kind("eval_provider", {"provide": _CTX})
 LINT_REPORTER = Kind("lint_reporter", {"format": _CTX})
 EXPORTER = Kind("exporter", {"export": _CTX})

@@ -2,10 +2,15 @@
 
 import ast
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+# A word of a command line, unless output is sent to it.
+_WORD = re.compile(r"""(>\s*["']?)?([^\s"'`;|&<>()=]+)""")
+_QUOTED = re.compile(r"""(>\s*)?(?:"([^"]+)"|'([^']+)')""")
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -15,6 +20,14 @@ def texts_in(value: Any) -> Iterator[str]:
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from texts_in(item)
+
+
+def words_in(config: Any) -> Iterator[str]:
+    """Each string, and each word of it as a command line."""
+    for text in texts_in(config):
+        yield text
+        yield from (word for written, word in _WORD.findall(text) if not written)
+        yield from (one or other for written, one, other in _QUOTED.findall(text) if not written)
 
 
 def relative_paths(value: Any) -> Iterator[str]:

@@ -15,6 +15,7 @@ from trialrun_core.models import FrozenDict, FrozenList, SpecModel
 M = TypeVar("M", bound=SpecModel)
 
 _LOOKS_SECRET = re.compile(r"TOKEN|KEY|SECRET|PASSWORD|PASSWD", re.IGNORECASE)
+_LOOKS_LIKE_LOGIN = re.compile(r"AUTH|COOKIE|CREDENTIAL|SIGNATURE", re.IGNORECASE)
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 _PLAIN_WORDS = ("password", "changeme", "disabled", "required", "optional", "undefined")
 _PLACEHOLDER = re.compile(r"\[REDACTED:([^\]\s]+)\]")
@@ -111,6 +112,15 @@ class Redactor:
     def text(self, text: str) -> str:
         text = self._replace(text)
         return self._without_fragments(text) if "…" in text else text
+
+    def without_credentials(self, text: str) -> str:
+        """The same text for any key. Other headers are hidden only in case, and may matter."""
+        for secret, label in self._labels.items():
+            if secret in text:
+                name = label.partition("#")[0]
+                if name in self._names or looks_secret(name) or _LOOKS_LIKE_LOGIN.search(name):
+                    text = text.replace(secret, "[REDACTED]")
+        return text
 
     def data(self, data: bytes) -> bytes:
         return self._replace(data)

@@ -56,6 +56,15 @@ def _invoke_built_in(name: str, invoke: Callable[[Any], Any], ctx: Any) -> Any:
     return invoke(ctx)
 
 
+def _parse_optional_values(
+    parse: Callable[[Any, list[str]], Any], ctx: Any, args: list[str]
+) -> Any:
+    """Typer has no flag whose value may be left out, so such a flag is given an empty one."""
+    bare = {name for one in ctx.command.params if one.metavar == "[RUN]" for name in one.opts}
+    pairs = zip(args, [*args[1:], "-"], strict=False)
+    return parse(ctx, [word + "=" * (word in bare and after[:1] == "-") for word, after in pairs])
+
+
 class _Commands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(self._summaries())
@@ -78,6 +87,7 @@ class _Commands(TyperGroup):
             given = (ctx.default_map or {}).get(cmd_name, {})
             for flag in command.params:  # Typer's help shows a switch's own default, not the map's.
                 flag.default = given.get(flag.name, flag.default)
+            command.parse_args = partial(_parse_optional_values, command.parse_args)
             return command
         from trialrun.inputs.plugins import first_party_names, new_plugins
         from trialrun_core.loader import kinds

@@ -2,20 +2,22 @@
 
 import shlex
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from trialrun.base.text import plural, printable
-from trialrun.plan.model import Plan
+from trialrun.plan.model import Plan, Slot
+from trialrun.plan.reuse import Reused, add_reuse
 
 if TYPE_CHECKING:
     from trialrun.run.folder import RunFolder
     from trialrun.run.result import RunResult
 
 _UNRUN_SHOWN = 20
+_RUN, _REUSED, _REGRADED = "to run", "reused", "to grade again"
 
 
 def announce(folder: "RunFolder") -> None:
@@ -38,30 +40,46 @@ def leave(result: "RunResult") -> NoReturn:
 
 def show_plan(plan: Plan, notes: Sequence[str] = ()) -> NoReturn:
     """For `--dry-run`."""
+    if plan.options.reuse:
+        plan = add_reuse(plan)
     for diagnostic in plan.diagnostics:
         print(printable(plan.redactor.text(str(diagnostic))), file=sys.stderr)
-    counts = Counter(id(slot.stimulus) for slot in plan.slots)
-    lines, trials, judge_calls = [], 0, 0
+    slots = [slot for slot in plan.slots if not slot.stimulus.skip_reason]
+    lines, by_stimulus = [], defaultdict(list)
+    for slot in slots:
+        by_stimulus[id(slot.stimulus)].append(slot)
     for one in plan.evals:
         planned = one.planned
         variant = None if planned.variant == "main" else planned.variant
         about = ", ".join(filter(None, (variant, planned.executor_name, planned.model)))
         lines.append(f"{planned.eval_name} ({about}){': cannot run' if planned.failure else ''}")
         for stimulus in one.stimuli:
-            item = stimulus.work.item
-            count = 0 if stimulus.skip_reason else counts[id(stimulus)]
-            trials, judge_calls = trials + count, judge_calls + count * stimulus.judge_calls
-            what = (
-                f"skipped: {stimulus.skip_reason}"
-                if stimulus.skip_reason
-                else plural(count, "trial")
-            )
-            judged = f", {plural(count * stimulus.judge_calls, 'judge call')}" * bool(
-                stimulus.judge_calls
-            )
-            lines.append(f"  {item.stimulus.name}: {what}{judged}")
+            own, skipped = by_stimulus[id(stimulus)], stimulus.skip_reason
+            what = f"skipped: {skipped}" if skipped else _fates(plan, own)
+            if stimulus.judge_calls:
+                what += f", {plural(sum(slot.judge_calls for slot in own), 'judge call')}"
+            lines.append(f"  {stimulus.work.item.stimulus.name}: {what}")
+    counts, judge_calls = Counter(map(_fate, slots)), sum(slot.judge_calls for slot in slots)
+    reused = f", reuse {counts[_REUSED]:,}, grade {counts[_REGRADED]:,} again"
     lines.append(
-        f"Would run {plural(trials, 'trial')} and make {plural(judge_calls, 'judge call')}."
+        f"Would run {plural(counts[_RUN], 'trial')}{reused * bool(plan.options.reuse)} "
+        f"and make {plural(judge_calls, 'judge call')}."
     )
     print(printable("\n".join([*lines, *notes])))
     raise typer.Exit(int(any(one.planned.failure for one in plan.evals)))
+
+
+def _fate(slot: Slot) -> str:
+    if not isinstance(slot.source, Reused):
+        return _RUN
+    return _REGRADED if slot.source.grade_again else _REUSED
+
+
+def _fates(plan: Plan, slots: Sequence[Slot]) -> str:
+    if not (slots and plan.reuse_notes is not None):
+        return plural(len(slots), "trial")
+    counts = Counter((_fate(slot), plan.reuse_notes.get(slot.id)) for slot in slots)
+    return ", ".join(
+        f"{plural(count, 'trial')} {fate}{f' ({why})' if why else ''}"
+        for (fate, why), count in counts.items()
+    )

@@ -22,6 +22,10 @@ def command(
     changed_since: Annotated[
         str | None, Option(metavar="REF", help="Keep evals whose files differ from a git ref's.")
     ] = None,
+    only_failed: Annotated[
+        str | None,
+        Option(metavar="[RUN]", help="Keep stimuli that failed in a run. [default: the latest]"),
+    ] = None,
     param: flags.Param = None,
     skill_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Skills for the stimuli that name none.")
@@ -45,6 +49,9 @@ def command(
     ignore_limits: flags.IgnoreLimits = False,
     max_cost: flags.MaxCost = None,
     max_total_tokens: flags.MaxTotalTokens = None,
+    fail_fast: flags.FailFast = False,
+    reuse: flags.Reuse = None,
+    reuse_max_age: flags.ReuseMaxAge = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="List the trials and judge calls, and run nothing.")
     ] = False,
@@ -98,6 +105,7 @@ def command(
 
     cwd = Path.cwd()
     given = {name: value for name, value in context.params.items() if name != "dry_run"}
+    given["only_failed"] = True if only_failed == "" else only_failed
     try:
         plan = plan_eval(EvalOptions.of(**given), cwd)
     except NothingChanged as nothing:

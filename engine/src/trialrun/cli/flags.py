@@ -61,3 +61,13 @@ Via = Annotated[
     str | None,
     Option(metavar="COMMAND", hidden=True, help="The command plugin whose hooks are to answer."),
 ]
+Reuse = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="DIR", help="Take unchanged trials from a run, or a folder of runs. Repeatable."
+    ),
+]
+ReuseMaxAge = Annotated[
+    str | None, Option(metavar="DURATION", help="How old a reused trial may be. [default: 14d]")
+]
+FailFast = Annotated[bool, Option("--fail-fast", help="Start nothing new once a trial has failed.")]

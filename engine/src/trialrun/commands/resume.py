@@ -14,6 +14,7 @@ from trialrun.base.process.janitor import clear_up
 from trialrun.base.redaction import Redactor, placeholders, restore
 from trialrun.base.text import parse_json
 from trialrun.inputs.documents.params import parse_flags
+from trialrun.plan.fingerprints import add_fingerprints, agents_digest
 from trialrun.plan.inputs import hash_inputs
 from trialrun.plan.model import Plan
 from trialrun.record.lock import FolderLock
@@ -52,6 +53,7 @@ def resume_run(
         cwd = Path(manifest.invocation.cwd)
         plan, sidecars = planner(manifest.kind, _options(manifest, changes), cwd)
         _refuse_changes(manifest, plan)
+        plan = add_fingerprints(plan)
         if manifest.temp_dir:
             with contextlib.suppress(OSError):  # The killed run's janitor may be at it too.
                 clear_up(Path(manifest.temp_dir))
@@ -61,6 +63,8 @@ def resume_run(
             invocation = invocation_of(plan, cwd)
             invocation = invocation.model_copy(update={"argv": manifest.invocation.argv})
             folder.manifest = manifest.model_copy(update={"invocation": invocation})
+            if manifest.agents_digest != agents_digest(plan):
+                folder.distrust(["the agent, its backend or a git ref"])
             sort_out(open_run(run_dir), plan, errors=errors)
             prepared = take_up(folder, plan)
             undo.pop_all()  # The folder has the lock now.

@@ -10,6 +10,7 @@ from trialrun_core import (
     Blame,
     Fact,
     Grade,
+    GraderResult,
     Location,
     Phase,
     PhaseDetail,
@@ -20,6 +21,7 @@ from trialrun_core import (
     TrialResult,
 )
 from trialrun_core.models import EMPTY, Map, Model
+from trialrun_core.results import ReusedFrom
 from trialrun_core.spec import ExecutorSpec
 from trialrun_core.trajectory import build_schemas
 
@@ -51,6 +53,9 @@ class Replay(Model):
     error: str | None = None
     """The trial had ended in this error, so its evidence is carried over and not graded."""
     blame: Blame | None = None
+    reused_from: ReusedFrom | None = None
+    standing: tuple[GraderResult | None, ...] = ()
+    """For each grader, a result that stands, so that it need not run."""
 
 
 class Golden(Model):

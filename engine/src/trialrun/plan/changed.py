@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from trialrun.base.git import git_environment
+from trialrun.inputs.spec.dependencies import Dependency
 from trialrun_core import TrialrunError
 
 
@@ -44,3 +45,8 @@ class Changes:
             if not file.is_relative_to(but_not.resolve())
             for place in places
         )
+
+    def touch_any(self, dependencies: Iterable[Dependency], but_not: Path) -> bool:
+        """It also sees a file that a glob matched until it was deleted."""
+        files = [file for file in self._files if not file.is_relative_to(but_not.resolve())]
+        return any(one.covers(file) for one in dependencies for file in files)

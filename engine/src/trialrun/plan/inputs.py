@@ -1,16 +1,18 @@
 """The files that results depend on, and their hashes."""
 
 import os
-import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from trialrun.base.git import git_environment
+from trialrun.base.hashing import Hashes, short_hash
 from trialrun.base.programs import relative_paths
 from trialrun.inputs.documents.params import sidecar_of
 from trialrun.inputs.project.skill_links import outward_links
+from trialrun.inputs.spec.dependencies import files_depended_on
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.inputs.spec.loading import LoadedSpec
+from trialrun.plan.commits import commit_of, source_of
 from trialrun.plan.model import Plan, StimulusPlan
 from trialrun_core.environment import GitWorktree
 
@@ -45,19 +47,32 @@ def hash_inputs(plan: Plan) -> dict[str, str]:
     for loaded in (one.loaded for one in plan.evals):
         if loaded.provided_hash:
             hashes[f"{loaded.path} (provided as {loaded.spec.name})"] = loaded.provided_hash
+    for one in plan.evals:
+        if one.stimuli and (depended_on := hash_dependencies(plan, one.loaded)):
+            hashes[f"{one.loaded.path} (what it depends on)"] = depended_on
     for work in works:
         git = work.item.stimulus.environment and work.item.stimulus.environment.git
         if isinstance(git, GitWorktree):
-            source = os.path.normpath(work.spec_dir / git.source)
+            source = source_of(git, work.spec_dir)
             if f"{source}@{git.ref}" not in hashes:
-                hashes[f"{source}@{git.ref}"] = _commit(source, git.ref)
+                hashes[f"{source}@{git.ref}"] = commit_of(git, work.spec_dir)
     return hashes
 
 
-def _commit(repository: str, ref: str) -> str:
-    command = ["git", "-C", repository, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}"]
-    try:
-        done = subprocess.run(command, env=git_environment(), capture_output=True, check=False)
-        return done.stdout.decode().strip()
-    except OSError:  # The trial will report it.
-        return ""
+def hash_dependencies(plan: Plan, loaded: LoadedSpec) -> str | None:
+    """None if the spec has no `depends_on`."""
+    if loaded.spec.depends_on is None:
+        return None
+    own = filter(None, (plan.output_root, plan.options.workspace))
+    files = files_depended_on(loaded, {*map(os.path.realpath, own)})
+    names = (os.fsencode(os.path.relpath(file, loaded.path.parent)) for file in files)
+    hashes = (plan.hashes.of(file).encode() for file in files)
+    return short_hash(b"\0".join([*names, *hashes]))
+
+
+def changed_meanwhile(plan: Plan, before: Mapping[str, str]) -> list[str]:
+    """The inputs that trials read as they go, and that are no longer as `hash_inputs` saw them."""
+    specs = {one.loaded.path for one in plan.evals}
+    read_once = {*map(str, (*plan.inputs, *specs, *map(sidecar_of, specs)))}
+    now = hash_inputs(replace(plan, hashes=Hashes()))
+    return [path for path in before if path not in read_once and before[path] != now.get(path)]

@@ -1,6 +1,6 @@
 """A plan: every trial that a run will make."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -22,7 +22,7 @@ DEFAULT_WORKERS = 5
 
 
 class NothingChanged(TrialrunError):
-    """`--changed-since` leaves nothing to run, which the command line takes as a success."""
+    """`--changed-since` or `--only-failed` leaves nothing to run: a success on the command line."""
 
 
 class ChosenBackend(NamedTuple):
@@ -84,6 +84,11 @@ class Slot:
     fields: Mapping[str, Any] = EMPTY
     """Further keys of its line in the results."""
 
+    @property
+    def judge_calls(self) -> int:
+        """A source that keeps some of its stored results says how many are left."""
+        return getattr(self.source, "judge_calls", self.stimulus.judge_calls)
+
     def item(self) -> TrialItem:
         return self.stimulus.work.item.model_copy(update={"id": self.id, "trial_index": self.index})
 
@@ -101,6 +106,8 @@ class Plan:
     backend: ChosenBackend | None = None
     """None is `local`."""
     tags: TagFilter = field(default_factory=TagFilter)
+    only: frozenset[tuple[str, str]] | None = None
+    """The stimuli to keep, by their eval's name and their own."""
     metadata: Mapping[str, Any] = EMPTY
 
     evals: tuple[EvalPlan, ...] = ()
@@ -118,9 +125,17 @@ class Plan:
     """False if no trial may fall back on the agent."""
     by_variant: bool = False
     """Each variant has its own folder and results file, and there is no summary line."""
+    is_shard: bool = False
+    reuse_notes: Mapping[str, str] | None = None
+    """By slot id, why it runs or is graded again. None until `--reuse` has been applied."""
     in_order: bool = False
     """Results are recorded in the order of the slots, and not as they finish."""
 
     @property
     def workers(self) -> int:
         return 1 if self.options.in_place else self.options.workers or DEFAULT_WORKERS
+
+
+def cheapest_first(slots: Iterable[Slot]) -> list[Slot]:
+    """Work that is paid for gets its grade before the budget can stop the run."""
+    return sorted(slots, key=lambda one: (not one.source, bool(one.source and one.judge_calls)))

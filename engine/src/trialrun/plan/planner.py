@@ -13,6 +13,7 @@ from trialrun.inputs.plugins.loading import load_listed
 from trialrun.inputs.project import Project
 from trialrun.inputs.project.defaults import how_to_name_an_agent
 from trialrun.inputs.spec.checks import check_executor, check_spec, executor_of
+from trialrun.inputs.spec.dependencies import dependencies_of
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model import defaults
 from trialrun.plan.backends import check_backend, choose_backend
@@ -33,12 +34,21 @@ from trialrun_core.spec import ExecutorSpec
 
 def plan_eval(options: EvalOptions, cwd: Path) -> Plan:
     """Raises `TrialrunError` for what stops the whole run. Other problems fail their own eval."""
+    if options.only_failed:
+        from trialrun.plan.failed import with_earlier_flags
+
+        options = with_earlier_flags(options, cwd)
     selection = select(options, cwd)
     plan = new_plan(options, selection.project, selection.plugin_base, cwd)
     plan = replace(plan, tags=selection.tags, metadata=selection.metadata)
-    for loaded in load_specs(plan, new_loader(plan, selection.plugin_base), selection.paths, cwd):
-        if options.eval_spec or any(
-            _selected(plan, loaded.resolve(one)) for one in loaded.spec.stimuli
+    specs = load_specs(plan, new_loader(plan, selection.plugin_base), selection.paths, cwd)
+    if options.only_failed:
+        from trialrun.plan.failed import keep_failed
+
+        plan = keep_failed(plan, specs)
+    for loaded in specs:
+        if (options.eval_spec and not options.only_failed) or any(
+            _selected(plan, loaded, loaded.resolve(one)) for one in loaded.spec.stimuli
         ):
             plan = add_eval(plan, loaded)
     if not any(one.stimuli or one.planned.failure for one in plan.evals):
@@ -65,6 +75,7 @@ def _keep_changed(plan: Plan, ref: str, folder: Path) -> Plan:
         for one in plan.evals
         if one.planned.failure
         or changes.touch([*one.inputs, *shared, sidecar_of(one.loaded.path)], plan.output_root)
+        or changes.touch_any(dependencies_of(one.loaded), plan.output_root)
     ]
     if not evals:
         raise NothingChanged(f"No eval's spec, fixtures or skills changed since {ref}.")
@@ -96,7 +107,9 @@ def new_plan(options: EvalOptions, project: Project, plugin_base: Path, cwd: Pat
     return replace(plan, backend=choose_backend(plan, plugin_base, cwd))
 
 
-def _selected(plan: Plan, stimulus: Stimulus) -> bool:
+def _selected(plan: Plan, loaded: LoadedSpec, stimulus: Stimulus) -> bool:
+    if plan.only is not None and (loaded.spec.name, stimulus.name) not in plan.only:
+        return False
     name, globs = stimulus.name, plan.options.stimulus
     named = not globs or any(name == glob or fnmatchcase(name, glob) for glob in globs)
     return named and plan.tags.keeps(stimulus.tags)
@@ -110,7 +123,7 @@ def add_eval(
     checked = check_spec(
         loaded, configurer, will_run=runs_agent, threshold_given=options.threshold is not None
     )
-    chosen = [one for one in checked if _selected(plan, one.stimulus)]
+    chosen = [one for one in checked if _selected(plan, loaded, one.stimulus)]
     if sanitise(spec.name).lower() in RESERVED_EVAL_NAMES:
         loaded.site.at("name").error(
             "reserved-eval-name", "a result file has this name", "rename it"

@@ -16,7 +16,8 @@ from trialrun.inputs.spec.checks import CheckedStimulus, check_support
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model.work import WorkItem
-from trialrun.plan.fingerprints import Fingerprints
+from trialrun.plan.fingerprints.graders import GraderInputs
+from trialrun.plan.fingerprints.hasher import Hasher
 from trialrun.plan.model import Plan, StimulusPlan
 from trialrun_core import (
     ReasoningEffort,
@@ -36,7 +37,7 @@ class StimulusPlanner:
     ) -> None:
         self._plan, self._loaded, self._executor, self._variant = plan, loaded, executor, variant
         self._options, self._defaults = plan.options, loaded.spec.defaults
-        self._folder, self._fingerprints = loaded.path.parent, Fingerprints(plan)
+        self._folder, self._fingerprints = loaded.path.parent, GraderInputs(plan, Hasher(plan))
         self._skills_read: set[Path] = set()
         self.effort = self._options.reasoning_effort or self._defaults.reasoning_effort
         if self.effort is None and (given := os.environ.get("EVAL_REASONING_EFFORT")):

@@ -56,6 +56,10 @@ class Manifest(Model):
     invocation: Invocation
     inputs: Map[str] = EMPTY
     """The SHA-256 of each spec, fixture, skill and local plugin, by path."""
+    agents_digest: str | None = None
+    """Of the agents' fingerprints at the start, so that a resume can tell if they changed."""
+    changed_meanwhile: tuple[str, ...] | None = None
+    """Inputs that changed while it ran. Its fingerprints may then be wrong, so it is not reused."""
     result_files: tuple[str, ...] = (RESULTS,)
     evals: tuple[ManifestEval, ...] = ()
     slots: tuple[Slot, ...] = ()

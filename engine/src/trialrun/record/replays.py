@@ -14,6 +14,7 @@ from trialrun.model.work import Replay
 from trialrun.record.manifest import CHECKPOINT, EXECUTOR_ARTIFACTS, FACTS, PATCH
 from trialrun_core import Fact, Grade, Trajectory, TrialrunError
 from trialrun_core.models import EMPTY, Map, Model
+from trialrun_core.results import ReusedFrom
 
 
 class Checkpoint(Model):
@@ -21,6 +22,7 @@ class Checkpoint(Model):
 
     trajectory: Trajectory
     facts: Map[Fact] = EMPTY
+    reused_from: ReusedFrom | None = None
 
 
 class SavedFiles:
@@ -115,4 +117,5 @@ class SavedAttempt:
             replay = load_replay(files, saved.trajectory, self.trial_dir, self.grade, saved.facts)
         except (OSError, ValueError, TrialrunError):
             return None
-        return replay.model_copy(update={"workspace": self.workspace})
+        origin = saved.reused_from and saved.reused_from.model_copy(update={"regraded": True})
+        return replay.model_copy(update={"workspace": self.workspace, "reused_from": origin})

@@ -4,13 +4,16 @@ import asyncio
 import itertools
 import shlex
 from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from trialrun.base.calling import blocking
 from trialrun.plan.model import Plan, Slot
+from trialrun.plan.reuse import Reused
 from trialrun.record.errors import RecordError
 from trialrun.run.backends import Session, open_backend
 from trialrun.run.budget import Budget
+from trialrun.run.copies import copy_trial
 from trialrun.run.progress import Progress
 from trialrun.run.record import Finished, Record
 from trialrun.run.signals import Interrupt, run_interruptibly
@@ -26,6 +29,7 @@ from trialrun_core import (
     TrialrunError,
 )
 from trialrun_core.loader import describe_exception
+from trialrun_core.verdicts import result_of
 
 Feed = AsyncIterator[Slot | Finished]
 
@@ -73,6 +77,7 @@ class Driver:
         self._feeding, self._numbers = asyncio.Lock(), itertools.count()
         self._turn, self._recorded = asyncio.Condition(), 0
         self._stop_reason: str | None = None
+        self._first_failure: str | None = None
         self._error: BaseException | None = None
         self._drained = self._held_back = False
 
@@ -117,7 +122,7 @@ class Driver:
             if self._plan.in_order:
                 await self._wait_for_turn(number)
             if finished is None:
-                if interrupt.number or self._budget.reached():
+                if interrupt.number or self._budget.reached() or self._first_failure:
                     return
                 continue  # Its service is blocked, and others may not be.
             self._progress.add(finished, shown)
@@ -134,9 +139,17 @@ class Driver:
         result = slot.source if isinstance(slot.source, TrialResult) else None
         if reason := slot.stimulus.skip_reason:
             result = TrialResult(item_id=slot.id, status="skipped", skip_reason=reason)
+        if isinstance(slot.source, Reused) and slot.source.grade_again is None:
+            await asyncio.sleep(0)  # Or a long row of them would keep a signal waiting.
+            if (result := self._copy(slot, item)) is None and self._plan.runs_agents:
+                slot = replace(slot, source=None)
         if result is None:
             await self._throttle.enter()
-            costs_money = slot.source is None or slot.stimulus.judge_calls
+            if self._first_failure:
+                self._throttle.leave(succeeded=False)
+                self._stop_reason = self._stop_reason or self._first_failure
+                return None
+            costs_money = slot.source is None or slot.judge_calls
             if costs_money and self._budget.reached():
                 self._throttle.leave(succeeded=False)
                 self._stop_at_budget()
@@ -151,7 +164,20 @@ class Driver:
         if result is None:
             self._stop_at_budget()
             return None
+        fails_fast = self._plan.options.fail_fast and not self._resumed
+        if fails_fast and result_of(result) in ("failed", "timed out", "errored"):
+            name = shown.stimulus.name
+            self._first_failure = self._first_failure or f'--fail-fast, as "{name}" did not pass'
         return Finished(slot, result, self._record.line(slot, shown, result))
+
+    def _copy(self, slot: Slot, item: TrialItem) -> TrialResult | None:
+        try:
+            return copy_trial(self._plan, self._record, slot, item)
+        except RecordError:
+            raise
+        except (OSError, TrialrunError) as error:
+            self._progress.warn("reuse", f"a stored trial cannot be reused: {error}", item)
+            return None
 
     def _stop_at_budget(self) -> None:
         reason = f"the run reached its budget: {self._budget.reached()}"

@@ -9,11 +9,14 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from trialrun.base import posix
-from trialrun.plan.model import Plan, Slot
+from trialrun.plan.model import Plan, Slot, cheapest_first
+from trialrun.plan.reuse import add_reuse
 from trialrun.record.errors import writing
 from trialrun.record.manifest import CHECKPOINT, SUPERSEDED
+from trialrun.record.parts import TrialParts
 from trialrun.record.reader import Line, RunReader, read_lines
 from trialrun.record.replays import Checkpoint, SavedFiles
+from trialrun.record.reusable import origin_of
 from trialrun.record.run import StoredRun, open_run
 from trialrun.record.stored import StoredTrial
 from trialrun.record.writer import replace_file
@@ -30,9 +33,14 @@ def take_up(folder: RunFolder, plan: Plan) -> Prepared:
     with contextlib.suppress(ValueError):
         folder.earlier_facts = run.files.facts()
     usages, folder.earlier_grades = _usages(run.files)
+    settled = {stored.item_id or "" for stored in run.recorded}
     for slot in plan.slots:
         if (saved := folder.saved(slot)) and (replay := saved.load()):
-            usages[slot.id, replay.trajectory.id] = replay.trajectory.metrics.token_usage
+            settled.add(slot.id)
+            if not replay.reused_from:
+                usages[slot.id, replay.trajectory.id] = replay.trajectory.metrics.token_usage
+    if plan.options.reuse:
+        plan = add_reuse(plan, settled, set(_work_ids(run.files)))
     return Prepared(folder, _trials(run, folder, plan), _spend(folder, list(usages.values())))
 
 
@@ -45,10 +53,7 @@ def _trials(run: StoredRun, folder: RunFolder, plan: Plan) -> Iterator[Slot | Fi
         where = Location(file=str(run.path / line.file), line=line.number)
         yield Finished(waiting.pop(trial.item_id or ""), trial.to_result(facts), line.raw, where)
     slots = [replace(slot, source=folder.saved(slot) or slot.source) for slot in waiting.values()]
-    # Work that is paid for gets its grade before the budget can stop the run.
-    yield from sorted(
-        slots, key=lambda one: (not one.source, bool(one.source and one.stimulus.judge_calls))
-    )
+    yield from cheapest_first(slots)
 
 
 def _spend(folder: RunFolder, usages: list[Usage | None]) -> Spend:
@@ -108,7 +113,9 @@ def _is_stale(trial: StoredTrial, slot: Slot) -> bool:
 def _save_for_grading(run: RunReader, trial: StoredTrial) -> None:
     if trial.trajectory and trial.trial_dir:
         facts = SavedFiles(run.path).facts(trial.trial_dir)
-        checkpoint = Checkpoint(trajectory=trial.trajectory, facts=facts)
+        checkpoint = Checkpoint(
+            trajectory=trial.trajectory, facts=facts, reused_from=trial.reused_from
+        )
         replace_file(run.file(f"{trial.trial_dir}/{CHECKPOINT}"), checkpoint.to_json())
 
 
@@ -138,14 +145,25 @@ def _usages(run: RunReader) -> tuple[dict[tuple[object, ...], Usage | None], dic
     """What all results so far have used, and the grades of those that were set aside."""
     spent: dict[tuple[object, ...], Usage | None] = {}
     grades: dict[str, Grade] = {}
-    aside = run.path / SUPERSEDED
-    for reader in [RunReader(aside), run] if aside.is_file() else [run]:
+    for reader in _with_superseded(run):
         for trial in filter(None, map(_trial_in, reader.lines())):
             if trial.grade and trial.item_id and reader is not run:
                 grades[trial.item_id] = trial.grade
             # A re-graded trial repeats its trajectory, and a kill can repeat a line.
-            if trial.trajectory:
+            if trial.trajectory and not trial.reused_from:
                 spent[trial.item_id, trial.trajectory.id] = trial.trajectory.metrics.token_usage
             spent[trial.item_id, trial.attempts, "judge"] = trial.judge_usage
             spent[trial.item_id, trial.attempts, "retries"] = trial.retry_usage
     return spent, grades
+
+
+def _work_ids(run: RunReader) -> Iterator[str]:
+    """The run must not take any of these a second time, from whichever folder."""
+    for line in (line for reader in _with_superseded(run) for line in reader.lines()):
+        with contextlib.suppress(TrialrunError):
+            yield origin_of(TrialParts(line)).work_id
+
+
+def _with_superseded(run: RunReader) -> list[RunReader]:
+    aside = run.path / SUPERSEDED
+    return [RunReader(aside), run] if aside.is_file() else [run]

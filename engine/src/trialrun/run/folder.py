@@ -2,13 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from trialrun.base.text import timestamp
 from trialrun.base.version import VERSION
 from trialrun.model.facts import Facts, facts_json
+from trialrun.plan.fingerprints import agents_digest
+from trialrun.plan.inputs import changed_meanwhile
 from trialrun.plan.model import Plan, Slot
 from trialrun.record import manifest as files
 from trialrun.record.errors import writing
@@ -91,6 +93,7 @@ class RunFolder(Record):
             started_at=timestamp(),
             invocation=invocation,
             inputs=inputs,
+            agents_digest=agents_digest(plan) if plan.runs_agents else None,
             result_files=tuple(self.result_files.values()),
             evals=tuple(
                 ManifestEval(**dict(one.planned), source=sources.get(one.loaded.path))
@@ -118,6 +121,11 @@ class RunFolder(Record):
     def update(self, **changes: Any) -> None:
         self.manifest = self.manifest.model_copy(update=changes)
         replace_file(self.path / files.MANIFEST, self.manifest.to_json())
+
+    def distrust(self, changed: Sequence[str]) -> None:
+        """Note inputs that changed under the run. The next `update` writes it."""
+        names = (*dict.fromkeys([*(self.manifest.changed_meanwhile or ()), *changed]),)
+        self.manifest = self.manifest.model_copy(update={"changed_meanwhile": names or None})
 
     def attempt_dir(self, slot: Slot, attempt: int) -> str:
         """Relative to the run folder. Attempts count from 1."""
@@ -187,6 +195,8 @@ class RunFolder(Record):
         self.sync()
         if self._sidecars:
             self._sidecars.end(self.path)
+        if self._plan.runs_agents:
+            self.distrust(changed_meanwhile(self._plan, self.manifest.inputs))
         self.update(status=status, ended_at=timestamp(), temp_dir=None)
 
     def close(self) -> None:

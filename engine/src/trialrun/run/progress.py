@@ -19,6 +19,8 @@ from trialrun_core import (
 )
 from trialrun_core.models import freeze
 from trialrun_core.reporter import Source, Suite
+from trialrun_core.results import ReusedFrom
+from trialrun_core.summary import Savings
 
 _MOST_WARNINGS = 200
 
@@ -30,6 +32,7 @@ class Progress:
         counts = Counter(slot.eval for slot in plan.slots)
         self._tallies = {one: self._new_tally(one, counts[one]) for one in plan.evals}
         self.done: set[str] = set()
+        self._savings: Savings | None = None
         self._redacted: dict[int, Stimulus] = {}
         self._warned: set[tuple[str, ...]] = set()
 
@@ -51,6 +54,8 @@ class Progress:
             phase = "errored" if result.status == "error" else "completed"
             self.hub.send("on_trial_phase", slot.id, phase, None)
         self.done.add(slot.id)
+        if result.reused_from:
+            self._savings = _with_saving(self._savings or Savings(), result.reused_from)
         event = TrialEvent(
             item=item, result=result, replayed=replayed, record=line, record_location=location
         )
@@ -96,6 +101,7 @@ class Progress:
             had_execution_errors=any(one.had_execution_errors for one in evals),
             errors=sum((Counter(one.errors) for one in evals), Counter[str]()),
             spend=spend,
+            savings=self._savings,
             unrun=tuple(slot.id for slot in self._plan.slots if slot.id not in self.done),
             stop_reason=stop_reason,
         )
@@ -122,3 +128,13 @@ class Progress:
             resumed=resumed,
             verbose=plan.options.verbose,
         )
+
+
+def _with_saving(total: Savings, one: ReusedFrom) -> Savings:
+    costs = [cost for cost in (total.cost_usd, one.saved_usd) if cost is not None]
+    return Savings(
+        trials=total.trials + 1,
+        regraded=total.regraded + one.regraded,
+        total_tokens=total.total_tokens + one.saved_tokens,
+        cost_usd=sum(costs) if costs else None,
+    )

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from trialrun.base.text import printable, storable
 from trialrun.plan.inputs import hash_inputs
-from trialrun.plan.model import Plan, Slot
+from trialrun.plan.model import Plan, Slot, cheapest_first
+from trialrun.plan.reuse import add_reuse
 from trialrun.plan.workspaces import claim_workspaces
 from trialrun.record.errors import writing
 from trialrun.record.lock import FolderLock
@@ -41,7 +42,7 @@ def start_run(
 ) -> RunResult:
     """Run in a new folder: `run_dir`, which must be empty, or one named for the time."""
     claim_workspaces(plan)
-    inputs = hash_inputs(plan)
+    plan, inputs = add_reuse(plan), hash_inputs(plan)
 
     def prepare() -> Prepared:
         path = run_dir or new_run_dir(plan.output_root)
@@ -51,7 +52,7 @@ def start_run(
         folder.begin(plan.options.run_id or str(uuid.uuid4()), invocation_of(plan, cwd), inputs)
         if on_start:
             on_start(folder)
-        return Prepared(folder, plan.slots)
+        return Prepared(folder, cheapest_first(plan.slots) if plan.options.reuse else plan.slots)
 
     return carry_out(plan, prepare, owns_process=owns_process)
 

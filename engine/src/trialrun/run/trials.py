@@ -14,6 +14,7 @@ from trialrun.plan.model import Plan, Slot
 from trialrun.run.backends import Session
 from trialrun.run.blocks import Blocks
 from trialrun.run.budget import Budget
+from trialrun.run.copies import complete_regraded
 from trialrun.run.progress import Progress
 from trialrun.run.record import Record
 from trialrun.run.throttle import LONGEST_WAIT_SECONDS, Throttle
@@ -104,7 +105,11 @@ class TrialRun:
         spent = wasted.usage() if wasted.calls else None
         duration_ms = round((time.monotonic() - began) * 1000)
         whole = {"retry_usage": spent, "started_at": started_at, "duration_ms": duration_ms}
-        return result.model_copy(update=whole)
+        result = result.model_copy(update=whole)
+        if isinstance(source, Replay) and source.reused_from:
+            result = result.model_copy(update={"reused_from": source.reused_from})
+            return complete_regraded(shared.plan, shared.record, self._slot, result)
+        return result
 
     async def _attempt(self, source: Replay | Golden | None) -> Outcome:
         shared, slot = self._shared, self._slot

@@ -96,6 +96,8 @@ class Backend(Protocol):
 
     - `Config`: a pydantic model of `--backend-args`, whose `task-image` is field `task_image`.
     - `describe(config) -> BackendInfo`. Without it, the backend is taken for a sandbox.
+    - `reuse_inputs(config, base) -> Sequence[str | Path]`: all of the backend that can change a
+      result, such as an image's id. A path counts by its content. Without it, the config does.
     """
 
     name: str

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from pydantic_core import to_json
 
 from trialrun.base.redaction import Redactor
 from trialrun.base.text import timestamp
 from trialrun.model.facts import facts_json
-from trialrun.model.work import WorkItem
+from trialrun.model.work import Replay, WorkItem
 from trialrun.record.errors import writing
 from trialrun.record.manifest import CHECKPOINT, FACTS, PATCH
 from trialrun.record.replays import Checkpoint
@@ -18,6 +18,8 @@ from trialrun_core import Evidence, Fact, Trajectory, TrialResult
 from trialrun_core.trajectory import Alterations
 
 LOG = "events.jsonl"
+METADATA = "metadata.json"
+_EVERYTHING = "./"
 
 
 class TrialOutput:
@@ -25,12 +27,12 @@ class TrialOutput:
         """With no folder, nothing is written."""
         self.folder, self._work, self._redactor = folder, work, redactor
         self._started_at = timestamp()
-        self._has_log = self.has_checkpoint = False
+        self.has_log = self.has_checkpoint = False
 
     def open_log(self) -> IO[bytes] | None:
         if self.folder is None:
             return None
-        self._has_log = True
+        self.has_log = True
         with writing(self.folder / LOG):
             return (self.folder / LOG).open("wb")
 
@@ -69,8 +71,35 @@ class TrialOutput:
         )
         return safe.model_copy(update={"alterations": alterations})
 
+    def copy_in(self, replay: Replay) -> Trajectory:
+        """Copy the evidence into this attempt's folder, so that the new record stands alone."""
+        trajectory = replay.trajectory
+        changes: dict[str, Any] = {"stimulus": self._work.item.stimulus}
+        if self.folder:
+            patch = replay.patch
+            changes["diff_path"] = None if patch is None else self.save_patch(patch)
+        if self.folder and trajectory.turn_diffs:
+            changes["turn_diffs"] = tuple(
+                one.model_copy(update={"diff_path": self.save_patch(one.diff.encode(), one.turn)})
+                if one.diff is not None
+                else one
+                for one in trajectory.turn_diffs
+            )
+        if replay.workspace_problem:
+            # The new record names today's environment, so it must say that this does not fit.
+            before = trajectory.alterations or Alterations()
+            changes["alterations"] = before.model_copy(update={"left_out": (_EVERYTHING,)})
+        if replay.events_are_clean:
+            changes["events"] = ()
+        stored = self.stored(trajectory.model_copy(update=changes), replay.patch or b"")
+        if replay.events_are_clean:
+            return stored.model_copy(update={"events": trajectory.events})
+        return stored
+
     def save_checkpoint(self, stored: Trajectory, facts: Mapping[str, Fact]) -> None:
-        checkpoint = Checkpoint(trajectory=stored, facts=self._redactor.value(dict(facts)))
+        safe, replay = self._redactor.value(dict(facts)), self._work.replay
+        origin = replay.reused_from if replay else None
+        checkpoint = Checkpoint(trajectory=stored, facts=safe, reused_from=origin)
         self._write(CHECKPOINT, checkpoint.to_json())
         self.has_checkpoint = True
 
@@ -96,11 +125,11 @@ class TrialOutput:
             "trajectoryId": trajectory and trajectory.id,
             "executorSessionId": trajectory and trajectory.metadata.session_id,
             "completedAt": timestamp(),
-            "logSource": "native" if self._has_log else "none",
-            "eventsPath": LOG if self._has_log else None,
+            "logSource": "native" if self.has_log else "none",
+            "eventsPath": LOG if self.has_log else None,
         }
         present = {key: value for key, value in metadata.items() if value is not None}
-        self._write("metadata.json", to_json(present, indent=2))
+        self._write(METADATA, to_json(present, indent=2))
 
     def _write(self, name: str, data: bytes) -> None:
         if self.folder:

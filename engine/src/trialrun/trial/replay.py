@@ -22,7 +22,6 @@ from trialrun_core import Evidence, Fact, GraderResult, Trajectory, TrialItem, T
 from trialrun_core.trajectory import Alterations
 
 _AS_IT_WAS = Alterations()
-_EVERYTHING = "./"
 
 
 class ReplayAttempt(Attempt):
@@ -33,7 +32,7 @@ class ReplayAttempt(Attempt):
         if replay.facts:
             self.trial.facts = _InheritedFacts(replay.facts)
         if replay.error is None or replay.trajectory.id or replay.trajectory.events:
-            self.stored = self._save(replay)
+            self.stored = self.output.copy_in(replay)
         if replay.error is not None:
             with self.stage("agent", replay.blame or "agent"):
                 raise TrialrunError(replay.error)
@@ -63,33 +62,6 @@ class ReplayAttempt(Attempt):
 
     def _is_worth_saving(self, trajectory: Trajectory) -> bool:
         return False  # It was saved when the agent ran.
-
-    def _save(self, replay: Replay) -> Trajectory:
-        """Copy the evidence into this attempt's folder, so that the new record stands alone."""
-        trajectory = replay.trajectory
-        changes: dict[str, Any] = {"stimulus": self.item.stimulus}
-        if self.output.folder:
-            patch = replay.patch
-            changes["diff_path"] = None if patch is None else self.output.save_patch(patch)
-        if self.output.folder and trajectory.turn_diffs:
-            changes["turn_diffs"] = tuple(
-                one.model_copy(
-                    update={"diff_path": self.output.save_patch(one.diff.encode(), one.turn)}
-                )
-                if one.diff is not None
-                else one
-                for one in trajectory.turn_diffs
-            )
-        if replay.workspace_problem:
-            # The new record names today's environment, so it must say that this does not fit.
-            before = trajectory.alterations or _AS_IT_WAS
-            changes["alterations"] = before.model_copy(update={"left_out": (_EVERYTHING,)})
-        if replay.events_are_clean:
-            changes["events"] = ()
-        stored = self.output.stored(trajectory.model_copy(update=changes), replay.patch or b"")
-        if replay.events_are_clean:
-            return stored.model_copy(update={"events": trajectory.events})
-        return stored
 
     def _restore(self, replay: Replay) -> tuple["_SavedEvidences", bytes | None]:
         """Put back the secrets that are still to hand, and note where some are not."""

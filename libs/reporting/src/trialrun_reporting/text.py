@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from trialrun_core import Diagnostic, EvalScope, Location, Spend
+from trialrun_core.summary import Savings
 
 _STYLE = re.compile(r"\x1b\[[0-9;]*m")
 # Controls, line separators, direction overrides and lone surrogates.
@@ -95,6 +96,14 @@ def spend_text(spend: Spend) -> str:
     if spend.cost_usd is None:
         return f"{tokens}, cost unknown{why}"
     return f"{tokens}, {'at least ' if unpriced else ''}{dollars(spend.cost_usd)}{why}"
+
+
+def savings_text(saved: Savings) -> str:
+    """What reuse spared the run."""
+    again = f" ({saved.regraded:,} graded again)" * bool(saved.regraded)
+    amounts = [plural(saved.total_tokens, "token")] * bool(saved.total_tokens)
+    amounts += [] if saved.cost_usd is None else [dollars(saved.cost_usd)]
+    return ", ".join([f"{plural(saved.trials, 'trial')} reused{again}", *amounts])
 
 
 def short_path(path: str | os.PathLike[str]) -> str:

@@ -137,6 +137,9 @@ def _copy_descriptions(folder: RunFolder, shards: Shards) -> None:
     if first.manifest:
         own = {"evals": first.manifest.evals, "started_at": first.manifest.started_at}
         folder.manifest = folder.manifest.model_copy(update=own)
+    manifests = {id(place.run): place.run.manifest for place in shards.places.values()}.values()
+    if changed := [name for one in manifests if one for name in one.changed_meanwhile or ()]:
+        folder.manifest = folder.manifest.model_copy(update={"changed_meanwhile": (*changed,)})
     manifest = {
         "type": "experiment-manifest",
         "version": ARTIFACT_VERSION,

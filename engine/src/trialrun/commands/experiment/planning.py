@@ -96,7 +96,7 @@ def plan_experiment(options: ExperimentOptions, cwd: Path) -> ExperimentPlan:
         own_slots = (
             slot for slot, item in zip(everything, items, strict=True) if item.shard_key in keys
         )
-        plan = replace(plan, slots=tuple(own_slots))
+        plan = replace(plan, slots=tuple(own_slots), is_shard=True)
     files = ExperimentFiles(experiment, plan, by_eval, everything, shard, options.variant)
     plan = replace(plan, slots=tuple(replace(one, fields=files.fields(one)) for one in plan.slots))
     run_dir = plan.output_root / str(options.run_id) / shard.folder_name if options.shard else None

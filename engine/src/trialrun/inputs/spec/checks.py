@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from trialrun.inputs.documents.site import Site
 from trialrun.inputs.plugins import Configured, Configurer
 from trialrun.inputs.spec import file_checks
+from trialrun.inputs.spec.dependencies import check_dependencies
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.inputs.spec.simulation_checks import check_simulation, is_mcp_tool
 from trialrun_core import (
@@ -50,6 +51,7 @@ def check_spec(
             here = site.at("grading_environment")
             file_checks.check_grading_sources(owner.grading_environment, here, folder)
 
+    check_dependencies(loaded)
     checked = [_check_stimulus(loaded.resolve(one), loaded, configurer) for one in spec.stimuli]
     _check_scoring(loaded, [one.stimulus for one in checked], threshold_given)
     if spec.type == "regression" and spec.defaults.baseline is None:

@@ -53,13 +53,14 @@ class Grading:
         return self._results
 
     async def _run_in_order(self, pairs: Sequence[tuple[GraderSpec, Configured]]) -> None:
+        standing = self._trial.work.replay.standing if self._trial.work.replay else ()
         for index, (entry, grader) in enumerate(pairs):
             name = _name(entry, grader)
             shown = self._trial.services.redactor.text(name)
             detail = PhaseDetail(grader_index=index, grader_name=shown, grader_total=len(pairs))
             self._trial.watcher.phase("running-graders", detail)
             started_at, began = timestamp(), time.monotonic()
-            result = await self._grade(entry, grader)
+            result = (standing[index] if standing else None) or await self._grade(entry, grader)
             if self._over:
                 return
             duration_ms = round((time.monotonic() - began) * 1000, 1)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -33,6 +34,10 @@ class Bubblewrap:
     def describe(self, config: BubblewrapConfig) -> BackendInfo:
         offline = config.task_network == "none"
         return BackendInfo(needs=frozenset({"sandbox", "offline"} if offline else {"sandbox"}))
+
+    def reuse_inputs(self, config: BubblewrapConfig, base: Path) -> list[str]:
+        values = (os.environ.get(name, "") for name in (*config.task_env, *config.grade_env))
+        return [config.model_dump_json(), *values]
 
     def open(self, ctx: BackendContext) -> Session:
         config: BubblewrapConfig = ctx.config

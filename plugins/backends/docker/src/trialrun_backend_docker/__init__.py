@@ -1,6 +1,9 @@
 """Run each trial's processes in containers, through the Docker or Podman command line."""
 
+import asyncio
 import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from trialrun.backend import Backend, BackendContext, BackendInfo, Session, Side
@@ -22,6 +25,15 @@ class Docker:
     def describe(self, config: DockerConfig) -> BackendInfo:
         offline = config.task_network == "none"
         return BackendInfo(needs=frozenset({"sandbox", "offline"} if offline else {"sandbox"}))
+
+    def reuse_inputs(self, config: DockerConfig, base: Path) -> list[str | Path]:
+        images = config.task_image, config.grade_image or config.task_image
+        with ThreadPoolExecutor(1) as pool:  # The caller's thread may have an event loop.
+            ids = pool.submit(asyncio.run, _ids_of(images, config.engine)).result()
+        file = config.compose_file and _existing("compose-file", base, config.compose_file)
+        settings = config.model_dump_json(exclude={"engine", "task_image", "grade_image"})
+        values = (os.environ.get(name, "") for name in (*config.task_env, *config.grade_env))
+        return [*ids, file or "", settings, *values]
 
     async def open(self, ctx: BackendContext) -> Session:
         config: DockerConfig = ctx.config
@@ -48,6 +60,12 @@ class Docker:
             await engine.need_image(image)
             setting.accounts[image] = await find_account(engine, image, options)
         return ctx.worker(lambda: Containers(setting))
+
+
+async def _ids_of(images: Sequence[str], program: str | None) -> list[str]:
+    engine = await Engine.find(program)
+    ids = {image: await engine.need_image(image) for image in dict.fromkeys(images)}
+    return [ids[image] for image in images]
 
 
 def _existing(key: str, base: Path, name: str) -> Path:

@@ -76,9 +76,11 @@ class Engine:
         )
         return cls(program, "host" in info, rootless)
 
-    async def need_image(self, image: str) -> None:
+    async def need_image(self, image: str) -> str:
+        """Its id, which is the same in every engine that has it."""
+        inspect = self.program, "image", "inspect", "--format", "{{.Id}}", image
         try:
-            await call(self.program, "image", "inspect", image)
+            found = await call(*inspect)
         except SetupError:
             if image == DEFAULT_IMAGE:
                 raise SetupError(
@@ -86,6 +88,8 @@ class Engine:
                     f"{Path(self.program).name} build -t {image} - < {_CONTAINERFILE}"
                 ) from None
             await call(self.program, "pull", "--quiet", image, seconds=3600)
+            found = await call(*inspect)
+        return found.strip().removeprefix("sha256:")
 
     async def compose(self) -> list[str]:
         if self.is_podman and (found := shutil.which("podman-compose")):

@@ -13,6 +13,7 @@ __all__ = ["register_executors"]
 
 class Acp:
     name = "acp"
+    needs_depends_on = True
     Config = AcpConfig
     # What the protocol can carry. An agent that lacks one is a setup error, once it has said so.
     supports: frozenset[Feature] = frozenset(

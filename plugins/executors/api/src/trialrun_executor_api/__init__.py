@@ -46,6 +46,10 @@ class ApiExecutor:
     def provider_name(self, config: ApiConfig, model: str | None) -> str:
         return config.provider.type if config.provider else maker_of(model or "")
 
+    def reuse_inputs(self, config: ApiConfig, model: str | None) -> list[str]:
+        address = os.environ.get(f"{maker_of(model or '').upper()}_BASE_URL")
+        return [address] if address and not config.provider else []
+
     async def execute(self, ctx: ExecutorContext) -> None:
         import asyncio
 

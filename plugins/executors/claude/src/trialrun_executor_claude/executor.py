@@ -2,13 +2,21 @@
 
 import asyncio
 import importlib
+from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from trialrun_core import ExecutorContext, Feature, PluginConfig, ProviderSettings, Requirement
+from trialrun_core import (
+    ExecutorContext,
+    Feature,
+    PluginConfig,
+    ProviderSettings,
+    Requirement,
+    SetupError,
+)
 from trialrun_executor_claude.launch import NO_CLI, find_cli
-from trialrun_executor_claude.login import login_requirement
+from trialrun_executor_claude.login import login_requirement, routing
 
 
 class ClaudeConfig(PluginConfig):
@@ -62,6 +70,15 @@ class ClaudeExecutor:
             Requirement(what="Claude Code", met=bool(cli), detail=str(cli or NO_CLI)),
             login_requirement(),
         ]
+
+    def reuse_inputs(self, config: ClaudeConfig, model: str | None) -> list[str | Path]:
+        from importlib.metadata import version
+
+        if (cli := find_cli()) is None:
+            raise SetupError(NO_CLI)
+        # The SDK's version fixes that of the program that it brings.
+        own = [] if cli.parent.name == "_bundled" else [cli]
+        return [version("claude-agent-sdk"), *own, *([] if config.provider else routing())]
 
     async def execute(self, ctx: ExecutorContext) -> None:
         # The SDK takes a second to import, which would stall the other trials.

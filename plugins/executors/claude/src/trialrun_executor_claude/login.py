@@ -33,6 +33,7 @@ _ACCOUNT = re.compile(
     r"|CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_.*)"
     r"|AWS_.*|CLOUD_ML_REGION|VERTEX_REGION_.*|GOOGLE_APPLICATION_CREDENTIALS"
 )
+_ROUTING = re.compile(r"ANTHROPIC_.*(BASE_URL|MODEL)|CLAUDE_CODE_USE_.*")
 _HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
 
 
@@ -71,6 +72,11 @@ def user_login() -> Login:
         {key: settings[key] for key in _HELPERS if key in settings},
         {key: account[key] for key in ("primaryApiKey", "oauthAccount") if key in account},
     )
+
+
+def routing() -> list[str]:
+    """The user's settings that choose the service, or the model behind an alias."""
+    return sorted(f"{k}={v}" for k, v in user_login().env.items() if _ROUTING.fullmatch(k))
 
 
 def login_requirement() -> Requirement:

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from trialrun_core import ExecutorContext, Feature, PluginConfig, ProviderSettings, Requirement
 from trialrun_executor_codex.launch import NO_CLI, find_cli
-from trialrun_executor_codex.login import login_requirement
+from trialrun_executor_codex.login import login_requirement, routing
 
 
 class CodexConfig(PluginConfig):
@@ -57,6 +57,12 @@ class CodexExecutor:
             Requirement(what="Codex", met=bool(cli), detail=str(cli or NO_CLI)),
             login_requirement(),
         ]
+
+    def reuse_inputs(self, config: CodexConfig, model: str | None) -> list[str]:
+        from importlib.metadata import version
+
+        found = [version("openai-codex"), version("openai-codex-cli-bin")]
+        return found if config.provider else [*found, *routing()]
 
     async def execute(self, ctx: ExecutorContext) -> None:
         # The SDK takes a second to import, which would stall the other trials.

@@ -61,8 +61,16 @@ def provider_login(provider: ProviderSettings) -> Login:
     return Login("the provider block", config)
 
 
+def routing() -> list[str]:
+    """The user's settings that choose the service."""
+    own = _read(_home() / "config.toml")
+    name = own.get("model_provider", "openai")
+    endpoint = own.get("model_providers", {}).get(name, {})
+    return [name, endpoint.get("base_url", ""), own.get("openai_base_url", "")]
+
+
 def user_login() -> Login:
-    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
+    home = _home()
     own = _read(home / "config.toml")
     config = {key: own[key] for key in _ENDPOINT_KEYS if key in own}
     name = config.get("model_provider", "openai")
@@ -87,6 +95,10 @@ def login_requirement() -> Requirement:
     except SetupError as error:
         return Requirement(what="a login or key", met=False, detail=str(error))
     return Requirement(what="a login or key", met=bool(source), detail=source or HOW_TO_LOG_IN)
+
+
+def _home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
 
 
 def _holds_login(path: Path) -> bool:

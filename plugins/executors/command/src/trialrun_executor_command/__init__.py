@@ -32,6 +32,7 @@ _EX_TEMPFAIL = 75
 
 class CommandExecutor:
     name = "command"
+    needs_depends_on = True
     supports = frozenset(
         {
             *("turns", "attachments", "env", "skills", "reasoning-effort"),

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field, field_validator
@@ -56,6 +57,9 @@ class Copilot:
 
     def requirements(self) -> Sequence[Requirement]:
         return install.requirements()
+
+    def reuse_inputs(self, config: Config, model: str | None) -> Sequence[str | Path]:
+        return install.reuse_inputs()
 
     def read_log(self, source: Mapping[str, Any]) -> SessionLog:
         return session_log.read_log(source)

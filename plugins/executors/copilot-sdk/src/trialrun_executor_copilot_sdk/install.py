@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,22 @@ def find_cli() -> Path:
         if len(native) == 1:
             return native[0].resolve()
     return cli
+
+
+def reuse_inputs() -> list[str | Path]:
+    """Starting the program to ask for its version would take seconds."""
+    from importlib.metadata import version
+
+    if os.environ.get("EVALUATE_USE_HOST_COPILOT_HOME") == "1":
+        raise SetupError("with EVALUATE_USE_HOST_COPILOT_HOME, your own settings shape the agent")
+    cli = find_cli()
+    program: str | Path = cli
+    with suppress(OSError, ValueError, KeyError):
+        package = json.loads(cli.with_name("package.json").read_bytes())
+        if package["name"].startswith("@github/copilot"):
+            program = package["version"]
+    names = ("COPILOT_HOME_SETTINGS_JSON", "COPILOT_API_URL", "COPILOT_GH_HOST", "GH_HOST")
+    return [version("github-copilot-sdk"), program, *(os.environ.get(name, "") for name in names)]
 
 
 def user_home() -> Path:

@@ -25,7 +25,11 @@ class Progress:
         self.running.pop(result.item_id, None)
         self.done += 1
         agent = result.trajectory.metrics.token_usage if result.trajectory else None
-        for usage in (agent, result.judge_usage, result.retry_usage):
+        for usage in (
+            None if result.reused_from else agent,
+            result.judge_usage,
+            result.retry_usage,
+        ):
             if usage is not None:
                 self._tokens += usage.total_tokens
                 if usage.cost_usd is not None:

@@ -27,7 +27,14 @@ from trialrun_reporter_console.trials import TrialLog
 from trialrun_reporting.findings import trial_name
 from trialrun_reporting.streams import write_text
 from trialrun_reporting.tally import Tally
-from trialrun_reporting.text import diagnostic_text, one_line, plural, short_path, spend_text
+from trialrun_reporting.text import (
+    diagnostic_text,
+    one_line,
+    plural,
+    savings_text,
+    short_path,
+    spend_text,
+)
 from trialrun_reporting.verdict import run_verdict
 
 if TYPE_CHECKING:
@@ -155,6 +162,7 @@ class ConsoleReporter:
             if unexplained
             else "",
             "spend": spend_text(summary.spend),
+            "saved": savings_text(summary.savings) if summary.savings else "",
             "time": self._progress.elapsed,
         }
         for label, text in facts.items():

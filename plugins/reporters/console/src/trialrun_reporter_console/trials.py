@@ -58,6 +58,8 @@ class TrialLog:
         if result.grade and kind != "error" and item.run.threshold is not None:
             needed = item.run.threshold if kind == "failed" and not note else None
             facts.append(score_text(result.grade.score, needed))
+        if result.reused_from:
+            facts.append("reused, graded again" if result.reused_from.regraded else "reused")
         if result.attempt > 1:
             facts.append(f"attempt {result.attempt}")
         if note:

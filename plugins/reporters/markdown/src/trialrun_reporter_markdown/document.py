@@ -17,6 +17,7 @@ from trialrun_reporting.text import (
     plan_error_text,
     plural,
     printable,
+    savings_text,
     scope_key,
     scope_name,
     short_path,
@@ -105,6 +106,8 @@ class RunDocument:
         yield f"{word}: {escape(verdict.reason, 600)}\n\n"
         yield f"- Trials: {str(Tally.of_evals(summary.evals)) or 'none'}\n"
         yield f"- Spend: {escape(spend_text(summary.spend), 400)}\n"
+        if summary.savings:
+            yield f"- Saved: {escape(savings_text(summary.savings))}\n"
         yield f"- Run: {escape(self._ctx.run_id)}\n\n"
         yield from _diagnostics(self._notes[None])
         for one in sorted(summary.evals, key=lambda one: one.passed):

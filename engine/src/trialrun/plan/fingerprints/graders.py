@@ -1,9 +1,8 @@
-"""What a grade rests on. A stored grade stands only while its fingerprint is unchanged."""
+"""What a grade rests on."""
 
 import os
 import re
 import shutil
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,41 +10,79 @@ from typing import Any
 
 from trialrun.base import posix
 from trialrun.base.hashing import short_hash
-from trialrun.base.programs import modules_beside, texts_in
+from trialrun.base.programs import words_in
+from trialrun.base.version import VERSION
 from trialrun.inputs.plugins import Configured
-from trialrun.inputs.spec.golden import read_golden_patch
+from trialrun.inputs.spec.golden import golden_paths, read_golden_patch
+from trialrun.model.fingerprint import ARTIFACTS, GRADER, GRADER_ORDER
 from trialrun.model.work import WorkItem
+from trialrun.plan.fingerprints.hasher import Hasher
 from trialrun.plan.model import Plan
 from trialrun_core import Environment, GraderSpec, TrialrunError
 from trialrun_core.loader import kinds
 
-# A word of a command line, unless output is sent to it.
-_WORD = re.compile(r"""(>\s*["']?)?([^\s"'`;|&<>()=]+)""")
-_QUOTED = re.compile(r"""(>\s*)?(?:"([^"]+)"|'([^']+)')""")
 _LARGEST_PROGRAM = 16 << 20
 
 
-class Fingerprints:
-    """They hold no path and no secret, so they are the same wherever the project is checked out."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._programs: dict[Path, list[str]] = {}
+class GraderInputs:
+    def __init__(self, plan: Plan, hasher: Hasher) -> None:
+        self._plan, self._hasher = plan, hasher
         self._on_path: dict[str, str | None] = {}
+
+    def parts(self, work: WorkItem) -> dict[str, str]:
+        """The whole of grading, which has what `of_graders` gave the work item."""
+        stimulus, run = work.item.stimulus, work.item.run
+        if run.skip_grade:
+            return self._hasher.parts({"--skip-grade": True, ARTIFACTS: stimulus.artifacts}, work)
+        parts: dict[str, Any] = {}
+        judge, in_workspace = None, []
+        for entry, rests_on in zip(stimulus.graders, work.grader_fingerprints, strict=True):
+            grader = self._plan.configurer.get(kinds.GRADER, entry.type, entry.config)
+            own = [entry, rests_on, self._hasher.code(kinds.GRADER, grader.item)]
+            if grader.info.judge_calls:
+                own.append(judge := judge or self._judge(work))
+            if _is_shown_everything(grader):
+                answers = stimulus.golden_trajectory, stimulus.golden_custom_metrics
+                files = [self._hash(work.spec_dir / name, work) for name in golden_paths(stimulus)]
+                own.append([stimulus.tags, answers, files])
+            name = first = f"{GRADER}{self._plan.redactor.text(entry.name or entry.type)}"
+            for number in range(2, len(parts) + 2):
+                name = f"{first} #{number}" if name in parts else name
+            parts[name] = own
+            in_workspace += [name] * grader.may_read_workspace
+        grading = stimulus.grading_environment.files if stimulus.grading_environment else ()
+        staged = [(file.dest, self._hash(work.spec_dir / file.src, work)) for file in grading]
+        parts |= {
+            GRADER_ORDER: in_workspace if len(in_workspace) > 1 else None,
+            "rubric": stimulus.rubric,
+            "judge": judge,
+            "grading files": staged or None,
+            "threshold": run.threshold,
+            "weights": run.weights or None,
+            "scoring.timeout": run.grading_timeout_ms,
+            ARTIFACTS: stimulus.artifacts,
+            "Trialrun's version": VERSION,
+        }
+        return self._hasher.parts(parts, work)
+
+    def _judge(self, work: WorkItem) -> list[Any]:
+        """As variables and defaults resolve it."""
+        from trialrun.stages.judging import settings
+        from trialrun_core.judge import JudgeRequest
+
+        chosen, plugins = settings.settings_of(work), self._plan.configurer.plugins
+        try:
+            endpoint = settings.find_endpoint(chosen)
+            model = settings.find_model(JudgeRequest(prompt="", answer_schema={}), chosen, endpoint)
+            code = self._hasher.code(kinds.PROVIDER, settings.find_provider(chosen, plugins))
+        except TrialrunError:  # It is set up on the workers alone.
+            return [chosen.model, chosen.reasoning_effort, chosen.provider]
+        return [endpoint, model, code]
 
     def of_graders(self, work: WorkItem) -> tuple[str | None, ...]:
         """None for a grader that rests on its entry in the spec alone."""
         found = (list(self._rests_on(work, entry)) for entry in work.item.stimulus.graders)
         return tuple(short_hash(parts) if parts else None for parts in found)
-
-    def code_of(self, item: Any) -> list[str]:
-        """The hashes of a plugin that was named by its path or module."""
-        for loaded in self._plan.configurer.plugins.given:
-            if any(item is one for one in loaded.items):
-                file = getattr(sys.modules.get(loaded.module), "__file__", None)
-                if path := loaded.path or (file and Path(file.removesuffix("/__init__.py"))):
-                    return self._program(path)
-        return []
 
     def _rests_on(self, work: WorkItem, entry: GraderSpec) -> Iterator[object]:
         try:
@@ -53,7 +90,7 @@ class Fingerprints:
         except TrialrunError:
             return  # It has been reported, and the eval will not run.
         stimulus, run, info = work.item.stimulus, work.item.run, grader.info
-        yield from self.code_of(grader.item)
+        yield from self._hasher.given_code(grader.item)
         if info.judge_calls:
             yield run.judge_model, run.judge_reasoning_effort
         if grader.may_read_workspace:
@@ -69,26 +106,21 @@ class Fingerprints:
         grading = stimulus.grading_environment.files if stimulus.grading_environment else ()
         for file in (*grading, *(one for one in staged if one.dest_root == "assets")):
             yield file.dest, self._hash(folder / file.src, work)
-        for word in dict.fromkeys(_words(entry.config)):
+        for word in dict.fromkeys(words_in(entry.config)):
             path = Path(os.path.expandvars(os.path.expanduser(word)))
             if path.is_absolute() or word.startswith("../"):
                 if os.path.isfile(folder / path):
-                    yield self._program(folder / path)
+                    yield self._hasher.program(folder / path)
                 continue
             if word == (entry.config or {}).get("path"):
                 continue  # It is the agent's work that is looked at, and no part of the grader.
             for source in _staged_at(os.path.normpath(path), work):
-                yield self._program(source) if source.is_file() else self._hash(source, work)
+                yield self._hasher.program(source) if source.is_file() else self._hash(source, work)
             if "/" not in word and (program := self._find(word)):
                 yield program
 
     def _hash(self, path: Path, work: WorkItem) -> str:
-        return self._plan.hashes.of(Path(os.path.normpath(path)), work.never_staged)
-
-    def _program(self, path: Path) -> list[str]:
-        if path not in self._programs:
-            self._programs[path] = [*map(self._plan.hashes.of, [path, *modules_beside(path)])]
-        return self._programs[path]
+        return self._hasher.file(path, work.never_staged)
 
     def _find(self, name: str) -> str | None:
         """The hash of a program on PATH, less a first line that says where its interpreter is."""
@@ -105,13 +137,6 @@ class Fingerprints:
 
 def _is_shown_everything(grader: Configured) -> bool:
     return grader.info.reads is None or {"workspace", "output"} <= grader.info.reads
-
-
-def _words(config: Any) -> Iterator[str]:
-    for text in texts_in(config):
-        yield text
-        yield from (word for written, word in _WORD.findall(text) if not written)
-        yield from (one or other for written, one, other in _QUOTED.findall(text) if not written)
 
 
 def _staged_at(name: str, work: WorkItem) -> Sequence[Path]:
