@@ -38,7 +38,7 @@ class GraderInputs:
         judge, in_workspace = None, []
         for entry, rests_on in zip(stimulus.graders, work.grader_fingerprints, strict=True):
             grader = self._plan.configurer.get(kinds.GRADER, entry.type, entry.config)
-            own = [entry, rests_on, self._hasher.code(kinds.GRADER, grader.item)]
+            own: list[Any] = [entry, rests_on, self._hasher.code(kinds.GRADER, grader.item)]
             if grader.info.judge_calls:
                 own.append(judge := judge or self._judge(work))
             if _is_shown_everything(grader):

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,8 +28,7 @@ class Docker:
 
     def reuse_inputs(self, config: DockerConfig, base: Path) -> list[str | Path]:
         images = config.task_image, config.grade_image or config.task_image
-        with ThreadPoolExecutor(1) as pool:  # The caller's thread may have an event loop.
-            ids = pool.submit(asyncio.run, _ids_of(images, config.engine)).result()
+        ids = _wait_for(_ids_of(images, config.engine))
         file = config.compose_file and _existing("compose-file", base, config.compose_file)
         settings = config.model_dump_json(exclude={"engine", "task_image", "grade_image"})
         values = (os.environ.get(name, "") for name in (*config.task_env, *config.grade_env))
@@ -66,6 +65,17 @@ async def _ids_of(images: Sequence[str], program: str | None) -> list[str]:
     engine = await Engine.find(program)
     ids = {image: await engine.need_image(image) for image in dict.fromkeys(images)}
     return [ids[image] for image in images]
+
+
+def _wait_for(work: Coroutine[None, None, list[str]]) -> list[str]:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # As in a notebook.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, work).result()
+    return asyncio.run(work)  # On this thread, Ctrl+C ends a pull.
 
 
 def _existing(key: str, base: Path, name: str) -> Path:
