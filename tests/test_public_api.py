@@ -11,6 +11,7 @@ from pathlib import Path
 LIST = Path(__file__).with_name("public-api.txt")
 CORE = (
     "",
+    ".bridge",
     ".eval_provider",
     ".export",
     ".hookspecs",

@@ -193,10 +193,10 @@ def test_18_a_broken_plugin_breaks_only_the_runs_that_need_it(project, site):
     assert any("mock" in line and "trialrun-executor-mock" in line for line in listing)
 
 
-@pytest.mark.parametrize("specifier", ["./grader.js", "./dist/index.mjs", "@acme/graders"])
-def test_a_javascript_plugin_points_to_the_porting_guide(project, specifier):
-    with pytest.raises(PluginError, match=r"JavaScript.*docs/migration\.md"):
-        new_plugins().load(GRADER, specifier, project.path)
+def test_a_file_in_a_language_that_no_bridge_takes_is_refused(project):
+    project.write("grader.rb", "puts 1")
+    with pytest.raises(PluginError, match="not Python, and no installed bridge takes it"):
+        new_plugins().load(GRADER, "./grader.rb", project.path)
 
 
 def test_an_unknown_name_suggests_a_near_one():

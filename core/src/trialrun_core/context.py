@@ -13,6 +13,8 @@ from trialrun_core.spec import Stimulus
 if TYPE_CHECKING:
     from asyncio.subprocess import Process
 
+    from trialrun_core.results import RunSettings
+
 Command = str | Sequence[str]
 """A string goes to the shell; a sequence is an argv."""
 
@@ -55,6 +57,10 @@ class TrialContext(Protocol):
 
     @property
     def stimulus(self) -> Stimulus: ...
+
+    @property
+    def settings(self) -> "RunSettings":
+        """The time limits and judge that flags, spec and defaults came to."""
 
     @property
     def workspace(self) -> Path:

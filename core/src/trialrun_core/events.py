@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from trialrun_core.models import Json, JsonMap, Model
 
@@ -12,7 +12,10 @@ Count = Annotated[int, Field(ge=0, strict=True)]
 
 
 class EventData(Model):
-    """The base of what an executor passes to `ctx.emit`."""
+    """The base of what an executor passes to `ctx.emit`. Keys beyond its fields are kept."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Json] = Field(init=False)
 
     tag: ClassVar[str]
     """The `type` of the event that holds this data."""

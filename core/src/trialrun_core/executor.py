@@ -13,7 +13,7 @@ from trialrun_core.context import TrialContext
 from trialrun_core.environment import McpServer
 from trialrun_core.events import Event, EventData
 from trialrun_core.simulation import SimulatedOutput
-from trialrun_core.trajectory import Evidence
+from trialrun_core.trajectory import Evidence, Trajectory
 
 if TYPE_CHECKING:
     from trialrun_core.judge import Chat, ChatSetup
@@ -130,6 +130,17 @@ class ExecutorContext(TrialContext, Protocol):
         stopped, and the trial is an error.
         """
 
+    def adopt(self, trajectory: Trajectory) -> None:
+        """In place of `emit`, for an agent that hands over all its turns at the end.
+
+        Its events, output, times and `end_reason` are kept. Its metrics stand where they are above
+        what the events show; tool calls and skills that have no event then count as lost events.
+        Limits are checked now, and `stop_when` has no effect. Call it once, from an async method.
+        """
+
+    def defer(self, clean_up: Callable[[], Awaitable[None]]) -> None:
+        """Await this after grading, however the trial ends. An exception only warns."""
+
     async def converse(self, setup: "ChatSetup", hold: "Callable[[Chat], Awaitable[None]]") -> None:
         """Call `hold` with a bare model, from the provider that `setup.endpoint.type` names.
 
@@ -157,6 +168,8 @@ class Executor(Protocol):
       behaviour, such as its version. A path counts by its content. A change prevents reuse.
     - `needs_depends_on = True`: the agent is the user's own program, so its trials are reused
       only if the spec has `depends_on`.
+    - `keeps_soft_limit = True`: it stops its agent at `max_agent_duration` by itself, so the
+      engine waits for it until the timeout.
     - `reports_cost = False`: it never gives a cost, so `--max-cost` needs the model's price.
     """
 

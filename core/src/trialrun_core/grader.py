@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from trialrun_core.context import TrialContext
+from trialrun_core.environment import ProviderFromEnvironment, ProviderSettings
 from trialrun_core.results import GraderResult
 from trialrun_core.trajectory import Evidence, FileChanges, Trajectory
 
@@ -48,6 +49,10 @@ class GraderContext(TrialContext, Protocol):
     @property
     def turn(self) -> int | None:
         """The grader's `turn`, if the spec sets one."""
+
+    @property
+    def judge_provider(self) -> ProviderSettings | ProviderFromEnvironment | None:
+        """The spec's `defaults.judge_provider`, for a grader that reaches its model by itself."""
 
     async def diff(self) -> str:
         """The agent's changes as a unified diff. Raises `GraderError` if there is none."""

@@ -18,6 +18,7 @@ from trialrun_core.registry import Registry
 
 if TYPE_CHECKING:
     from trialrun_core.diagnostics import Diagnostic
+    from trialrun_core.bridge import Bridge
     from trialrun_core.eval_provider import EvalProvider
     from trialrun_core.executor import Executor
     from trialrun_core.export import Exporter
@@ -35,6 +36,7 @@ __all__ = [
     "default_reporters",
     "excuse_warning",
     "register_backends",
+    "register_bridges",
     "register_commands",
     "register_eval_providers",
     "register_executors",
@@ -108,6 +110,11 @@ def register_exporters(registry: "Registry[Exporter]") -> None:
 @hookspec
 def register_shard_strategies(registry: "Registry[ShardStrategy]") -> None:
     """Register shard strategies, which split an experiment. `--shard-strategy` names one."""
+
+
+@hookspec
+def register_bridges(registry: "Registry[Bridge]") -> None:
+    """Register bridges, which are offered each specifier that leads to no Python plugin."""
 
 
 @hookspec

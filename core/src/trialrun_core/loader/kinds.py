@@ -75,8 +75,9 @@ LINT_REPORTER = Kind("lint_reporter", {"format": _CTX})
 EXPORTER = Kind("exporter", {"export": _CTX})
 SHARD_STRATEGY = Kind("shard_strategy", {"select": _CTX})
 COMMAND = Kind("command", {"build": ()}, {"compare_variants": ("folder", "judge")})
+BRIDGE = Kind("bridge", {"load": _CTX}, {"close": ()})
 
 KINDS = (
     *(EXECUTOR, GRADER, REPORTER, REPORT, PROVIDER, BACKEND, EVAL_PROVIDER),
-    *(LINT_REPORTER, EXPORTER, SHARD_STRATEGY, COMMAND),
+    *(LINT_REPORTER, EXPORTER, SHARD_STRATEGY, BRIDGE, COMMAND),
 )

@@ -3,7 +3,8 @@
 import importlib
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -16,11 +17,8 @@ from trialrun_core.errors import PluginError
 from trialrun_core.loader.checks import check_item
 from trialrun_core.loader.hooks import Hooks, import_plugin
 from trialrun_core.loader.installed import Entry, Installed
-from trialrun_core.loader.kinds import Kind
+from trialrun_core.loader.kinds import BRIDGE, Kind
 from trialrun_core.loader.local import import_path
-
-_JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
-_PORTING = "plugins are Python; see 'Porting a plugin' in docs/migration.md"
 
 
 class PluginNotFound(PluginError):
@@ -38,6 +36,9 @@ class Loaded:
     module: str
     path: Path | None = None
     """Set if it came from a local path."""
+    files: tuple[Path, ...] = ()
+    needs: tuple[Path, ...] = ()
+    """These two are a bridge's, as in `Bridged`."""
 
 
 class Plugins:
@@ -100,9 +101,13 @@ class Plugins:
         given = {name for owner, name in self._named if owner is kind}
         return sorted(given | {entry.name for entry in self.installed.entries(kind)})
 
+    def close(self) -> None:
+        """Let the bridges end what they started. It may block."""
+        for (kind, _), (item, _) in list(self._named.items()):
+            if kind is BRIDGE and (close := BRIDGE.method(item, "close")):
+                close()
+
     def _resolve(self, kind: Kind, specifier: str, base: Path) -> list[Loaded]:
-        if specifier.endswith(_JAVASCRIPT) or specifier.startswith("@"):
-            raise PluginError(f'{kind.label} plugin "{specifier}" is JavaScript, but {_PORTING}')
         written = specifier.removeprefix("file://").removeprefix("file:")
         path = Path(os.path.normpath(base.absolute() / os.path.expanduser(written)))
         if not (written.startswith(".") or written.endswith(".py") or "/" in written):
@@ -114,9 +119,30 @@ class Plugins:
             if not (path / "__init__.py").is_file():
                 if _is_module(specifier):
                     return [self._import(kind, specifier, specifier)]
+                if bridged := self._bridged(kind, specifier, base, path):
+                    return [bridged]
                 if not path.is_dir():
                     raise self._not_found(kind, specifier, f", package, module or path {path}")
+        elif bridged := self._bridged(kind, specifier, base, path):
+            return [bridged]
         return [self._import_local(kind, specifier, path)]
+
+    def _bridged(self, kind: Kind, specifier: str, base: Path, path: Path) -> Loaded | None:
+        if path.suffix == ".py" or (path / "__init__.py").is_file():
+            return None
+        from trialrun_core.bridge import BridgeContext
+
+        ctx = BridgeContext(kind=kind.name, specifier=specifier, base=base.absolute(), path=path)
+        where = f'{kind.label} plugin "{specifier}"'
+        for name in self.names(BRIDGE):
+            with _loading(where):
+                if found := self.get(BRIDGE, name).load(ctx):
+                    for item in found.items:
+                        check_item(kind, item)
+                    items, more = tuple(found.items), (tuple(found.files), tuple(found.needs))
+                    loaded = Loaded(kind, specifier, items, name, found.path, *more)
+                    return self._modules.setdefault((kind, str(found.path)), loaded)
+        return None
 
     def _import_local(self, kind: Kind, specifier: str, path: Path) -> Loaded:
         where = f'{kind.label} plugin "{specifier}"'
@@ -125,9 +151,9 @@ class Plugins:
         path = path.resolve()
         path = path.parent if path.name == "__init__.py" else path
         file = path / "__init__.py" if path.is_dir() else path
+        if file.is_file() and file.suffix != ".py":
+            raise PluginError(f"{where}: it is not Python, and no installed bridge takes it")
         if not file.is_file():
-            if (path / "package.json").exists():
-                raise PluginError(f"{where} is JavaScript, but {_PORTING}")
             raise PluginError(f"{where}: there is no {file}; name a .py file or a package folder")
         return self._register(kind, specifier, lambda: import_path(path), file, path)
 
@@ -146,7 +172,7 @@ class Plugins:
         where = f'{kind.label} plugin "{specifier}"'
         if file and (kind, str(file)) in self._modules:
             return self._modules[kind, str(file)]
-        try:
+        with _loading(where):
             module = import_plugin(run)
             key = kind, os.path.realpath(module.__file__) if module.__file__ else module.__name__
             if key not in self._modules:
@@ -154,10 +180,6 @@ class Plugins:
                 for warning in [text for item in items for text in check_item(kind, item)]:
                     self._notice("plugin-method-typo", f"{where}: {warning}")
                 self._modules[key] = Loaded(kind, specifier, tuple(items), module.__name__, path)
-        except PluginError as error:
-            raise PluginError(f"{where}: {error}") from error
-        except (Exception, SystemExit) as error:
-            raise PluginError(f"{where} failed to load: {describe_exception(error)}") from error
         return self._modules[key]
 
     def _claim_names(self, loaded: Loaded) -> None:
@@ -193,6 +215,16 @@ class Plugins:
 
     def _notice(self, code: str, message: str) -> None:
         self.notices.append(Diagnostic(severity="warning", code=code, message=message))
+
+
+@contextmanager
+def _loading(where: str) -> Iterator[None]:
+    try:
+        yield
+    except PluginError as error:
+        raise PluginError(f"{where}: {error}") from error
+    except (Exception, SystemExit) as error:
+        raise PluginError(f"{where} failed to load: {describe_exception(error)}") from error
 
 
 def _is_module(name: str) -> bool:

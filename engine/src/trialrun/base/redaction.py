@@ -171,10 +171,15 @@ class Redactor:
             return value if text == value else text
         if isinstance(value, BaseModel):
             fixed = () if isinstance(value, _FROM_OUTSIDE) else _STRUCTURE
-            fields = {name: self.value(old) for name, old in value if name not in fixed}
+            own = vars(value).items()
+            fields = {name: self.value(old) for name, old in own if name not in fixed}
             if isinstance(value, ErrorNotice):
                 fields["code"] = self._item(value.code)
             changed = {name: new for name, new in fields.items() if new is not getattr(value, name)}
+            extra = value.model_extra
+            if extra and (safe := self.value(extra)) is not extra:
+                value = value.model_copy()
+                value.__pydantic_extra__ = dict(safe)
             return value.model_copy(update=changed) if changed else value
         new: Any = value
         if isinstance(value, dict):

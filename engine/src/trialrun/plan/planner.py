@@ -86,7 +86,8 @@ def _keep_changed(plan: Plan, ref: str, folder: Path) -> Plan:
 
 def _shared_inputs(plan: Plan) -> list[Path]:
     # A reporter has no say in the results.
-    local = [one.path for one in plan.configurer.plugins.given if one.kind is not kinds.REPORTER]
+    given = [one for one in plan.configurer.plugins.given if one.kind is not kinds.REPORTER]
+    local = [path for one in given for path in (one.path, *one.files)]
     return [path for path in (plan.project.file, *local) if path]
 
 

@@ -215,6 +215,7 @@ class Driver:
                 self._abort(error)
                 status, summary = "failed", self._summary()
         await self._hub.finish(summary, artifacts, status)
+        plan.configurer.plugins.close()
 
         broken = status != "completed" or summary.errors or any(one.error for one in summary.evals)
         failed = broken or (plan.options.require_pass and not summary.passed)

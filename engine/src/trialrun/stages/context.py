@@ -31,6 +31,7 @@ class BaseContext:
         self._trial, self._role = trial, role
         self.config = config
         self.stimulus = trial.work.item.stimulus
+        self.settings = trial.work.item.run
         self.spec_dir = trial.work.spec_dir
         self.assets_dir = trial.folder.assets
         self.fact = trial.facts.add

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +46,7 @@ class TrialState:
     judge_usage: UsageTally = field(default_factory=UsageTally)
     scopes: list[Scope] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
+    deferred: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     abandoned: bool = False
     """A plugin was stopped, and its thread may still be writing to the workspace."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)

@@ -1,7 +1,7 @@
 """Contexts for unit tests. They start no process and ask no model: the test scripts the answers."""
 
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -30,10 +30,12 @@ from trialrun_core import (
 from trialrun_core.context import Command
 from trialrun_core.judge import JudgeAnswer, JudgeRequest
 from trialrun_core.models import freeze
+from trialrun_core.results import RunSettings
 
 
 class _FakeContext:
     assets_dir: Path | None = None
+    settings = RunSettings(executor="test", timeout_ms=120_000)
 
     def __init__(
         self, config: Any, stimulus: Mapping[str, Any], results: Iterable[CommandResult]
@@ -96,6 +98,7 @@ class FakeGraderContext(_FakeContext):
     """
 
     turn: int | None = None
+    judge_provider: Any = None
 
     def __init__(
         self,
@@ -172,6 +175,7 @@ class FakeExecutorContext(_FakeContext):
         """Only those that the executor emitted."""
         self.logged: list[Any] = []
         self.described: dict[str, Any] = {}
+        self.deferred: list[Callable[[], Awaitable[None]]] = []
 
     @cached_property
     def artifact_dir(self) -> Path:
@@ -190,6 +194,12 @@ class FakeExecutorContext(_FakeContext):
 
     def describe(self, **used: Any) -> None:
         self.described |= {name: value for name, value in used.items() if value is not None}
+
+    def adopt(self, trajectory: Trajectory) -> None:
+        self.events += trajectory.events
+
+    def defer(self, clean_up: Callable[[], Awaitable[None]]) -> None:
+        self.deferred.append(clean_up)
 
     async def converse(self, setup: Any, hold: Any) -> None:
         """It has no model. Use `trialrun.testing.execute` for an executor that needs one."""

@@ -189,6 +189,12 @@ class Attempt:
         trial = self.trial
 
         async def clean_up() -> None:
+            while trial.deferred:
+                trial.abandoned = True  # Its executor has processes that we know nothing of.
+                try:
+                    await trial.deferred.pop()()
+                except Exception as error:
+                    trial.warn(f"the executor could not clean up: {message_for(error)}")
             survivors = [pid for scope in trial.scopes for pid in await scope.close()]
             if survivors:
                 trial.warn(f"could not end the processes {', '.join(map(str, survivors))}")
@@ -198,5 +204,5 @@ class Attempt:
             except OSError as error:
                 trial.warn(f"could not remove the workspace: {error}")
 
-        has_processes = any(scope.used for scope in trial.scopes)
+        has_processes = trial.deferred or any(scope.used for scope in trial.scopes)
         await (to_the_end(clean_up()) if has_processes else clean_up())

@@ -51,7 +51,9 @@ class Patches:
 
     async def finish(self, trajectory: Trajectory, prompts_sent: int) -> Evidences:
         folder, last = self._trial.folder, max(prompts_sent - 1, 0)
-        if self.by_turn and last not in self._turns:
+        if self.by_turn and last and last - 1 not in self._turns:
+            self._turns[last] = TurnDiff(turn=last, error="the executor did not mark its turns")
+        elif self.by_turn and last not in self._turns:
             await self.end_turn(last)
         changes: dict[str, Any] = {"turn_diffs": tuple(self._turns.values()) or None}
         patch, diff, problem = Patch(), None, None

@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 from trialrun.base import posix
+from trialrun_core.bridge import PROCESS_MARK
 
 MARK = "TRIALRUN_SCOPE"
 _TERM_GRACE_SECONDS = 1.0
@@ -143,7 +144,7 @@ class Reaper:
                 )
                 if owner:
                     owners[key[0]] = owner
-                elif parent in mine:
+                elif parent in mine and not _is_a_bridges(process):
                     mine.add(key[0])
                 elif not self._may_be_stray(process):
                     self._foreign.add(key)
@@ -208,6 +209,12 @@ class Reaper:
         if self._adopt and time.monotonic() - one.dead_since > _KILL_PATIENCE_SECONDS:
             posix.collect(one.process.pid)
         return False
+
+
+def _is_a_bridges(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error, OSError):
+        return process.environ().get(PROCESS_MARK) not in (None, os.environ.get(PROCESS_MARK))
+    return False
 
 
 def _places(process: psutil.Process, *, with_files: bool) -> list[str]:

@@ -29,6 +29,7 @@ class Server:
     def __init__(self, link: Link, root: Path) -> None:
         self._link, self._root = link, root
         self._redactor = Redactor()
+        self._plugins = new_plugins()
         self._session: Session | None = None
         self._trials: dict[int, tuple[ServedTrial, asyncio.Task[None]]] = {}
 
@@ -54,6 +55,7 @@ class Server:
         await asyncio.gather(*(task for _, task in self._trials.values()), return_exceptions=True)
         if self._session:
             await self._session.close()
+        self._plugins.close()
 
     async def _obey(self, message: Message) -> None:
         number = message.trial
@@ -76,7 +78,7 @@ class Server:
         self._redactor = Redactor(kit.secret_names, kit.not_secrets)
         self._redactor.learn_variables(kit.env)
         os.environ.update(kit.env)
-        plugins = new_plugins()
+        plugins = self._plugins
         for kind, specifier in kit.given:
             plugins.load(KIND_NAMED[kind], specifier, self._root)
         for kind, name in kit.used:

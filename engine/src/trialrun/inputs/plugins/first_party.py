@@ -30,6 +30,7 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "report": dict.fromkeys(("standard", "compare", "history"), ()),
     "provider": {"openai": ("openai", "azure"), "anthropic": (), "copilot": ()},
     "backend": dict.fromkeys(("bubblewrap", "docker", "dask"), ()),
+    "bridge": {"javascript": ()},
     "eval_provider": {"dataset": ()},
     "lint_reporter": dict.fromkeys(("text", "json", "sarif"), ()),
     "exporter": {"harbor": ()},

@@ -59,7 +59,7 @@ class Hasher:
             if any(item is one for one in loaded.items):
                 file = getattr(sys.modules.get(loaded.module), "__file__", None)
                 if path := loaded.path or (file and Path(file.removesuffix("/__init__.py"))):
-                    return self.program(path)
+                    return [*self.program(path), *map(self.file, loaded.files)]
         return []
 
     def package(self, kind: Kind, item: Any) -> list[str] | None:

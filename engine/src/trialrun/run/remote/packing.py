@@ -117,6 +117,8 @@ class Packer:
         for one in self._given:
             if one.path:
                 cargo.add_program(one.path)
+            for path in (*one.files, *one.needs):
+                cargo.add(path)
         for source in sorted(filter(None, repositories)):
             self._copies = self._copies or Path(tempfile.mkdtemp(prefix=TEMP_PREFIX))
             _copy_repository(source, f"{self._copies}{source}")

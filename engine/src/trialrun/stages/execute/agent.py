@@ -28,7 +28,7 @@ class AgentRun(NamedTuple):
 
 async def run_agent(trial: TrialState, executor: Any, ctx: AgentContext) -> AgentRun:
     settings = trial.work.item.run
-    soft = settings.max_agent_duration_ms
+    soft = None if getattr(executor, "keeps_soft_limit", False) else settings.max_agent_duration_ms
     soft_first = soft is not None and soft < settings.timeout_ms
     seconds = min(settings.timeout_ms, soft or settings.timeout_ms) / 1000
     started_at, began = timestamp(), time.monotonic()
@@ -62,15 +62,22 @@ async def run_agent(trial: TrialState, executor: Any, ctx: AgentContext) -> Agen
         ctx.emit(error.notice)
         ctx.finish_turn()
         error = None
-    elif error is None and ctx.end_reason is None:
+    elif error is None and ctx.end_reason is None and not ctx.adopted:
         error = _finish_turns(ctx)
     ctx.close()
 
     # Turns and tokens can be reported late, so they are checked once more.
     reason = ctx.end_reason if error or ctx.end_reason == "simulation_cap" else None
     reason = reason or ("error" if error else ctx.stopper.exceeded() or ctx.end_reason)
-    reason = reason or _bad_ending(ctx) or "completed"
+    own = ctx.adopted
+    reason = reason or _bad_ending(ctx) or (own and own.end_reason) or "completed"
+    if own and returned is None:
+        returned = own.output
     trajectory = _trajectory(trial, ctx, returned, reason, started_at, wall_time_ms)
+    if own:
+        from trialrun.stages.execute.adopting import with_own_figures
+
+        trajectory = with_own_figures(trajectory, own)
     return AgentRun(trajectory, error, produced_nothing)
 
 
@@ -145,7 +152,10 @@ def _trajectory(
     if ctx.bounds.cut:
         cut.add("events")
     if are_torn(ctx.events):
-        trial.warn("a tool's result has no tool_call event of its id, so a call was lost")
+        unread = ctx.adopted and "an event cannot be read, or "
+        trial.warn(
+            f"{unread or ''}a tool's result has no tool_call event of its id, so a call was lost"
+        )
         cut |= lost_with("events")
     if "metrics" in cut:
         ctx.tally.usage.partial = True

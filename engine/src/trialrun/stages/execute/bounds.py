@@ -5,7 +5,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError
 
 from trialrun.base.text import cut_middle, storable
-from trialrun_core import Event, TokenUsage, parse_event
+from trialrun_core import Event, TokenUsage, UnknownEvent, parse_event
 
 MAX_TEXT = 2 << 20
 _FULL_TEXT_BUDGET = 16 << 20
@@ -44,8 +44,11 @@ class Bounds:
         except (PydanticSerializationError, ValueError):
             data = b""
         if not data or len(data) > limit or data.count(b"[") + data.count(b"{") > _MAX_DEPTH:
-            fields = self._clean(dict(event.data), limit, 0)
-            event = parse_event({**dict(event), "data": fields})
+            if isinstance(event, UnknownEvent):
+                event = UnknownEvent(**self._clean(dict(event), limit, 0))
+            else:
+                fields = self._clean(dict(event.data), limit, 0)
+                event = parse_event({**dict(event), "data": fields})
             data = event.to_json()
         if len(data) > _FULL_TEXT_BUDGET:
             self.cut = True

@@ -27,6 +27,7 @@ from trialrun_core import (
     Skill,
     SystemNotice,
     TokenUsage,
+    Trajectory,
     TrialrunError,
     TurnEnd,
     TurnStart,
@@ -52,7 +53,7 @@ class AgentContext(BaseContext):
         super().__init__(trial, config, "agent", self.scope)
         item, environment = trial.work.item, self.stimulus.environment
         self.run = self.learning_secrets(self.scope.run)
-        self.workspace = trial.folder.workspace
+        self.workspace, self.defer = trial.folder.workspace, trial.deferred.append
         self.model, self.reasoning_effort = item.model, item.run.reasoning_effort
         self.session_id = str(uuid.uuid4())
         self.mcp_servers = environment.mcp_servers if environment else EMPTY
@@ -67,6 +68,7 @@ class AgentContext(BaseContext):
         self.skills_loaded: Sequence[str] | None = None
         self.reported_model: str | None = None
         self.switched_to: str | None = None
+        self.adopted: Trajectory | None = None
         self.prompts_sent = 0
         self.end_reason: str | None = None
         self.task: asyncio.Task[Any] | None = None
@@ -156,6 +158,22 @@ class AgentContext(BaseContext):
             self.emit(SystemNotice(event_type="model_change", message=switched_to))
             self._trial.soon(self.stop, "model_switch")
 
+    def adopt(self, trajectory: Trajectory) -> None:
+        from trialrun.stages.execute.adopting import adopt
+
+        if not (self._closed or self.end_reason):
+            adopt(self, trajectory)
+
+    def count(self, call: TokenUsage) -> TokenUsage:
+        """Price a model call, and charge it to the run."""
+        if (sane := countable(call)) is not call:
+            self.warn("the agent reported an absurd usage; it is counted as at most 10^12")
+            self.cut.add("metrics")
+        call = self._priced(sane)
+        self._dollars_reported += call.cost_usd or 0
+        self._trial.spent(call)
+        return call
+
     async def converse(self, setup: Any, hold: Callable[[Any], Awaitable[None]]) -> None:
         from trialrun.stages.execute.chats import converse
 
@@ -207,12 +225,7 @@ class AgentContext(BaseContext):
             return
         data = fields["data"]
         if isinstance(data, TokenUsage):
-            if (sane := countable(data)) is not data:
-                self.warn("the agent reported an absurd usage; it is counted as at most 10^12")
-                self.cut.add("metrics")
-            fields["data"] = data = self._priced(sane)
-            self._dollars_reported += data.cost_usd or 0
-            self._trial.spent(data)
+            fields["data"] = data = self.count(data)
         elif isinstance(data, TurnStart | TurnEnd):
             self._marks_turns = True
         if fields.get("turn") is None:

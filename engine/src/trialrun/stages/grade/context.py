@@ -43,6 +43,7 @@ class GradingContext(BaseContext):
         super().__init__(trial, config, "grading", scope)
         self._scope, self._evidence = scope, evidence
         self.trajectory, self.turn = trajectory, turn
+        self.judge_provider = trial.work.judge_provider
         if trajectory.assets_dir:
             self.assets_dir = Path(trajectory.assets_dir)
 
