@@ -17,8 +17,8 @@ import pluggy
 from trialrun_core.registry import Registry
 
 if TYPE_CHECKING:
-    from trialrun_core.diagnostics import Diagnostic
     from trialrun_core.bridge import Bridge
+    from trialrun_core.diagnostics import Diagnostic
     from trialrun_core.eval_provider import EvalProvider
     from trialrun_core.executor import Executor
     from trialrun_core.export import Exporter
