@@ -12,6 +12,7 @@ PRIVATE = {
     "_add_completion": "typer",
     "_bundled": "claude-agent-sdk",
     "_coerce_notification": "openai-codex",
+    "_send_control_request": "claude-agent-sdk",
 }
 """The private names that we lean on, and whose they are."""
 AT_THE_FLOORS = (
