@@ -123,6 +123,21 @@ def test_a_repository_goes_without_its_settings_and_errors_name_our_paths(projec
     assert b"/repositories/" not in stored(project)
 
 
+def test_submodules_and_what_a_skill_links_to_go_along(project, remote):
+    project.write("lib/text", "lib\n")
+    skill = project.write("skills/a/SKILL.md", "---\nname: a\ndescription: A\n---\n").parent
+    (skill / "absolute").symlink_to(project.write("shared/one", "one\n"))
+    (skill / "relative").symlink_to("../../shared/one")
+    script = """git() { command git -c user.name=T -c user.email=t@example.com "$@"; }
+    git init -q repo; cd lib; git init -q; git add .; git commit -qm One; cd ../repo
+    git -c protocol.file.allow=always submodule add -q ../lib; git commit -qm One"""
+    subprocess.run(["sh", "-ec", script], cwd=project.path, check=True)
+    environment = {"git": {"type": "worktree", "source": "repo"}, "skills": ["skills/a"]}
+    task = stimulus(prompt="cat lib/text a/absolute a/relative", agent_environment=environment)
+    evaluate(project, spec(task, executor=OBEY), *remote())
+    assert by_name(project)["s"]["trajectory"]["output"] == "lib\none\none"
+
+
 def test_a_kept_workspace_comes_back(project, remote):
     for word in ("first", "second"):
         task = stimulus(prompt=f"mkdir d; echo made > d/{word}; ln -s d/{word} link; pwd")

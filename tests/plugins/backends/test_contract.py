@@ -205,7 +205,7 @@ def test_turns_share_a_workspace_and_attachments_arrive(run):
 
 
 def test_a_git_environment_is_checked_out_at_its_ref(run):
-    assert run.output("git") == "one"
+    assert (run.output("git"), run.verdicts("git")) == ("one", [True])
     assert "-one\n+three\n" in run.file("git", "workspace.patch")
 
 
