@@ -281,3 +281,14 @@ def test_an_agent_that_ignores_its_input_keeps_its_answer(backend, project):
     document = spec(stimulus("s", says("the answer")), executor=shell("echo the answer"))
     done = backend.eval(project, document, "--runs=12", "--workers=2")
     assert done.exit_code == 0, done.output
+
+
+def test_trials_are_reused_and_graded_again(backend, project):
+    def trial(wanted):
+        task = stimulus("s", grader("run-command", command=f"grep {wanted} made"))
+        document = spec(task, executor=shell("echo one > made"), depends_on=[])
+        backend.eval(project, document, "--output-dir", "out", "--reuse", "out")
+        [record] = records(project.latest_run())
+        return record["passed"], record.get("reusedFrom", {}).get("regraded")
+
+    assert [*map(trial, ["one", "one", "two"])] == [(True, None), (True, False), (False, True)]

@@ -231,3 +231,15 @@ def test_a_trial_waits_for_a_job_and_a_health_check_on_docker(backend, project):
     fetch = "wget -q -O - http://web:8000/page"
     line = fetch if backend.name == "docker-engine" else f"until {fetch}; do sleep 0.1; done"
     assert with_services(backend, project, services, line)["trajectory"]["output"] == "seeded"
+
+
+def test_an_image_that_was_rebuilt_under_its_name_prevents_reuse(backend, project, tmp_path):
+    name, reused = f"localhost/trialrun-test-{os.urandom(6).hex()}", []
+    flags, arguments = ("--output-dir", "out", "--reuse", "out"), [f"task-image={name}"]
+    for build in ("one", None, "two"):
+        if build:
+            import_busybox(tmp_path, backend.env, name, f"ENV BUILD={build}")
+        backend.eval(project, spec(), *flags, arguments=arguments)
+        reused.append("reusedFrom" in only_trial(project))
+    client(backend.env, "rmi", "--force", name)
+    assert reused == [False, True, False]

@@ -10,7 +10,6 @@ from trialrun.plan.model import Plan, Slot
 from trialrun.plan.reuse import Reused
 from trialrun.record.errors import RecordError, writing
 from trialrun.record.manifest import CHECKPOINT, FACTS
-from trialrun.record.parts import TrialParts
 from trialrun.run.record import Record
 from trialrun.trial.output import LOG, METADATA, TrialOutput
 from trialrun_core import Grade, TrialItem, TrialResult, TrialrunError
@@ -53,12 +52,12 @@ def complete_regraded(plan: Plan, record: Record, slot: Slot, result: TrialResul
         return result
     try:
         stored = slot.source.stored
-        parts = TrialParts(stored.slot.line())
-        if parts.trial_dir and result.trial_dir:
+        trial = stored.slot.trial()
+        if trial.trial_dir and result.trial_dir:
             target = record.path / result.trial_dir
-            copy_files(stored.files.path(parts.trial_dir), target, plan.redactor)
-        timings = {**result.timings, **(parts.timings or {})}
-        return result.model_copy(update={"timings": timings, "duration_ms": parts.duration_ms or 0})
+            copy_files(stored.files.path(trial.trial_dir), target, plan.redactor)
+        timings = {**result.timings, **trial.timings}
+        return result.model_copy(update={"timings": timings, "duration_ms": trial.duration_ms})
     except RecordError:
         raise
     except (OSError, TrialrunError):

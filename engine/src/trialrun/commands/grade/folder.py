@@ -33,6 +33,7 @@ _CARRIED = (
     "durationMs",
     "attempts",
     "retryUsage",
+    "reusedFrom",
 )
 _MOST_PROBLEMS = 50
 

@@ -41,8 +41,8 @@ class Dependency:
         seen = set()
         for folder, folders, names in os.walk(self.root, followlinks=True):
             real = os.path.realpath(folder)
-            left_out = real in skip and folder != str(self.root)
-            if left_out or real in seen or {"run.json", "sources"} <= {*names, *folders}:
+            is_ours = real in skip or {"run.json", "sources"} <= {*names, *folders}
+            if real in seen or (is_ours and folder != str(self.root)):
                 folders.clear()
                 continue
             seen.add(real)

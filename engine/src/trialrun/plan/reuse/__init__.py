@@ -1,22 +1,17 @@
 """`--reuse`: giving slots the work of earlier runs as their source."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from trialrun.plan.fingerprints import add_fingerprints, fingerprint_of
 from trialrun.plan.model import Plan, Slot
-from trialrun.plan.reuse.shelf import Home, Shelf
 from trialrun.plan.reuse.source import Reused, source_for
 from trialrun.record.replays import SavedFiles
-from trialrun.record.reusable import Reusable, read_reusable
-from trialrun.record.run import StoredRun, StoredSlot
-from trialrun_core import Diagnostic, EvalScope
+
+if TYPE_CHECKING:
+    from trialrun.record.run import StoredRun, StoredSlot
 
 __all__ = ["Reused", "add_reuse", "stored_work"]
-
-_NAMES_SHOWN = 5
 
 
 def add_reuse(plan: Plan, settled: Collection[str] = (), taken: Collection[str] = ()) -> Plan:
@@ -24,86 +19,19 @@ def add_reuse(plan: Plan, settled: Collection[str] = (), taken: Collection[str] 
     plan = add_fingerprints(plan)
     if not (plan.options.reuse and plan.runs_agents) or plan.reuse_notes is not None:
         return plan
-    groups: dict[int, list[Slot]] = defaultdict(list)
-    notes, unseen = {}, []
-    for slot in plan.slots:
-        now = fingerprint_of(slot)
-        if now and now.unseen:
-            notes[slot.id] = "; ".join(now.unseen)
-            unseen.append(slot)
-        elif now and slot.source is None and slot.id not in settled:
-            groups[id(slot.stimulus)].append(slot)
-    wanted = {key: now for key, slots in groups.items() if (now := fingerprint_of(slots[0]))}
-    shelf, chosen = Shelf(plan.options, wanted.values(), taken), dict[Slot, Reusable]()
+    from trialrun.plan.reuse.matching import match
 
-    # Each stimulus has the first claim to its own trials. Shards cannot see each other's claims,
-    # so they take only a slot's own.
-    for anywhere in (False,) if plan.is_shard else (False, True):
-        for key, slots in groups.items():
-            if not (free := {slot.index: slot for slot in slots if slot not in chosen}):
-                continue
-            offers = shelf.offers(wanted[key], None if anywhere else _home(slots[0]))
-            spare = []
-            for one in list(offers if plan.is_shard else islice(offers, len(free))):
-                if one.slot.trial_index in free:
-                    chosen[free.pop(one.slot.trial_index)] = one
-                    shelf.take(one)
-                elif not plan.is_shard:
-                    spare.append(one)
-            for slot, one in zip(free.values(), spare, strict=False):
-                chosen[slot] = one
-                shelf.take(one)
-
-    sources = {}
-    for key, slots in groups.items():
-        for slot in slots:
-            if slot not in chosen:
-                notes[slot.id] = shelf.why_not(wanted[key], _home(slot))
-            elif (source := source_for(chosen[slot], slot, plan)).lacks_evidence:
-                notes[slot.id] = f"{source.grade_again}, and no diff of each turn is stored"
-            else:
-                sources[slot] = replace(slot, source=source)
-                notes |= {slot.id: source.grade_again} if source.grade_again else {}
-    warnings = [Diagnostic(severity="warning", code="reuse", message=m) for m in shelf.warnings]
-    return replace(
-        plan,
-        slots=tuple(sources.get(slot, slot) for slot in plan.slots),
-        reuse_notes=notes,
-        diagnostics=(*plan.diagnostics, *warnings, *_never_reused(unseen, notes)),
-    )
+    return match(plan, settled, taken)
 
 
-def stored_work(run: StoredRun, stored: StoredSlot, slot: Slot, plan: Plan) -> Reused | None:
+def stored_work(run: "StoredRun", stored: "StoredSlot", slot: Slot, plan: Plan) -> Reused | None:
     """A source that grades a stored trial with a slot's graders, whatever its agent and age.
 
     None for an error, or if either has no fingerprint.
     """
+    from trialrun.record.reusable import read_reusable
+
     found = read_reusable(SavedFiles(run.path), stored)
     if found is None or found.is_error or fingerprint_of(slot) is None:
         return None
     return source_for(found, slot, plan)
-
-
-def _home(slot: Slot) -> Home:
-    return slot.eval.planned.eval_name, slot.eval.planned.variant
-
-
-def _never_reused(slots: Sequence[Slot], notes: Mapping[str, str]) -> list[Diagnostic]:
-    groups: dict[tuple[str, str], list[Slot]] = defaultdict(list)
-    for slot in slots:
-        groups[slot.eval.planned.eval_file_path, notes[slot.id]].append(slot)
-    found = []
-    for (_, why), own in groups.items():
-        planned = own[0].eval.planned
-        names = [*dict.fromkeys(f'"{slot.stimulus.work.item.stimulus.name}"' for slot in own)]
-        more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
-        who = f'{", ".join(names[:_NAMES_SHOWN])}{more} of eval "{planned.eval_name}"'
-        found.append(
-            Diagnostic(
-                severity="warning",
-                code="never-reused",
-                message=f"{who} cannot be reused: {why}",
-                scope=EvalScope(**{key: getattr(planned, key) for key in EvalScope.model_fields}),
-            )
-        )
-    return found

@@ -1,6 +1,7 @@
 """A stored trial as the source of a slot, and how much of its grade still stands."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from trialrun.model.fingerprint import (
     ARTIFACTS,
@@ -15,11 +16,13 @@ from trialrun.model.work import Replay
 from trialrun.plan.fingerprints import fingerprint_of
 from trialrun.plan.model import Plan, Slot
 from trialrun.record.replays import load_replay
-from trialrun.record.reusable import Reusable
-from trialrun.record.stored import StoredTrial
 from trialrun_core import Stimulus, Trajectory, TrialrunError
 from trialrun_core.loader import kinds
 from trialrun_core.results import ReusedFrom
+
+if TYPE_CHECKING:  # Every run imports this module, and few read another run.
+    from trialrun.record.reusable import Reusable
+    from trialrun.record.stored import StoredTrial
 
 _PROGRAM = "a grader runs a program, and the spec has no depends_on"
 _NO_WORK = Trajectory(stimulus=Stimulus(name="unknown"))
@@ -27,7 +30,7 @@ _NO_WORK = Trajectory(stimulus=Stimulus(name="unknown"))
 
 @dataclass(frozen=True, slots=True)
 class Reused:
-    stored: Reusable
+    stored: "Reusable"
     grade_again: str | None = None
     """Why its grade does not stand whole."""
     standing: tuple[int | None, ...] = ()
@@ -40,7 +43,7 @@ class Reused:
     or_agent: bool = True
     """Whether the agent may run if the record turns out to be damaged."""
 
-    def read(self) -> tuple[StoredTrial, Replay | None]:
+    def read(self) -> tuple["StoredTrial", Replay | None]:
         """Raises `TrialrunError` or `OSError` if it is damaged. A timeout may have no evidence."""
         trial, files = self.stored.slot.trial(), self.stored.files
         trajectory, home = trial.trajectory, trial.trial_dir
@@ -79,7 +82,7 @@ class Reused:
         }
         return (replay or Replay(trajectory=_NO_WORK)).model_copy(update=changes)
 
-    def origin(self, trial: StoredTrial) -> ReusedFrom:
+    def origin(self, trial: "StoredTrial") -> ReusedFrom:
         """With what taking it saves."""
         origin, regraded = self.stored.origin, self.grade_again is not None
         if trial.reused_from and not (origin.regraded or regraded):
@@ -102,7 +105,7 @@ def changes_text(names: list[str]) -> str:
     return f"{' and '.join(filter(None, [', '.join(shown[:-1]), shown[-1]]))} changed"
 
 
-def source_for(stored: Reusable, slot: Slot, plan: Plan) -> Reused:
+def source_for(stored: "Reusable", slot: Slot, plan: Plan) -> Reused:
     """The slot must have a fingerprint."""
     then, now, work = stored.fingerprint, fingerprint_of(slot), slot.stimulus.work
     assert now
