@@ -1,7 +1,9 @@
-"""Intervals, estimators and tests for pass rates. docs/compare.md describes the method."""
+"""Intervals, estimators and tests for pass rates. docs/compare.md and docs/gate.md describe them."""
 
 from trialrun_stats.difference import RateChange, rate_change, similar_tasks_interval
 from trialrun_stats.exact import MCNEMAR_EXACT_UP_TO, mcnemar_p_value
+from trialrun_stats.falls import collapsed
+from trialrun_stats.gate import FALSE_ALARMS, GateRule, SecondLook
 from trialrun_stats.means import MeanChange, mean_change, t_interval
 from trialrun_stats.power import detectable_change, runs_needed
 from trialrun_stats.rates import pass_at_k, pass_hat_k, wilson_interval
@@ -10,16 +12,20 @@ from trialrun_stats.tally import Tally
 from trialrun_stats.verdicts import MIN_EFFECT, Decision, Verdict, confidence_for, decide
 
 __all__ = [
+    "FALSE_ALARMS",
     "MCNEMAR_EXACT_UP_TO",
     "MIN_EFFECT",
     "Decision",
+    "GateRule",
     "Interval",
     "MeanChange",
     "RateChange",
+    "SecondLook",
     "Side",
     "Stratum",
     "Tally",
     "Verdict",
+    "collapsed",
     "confidence_for",
     "decide",
     "detectable_change",

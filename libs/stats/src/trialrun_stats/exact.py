@@ -63,6 +63,15 @@ def permutation_p_value(strata: Sequence[Stratum]) -> float:
     return min(2 * tail, 1.0)
 
 
+def fisher_p_value(stratum: Stratum) -> float:
+    """The chance of so few passes for the treatment, when the labels are shuffled."""
+    baseline, treatment = stratum
+    total, passed = baseline.trials + treatment.trials, baseline.passed + treatment.passed
+    first, chances = _hypergeometric(total, passed, treatment.trials)
+    tail = fsum(chances[: max(treatment.passed - first + 1, 0)])
+    return float(f"{tail:.10g}")  # Tables that tie must not differ by rounding.
+
+
 def mcnemar_p_value(one_only: int, other_only: int) -> float | None:
     """From the pairs in which just one side passed. None if there are none."""
     pairs = one_only + other_only

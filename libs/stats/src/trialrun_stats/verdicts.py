@@ -6,6 +6,7 @@ from math import fsum
 from typing import Literal, NamedTuple
 
 from trialrun_stats.difference import RateChange, rate_change
+from trialrun_stats.falls import collapsed
 from trialrun_stats.strata import Side, Stratum
 
 Verdict = Literal["better", "worse", "no-difference", "underpowered", "incomplete"]
@@ -51,13 +52,18 @@ def decide(
     change = rate_change(usable, confidence) if usable else None
     if change is None or len(usable) < len(strata):
         return Decision("incomplete", confidence, change)
-    seen = verdict_of(change, min_effect)
+
+    def judge(strata: Sequence[Stratum], change: RateChange) -> Verdict:
+        return "worse" if any(collapsed(strata, confidence)) else verdict_of(change, min_effect)
+
+    seen = judge(usable, change)
     if not any(side.missing for one in usable for side in one):
         return Decision(seen, confidence, change)
 
-    filled = [rate_change(one, confidence) for one in _completions(usable)]
+    completions = list(_completions(usable))
+    filled = [rate_change(one, confidence) for one in completions]
     bounds = min(one.estimate for one in filled), max(one.estimate for one in filled)
-    possible = tuple(sorted({seen, *(verdict_of(one, min_effect) for one in filled)}))
+    possible = tuple(sorted({seen, *map(judge, completions, filled)}))
     if len(possible) == 1:
         return Decision(seen, confidence, change, bounds=bounds)
     return Decision("incomplete", confidence, change, possible, bounds)
