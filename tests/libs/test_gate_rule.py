@@ -66,13 +66,14 @@ def gate(rng, before, after, runs):
     then, now = ([Stimulus(r, n % 3 == 0) for n, r in enumerate(side)] for side in (before, after))
     strata = [Stratum(a.run(rng, runs), b.run(rng, runs)) for a, b in zip(then, now, strict=True)]
     rule = GateRule(strata, CONFIRM_RUNS)
-    failed, more = rule.dropped, 0
+    broke, more = False, []
     for look, stimulus in zip(rule.looks, now, strict=True):
         passed = trials = 0
         while count := look.needed(passed, trials):
             passed, trials = passed + stimulus.run(rng, count).passed, trials + count
-        failed, more = failed or look.broke(passed, trials), more + trials
-    return failed, more
+        broke |= look.broke(passed, trials)
+        more.append(Side(passed, trials))
+    return broke or rule.dropped(more), sum(one.trials for one in more)
 
 
 @cache

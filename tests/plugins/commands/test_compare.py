@@ -46,13 +46,9 @@ def real_run(project, name, command, *stimuli, flags=(), **root):
         (ALL, HALF, "worse", 1, "from 100% to 50%: -50 points"),
         (ALL, ALL, "no-difference", 0, "rules out a change of 10 points"),
         (HALF, HALF, "underpowered", 0, "runs of each stimulus, on each side, would settle it"),
-        (
-            NONE | {"e": 0},
-            ALL,
-            "incomplete",
-            1,
-            "1 stimulus has no usable trial on one side or both: e.",
-        ),
+        (NONE | {"e": 0}, ALL, "better", 0, "Left out: 1 stimulus that new never planned: e."),
+        (NONE, ALL | {"e": 0}, "better", 0, "Left out: 1 stimulus that old never planned: e."),
+        (NONE | {"e": 10}, ALL | {"e": 0}, "worse", 1, "e collapsed, from 10/10 to 0/10."),
     ],
 )
 def test_each_verdict_and_its_exit_code(project, ours, theirs, verdict, gate, words):
@@ -63,6 +59,45 @@ def test_each_verdict_and_its_exit_code(project, ours, theirs, verdict, gate, wo
     assert ("runsNeeded" in record["summary"]) == (verdict == "underpowered")
     gated, _ = compare(project, "old", "new", flags=GATE)
     assert (gated.exit_code, verdict in gated.stderr) == (gate, bool(gate))
+
+
+def test_a_stimulus_that_was_planned_and_has_no_result_makes_it_incomplete(project):
+    old = folder(project, "old", trials(ALL | {"e": 1}, 1))
+    new = folder(project, "new", trials(ALL, 1), unrun=[trial("e")], status="cancelled")
+    done, record = compare(project, old, new, flags=GATE)
+    assert (done.exit_code, record["summary"]["verdict"]) == (1, "incomplete")
+    assert "1 stimulus has no usable trial on one side or both: e." in done.stdout
+    # Without a plan or a summary, a run that was killed looks like one that planned less.
+    killed = vally_folder(project, "killed", map(as_vallys, trials(ALL, 1)), summary=False)
+    assert compare(project, old, killed)[1]["summary"]["verdict"] == "incomplete"
+
+
+def test_no_stimulus_in_common_is_incomplete(project):
+    done, record = two(project, trials({"a": 1}, 1), trials({"b": 1}, 1), *GATE)
+    assert (done.exit_code, record["summary"]["verdict"]) == (1, "incomplete")
+
+
+def test_reused_trials_are_no_evidence_of_no_change(project):
+    def run(name, last, word="hello", **more):
+        stimuli = [stimulus(n, says(word)) for n in "abc"] + [stimulus("z", says("x"), prompt=last)]
+        project.write("eval.yaml", spec(*stimuli, defaults={"runs": 15}))
+        return project.evaluate("eval.yaml", output_dir=name, quiet=True, **more).run_dir
+
+    old = run("old", "x")
+    same, edited = (run(name, last, reuse=old) for name, last in (("same", "x"), ("edited", "x!")))
+    for baseline, treatment in ((old, same), (same, old)):
+        done, record = compare(project, baseline, treatment, flags=GATE)
+        assert (done.exit_code, record["summary"]["verdict"]) == (0, "underpowered")
+        assert "60 reused trials" in done.stdout
+    done, record = compare(project, same, edited)
+    assert (record["summary"]["verdict"], record["reusedTrials"]) == ("underpowered", 45)
+    assert "1 stimulus, with 15 baseline and 15 treatment trials" in done.stdout
+    assert "a 15/15 none reused" in " ".join(
+        compare(project, same, edited, flags=["--verbose"])[0].stdout.split()
+    )
+    _, record = compare(project, old, run("stricter", "x", "absent", reuse=old))
+    assert record["summary"]["verdict"] == "worse"
+    assert "graded differently" in record["warnings"][0]
 
 
 def test_the_runs_that_it_asks_for_settle_it(project):
@@ -149,7 +184,7 @@ def test_the_model_may_be_what_varies(project):
 def test_a_model_that_only_one_side_has_is_unpaired(project):
     ours = trials({"a": 1}, 1, model="m1")
     _, record = two(project, ours, ours + trials({"a": 1}, 1, model="m2"))
-    assert record["summary"]["verdict"] == "incomplete"
+    assert [one["model"] for one in record["oneSided"]] == ["m2"]
     assert [(one["model"], one["reason"]) for one in record["notCounted"]] == [("m2", "unpaired")]
 
 
@@ -337,6 +372,8 @@ def test_a_dry_run_says_what_the_plan_can_detect(project, experiment):
     assert "can detect is 93 points" in cli(project, *experiment, "--dry-run").stdout
     project.write("e.yaml", (project.path / "e.yaml").read_text().replace(": 6", ": 4"))
     assert "too small to detect any change" in cli(project, *experiment, "--dry-run").stdout
+    said = project.cli(*experiment).stderr
+    assert said.index("warning: this plan is too small") < said.index("Run ID")
 
 
 def test_shards_are_refused_until_they_are_merged(project, experiment):

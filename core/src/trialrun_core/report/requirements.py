@@ -74,6 +74,9 @@ verdict = _built_in("verdict")
 outcome = _built_in("outcome")
 """How it ended: `{status, attempts, blame?, error?, failure?, skipReason?, endReason?}`."""
 
+origin = _built_in("origin")
+"""`{workId, reused}`. Every run that holds the same work of an agent gives it the same id."""
+
 assertions = _built_in("assertions")
 """`{passed, score, threshold?, details}`, with a grader's result in each of `details`."""
 

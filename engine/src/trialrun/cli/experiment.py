@@ -84,7 +84,7 @@ def run(
       trialrun experiment run experiment.yaml --shard 1/4 --run-id nightly
     """
     from trialrun.cli.ending import announce, leave, show_plan
-    from trialrun.commands.experiment.comparing import comparison
+    from trialrun.commands.experiment.comparing import comparison, size_warning
     from trialrun.commands.experiment.planning import ExperimentOptions, plan_experiment
     from trialrun.run.start import start_run
     from trialrun_core import TrialrunError
@@ -109,6 +109,8 @@ def run(
         show_plan(planned.plan, _notes(planned))
     if planned.run_dir and planned.run_dir.is_dir() and any(planned.run_dir.iterdir()):
         raise TrialrunError(f"{planned.run_dir} is not empty; resume it, or use another --run-id")
+    if warning := size_warning(planned):
+        print(f"warning: {warning}", file=sys.stderr)
 
     result = start_run(
         planned.plan,

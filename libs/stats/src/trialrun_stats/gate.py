@@ -87,11 +87,20 @@ class GateRule:
         """Without the confirming trials, since only what looks worse gets those."""
         return rate_change(self._strata, 1 - FALSE_ALARMS) if self._strata else None
 
-    @property
-    def dropped(self) -> bool:
-        """Whether the pass rate of the stimuli together fell."""
+    def dropped(self, confirming: Sequence[Side]) -> bool:
+        """Whether the stimuli together fell, given each one's confirming trials.
+
+        Those cannot show a fall, but they can take it back, or a fluke that they had cleared in
+        one stimulus would block after all.
+        """
         lower = fsum(one.weight * one.change for one in self._strata) < 0
-        return lower and self.overall is not None and self.overall.high < 0
+        if not (lower and self.overall and self.overall.high < 0):
+            return False
+        pooled = [
+            Stratum(baseline, Side(first.passed + more.passed, first.trials + more.trials))
+            for (baseline, first), more in zip(self._strata, confirming, strict=True)
+        ]
+        return rate_change(pooled, 1 - FALSE_ALARMS).high < 0
 
     @property
     def false_alarms(self) -> float:

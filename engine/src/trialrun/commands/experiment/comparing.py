@@ -11,8 +11,10 @@ from trialrun_core import PluginError
 from trialrun_core.loader import kinds
 from trialrun_stats import detectable_change
 
+_TOO_SMALL = "plan is too small to detect any change in pass rate; add runs or graded stimuli"
 
-def power_note(planned: ExperimentPlan) -> str:
+
+def _detectable(planned: ExperimentPlan) -> float | None:
     # A variant may have its own number of runs. The smaller side limits what can be seen.
     runs: dict[tuple[str, str], int] = {}
     for one in planned.described:
@@ -22,11 +24,16 @@ def power_note(planned: ExperimentPlan) -> str:
                 key = one.file, item.stimulus.name
                 runs[key] = min(item.total_trials, runs.get(key, item.total_trials))
     treatments = len(planned.experiment.variants) - 1
-    change = detectable_change(list(runs.values()), treatments) if runs else None
-    if change is None:
-        return (
-            "This plan is too small to detect any change in pass rate; add runs or graded stimuli."
-        )
+    return detectable_change(list(runs.values()), treatments) if runs else None
+
+
+def size_warning(planned: ExperimentPlan) -> str | None:
+    return f"this {_TOO_SMALL}" if _detectable(planned) is None else None
+
+
+def power_note(planned: ExperimentPlan) -> str:
+    if (change := _detectable(planned)) is None:
+        return f"This {_TOO_SMALL}."
     return (
         f"The smallest change in pass rate that this plan can detect is {change * 100:.0f} points."
     )

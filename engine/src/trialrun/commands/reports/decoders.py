@@ -6,6 +6,7 @@ from typing import Any
 from trialrun.record import StoredSlot
 from trialrun.record.errors import Damage
 from trialrun.record.parts import TrialParts
+from trialrun.record.reusable import origin_of
 from trialrun.record.stored import dig
 from trialrun_core import Event, ToolCall, ToolResult, UnknownEvent, Usage
 from trialrun_core.report import Read
@@ -53,6 +54,10 @@ def verdict(trial: Trial) -> Read:
 def outcome(trial: Trial) -> Read:
     found = trial.circumstances.to_dict()
     return read(found | ({} if trial.end_reason is None else {"endReason": trial.end_reason}))
+
+
+def origin(trial: Trial) -> Read:
+    return read({"workId": origin_of(trial).work_id, "reused": trial.reused_from is not None})
 
 
 def assertions(trial: Trial) -> Read:
@@ -171,6 +176,6 @@ DECODERS = {
     f"trialrun.{decoder.__name__}": decoder
     for decoder in (
         *(result, verdict, outcome, assertions, usage, overhead, timing, metrics),
-        *(exchange, conversation, diagnostics, commands),
+        *(exchange, conversation, diagnostics, commands, origin),
     )
 }

@@ -180,6 +180,9 @@ def comparison_record(
             }
             for role, task, trial in comparison.left_out()
         ],
+        "oneSided": [_place(task) for task in comparison.one_sided],
+        "collapsed": [_place(task) for task in comparison.collapsed],
+        "reusedTrials": sum(len(task.reused) for task in comparison.tasks),
         "warnings": comparison.warnings,
         "stimuli": [_stimulus(task, by_task[task.key], judge_model) for task in comparison.tasks],
     }

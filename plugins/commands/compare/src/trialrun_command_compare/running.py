@@ -75,7 +75,7 @@ def _problems(options: Options, comparison: Comparison, pairs: Sequence[Pair]) -
             "trials pair by the names of their eval and stimulus"
         ]
     found = []
-    if options.judge and not pairs:
+    if options.judge and not pairs and not all(task.all_reused for task in comparison.tasks):
         found.append(f"the judge has no pair to rate for {name}: no trial has a partner")
     if options.judge and (failed := [pair for pair in pairs if pair.judgement is None]):
         count = f"{len(failed):,} of {plural(len(pairs), 'pair')}"

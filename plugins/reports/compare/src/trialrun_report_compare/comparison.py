@@ -14,6 +14,7 @@ from trialrun_stats import (
     MeanChange,
     Side,
     Stratum,
+    collapsed,
     decide,
     mean_change,
     runs_needed,
@@ -32,6 +33,8 @@ class Task:
     name: str
     baseline: Sequence[Trial]
     treatment: Sequence[Trial]
+    reused: Sequence[Trial] = ()
+    """The treatment's trials that are the baseline's own work. They are not in `treatment`."""
 
     @cached_property
     def stratum(self) -> Stratum:
@@ -41,6 +44,10 @@ class Task:
     def skipped(self) -> bool:
         """Neither side was meant to run it."""
         return all(trial.result == "skipped" for trial in (*self.baseline, *self.treatment))
+
+    @property
+    def all_reused(self) -> bool:
+        return bool(self.reused and not self.treatment)
 
     @cached_property
     def pairs(self) -> list[tuple[Trial, Trial]]:
@@ -98,7 +105,19 @@ class Comparison:
                     "which by itself can move the pass rate"
                 )
         name = f"{key.spec} / " * several_specs + key.stimulus + f" [{key.model}]" * bool(key.model)
-        return Task(key, name, *sides)
+        same = self._same_work(name, *sides)
+        ids = {trial.slot.id for trial in same}
+        return Task(key, name, sides[0], [t for t in sides[1] if t.slot.id not in ids], same)
+
+    def _same_work(self, name: str, ours: Sequence[Trial], theirs: Sequence[Trial]) -> list[Trial]:
+        """Work set against itself always agrees, which is no evidence. If it differs, it is."""
+        works = {trial.work_id: trial for trial in ours if trial.work_id}
+        twins = [(works[one.work_id], one) for one in theirs if one.work_id in works]
+        twins = [pair for pair in twins if any(trial.reused for trial in pair)]
+        if any(one.result != other.result for one, other in twins):
+            self._notes.append(f"the same work on {name} was graded differently on the two sides")
+            return []
+        return [other for _, other in twins]
 
     @cached_property
     def usable(self) -> list[Task]:
@@ -106,7 +125,26 @@ class Comparison:
 
     @cached_property
     def unusable(self) -> list[Task]:
-        return [task for task in self.tasks if not (task.stratum.usable or task.skipped)]
+        """Both sides were meant to run them, and one has nothing to show for it."""
+        aside = {task.key for task in self.one_sided}
+        rest = (task for task in self.tasks if not (task.key in aside or task.all_reused))
+        return [task for task in rest if not (task.stratum.usable or task.skipped)]
+
+    @cached_property
+    def one_sided(self) -> list[Task]:
+        """Those that a side never planned. Without its plan, it may only have stopped short."""
+        ours, theirs = ("unknown" not in a.says("status") for a in (self.baseline, self.treatment))
+        return [
+            task
+            for task in self.tasks
+            if (ours and not task.baseline) or (theirs and not (task.treatment or task.reused))
+        ]
+
+    @cached_property
+    def collapsed(self) -> list[Task]:
+        """Those whose own fall makes the verdict `worse`."""
+        falls = collapsed([task.stratum for task in self.usable], self.decision.confidence)
+        return [task for task, fell in zip(self.usable, falls, strict=True) if fell]
 
     @cached_property
     def unplanned(self) -> list[tuple[Arm, Run]]:
@@ -116,13 +154,16 @@ class Comparison:
 
     @property
     def overlaps(self) -> bool:
-        return any(task.baseline and task.treatment for task in self.tasks)
+        return any(task.baseline and (task.treatment or task.reused) for task in self.tasks)
 
     @cached_property
     def decision(self) -> Decision:
         strata = [task.stratum for task in (*self.usable, *self.unusable)]
         strata += [Stratum(Side(0, 0), Side(0, 0)) for _ in self.unplanned]
-        return decide(strata, min_effect=self.min_effect, treatments=self.treatments)
+        decision = decide(strata, min_effect=self.min_effect, treatments=self.treatments)
+        if not strata and any(task.all_reused for task in self.tasks):
+            return decision._replace(verdict="underpowered")  # Nothing is missing, or known.
+        return decision
 
     @property
     def p_value(self) -> float | None:
@@ -132,7 +173,7 @@ class Comparison:
 
     @cached_property
     def runs_needed(self) -> int | None:
-        if self.decision.verdict != "underpowered":
+        if self.decision.verdict != "underpowered" or not self.usable:
             return None
         strata = [task.stratum for task in self.usable]
         return runs_needed(strata, min_effect=self.min_effect, treatments=self.treatments)
@@ -167,7 +208,7 @@ class Comparison:
         for task in self.tasks:
             for role, trials in (("baseline", task.baseline), ("treatment", task.treatment)):
                 for trial in trials:
-                    if trial.passed is None or not task.stratum.usable:
+                    if trial.passed is None or not (task.stratum.usable or task.all_reused):
                         yield role, task, trial
 
     @cached_property

@@ -9,6 +9,7 @@ from trialrun_core.report import (
     Slot,
     assertions,
     metrics,
+    origin,
     outcome,
     result,
     timing,
@@ -17,7 +18,7 @@ from trialrun_core.report import (
 from trialrun_core.verdicts import Result, verdict, without_evidence
 from trialrun_stats import Side, Tally
 
-FACTS = (result, outcome, assertions, usage, timing, metrics)
+FACTS = (result, outcome, assertions, usage, timing, metrics, origin)
 COUNTS = ("turnCount", "toolCallCount", "errorCount")
 
 
@@ -32,6 +33,8 @@ class Trial:
     """The agent had its chance, whatever became of the grading."""
     grade: Grade | None = None
     """Without its evidence. Only if it passed or failed by its grade."""
+    work_id: str | None = None
+    reused: bool = False
 
     @property
     def passed(self) -> bool | None:
@@ -73,6 +76,11 @@ def _measurements(input: ReportInput, slot: Slot) -> dict[str, float]:
 def read_trial(input: ReportInput, slot: Slot) -> Trial:
     if slot.state != "included":
         return unreadable(slot)
+    trial, source = _read_result(input, slot), input.read_attempt(slot, origin).value
+    return replace(trial, work_id=source["workId"], reused=source["reused"])
+
+
+def _read_result(input: ReportInput, slot: Slot) -> Trial:
     ending = input.read_attempt(slot, outcome).value
     found: Result = input.read_attempt(slot, result).value
     if found == "skipped":

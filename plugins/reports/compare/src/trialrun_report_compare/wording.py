@@ -9,6 +9,7 @@ from trialrun_reporting.text import one_line, percent, plural
 from trialrun_stats import Side
 
 Row = Sequence[str]
+_COLLAPSES_SHOWN = 5
 LABELS: dict[str, tuple[str, Format]] = {
     "score": ("Score", "number"),
     "totalTokens": ("Tokens", "number"),
@@ -38,14 +39,25 @@ def headline(comparison: Comparison) -> str:
     return f"{' against '.join(names)}: {comparison.decision.verdict}"
 
 
+def _names(tasks: Sequence[Task]) -> str:
+    return ", ".join(one_line(task.name, 60) for task in tasks[:3]) + ", …" * (len(tasks) > 3)
+
+
 def _gaps(comparison: Comparison) -> list[str]:
     found = []
+    for side, arm in (("baseline", comparison.baseline), ("treatment", comparison.treatment)):
+        if tasks := [task for task in comparison.one_sided if not getattr(task, side)]:
+            count_text = plural(len(tasks), "stimulus", "stimuli")
+            found.append(
+                f"Left out: {count_text} that {one_line(arm.name)} never planned: {_names(tasks)}."
+            )
+    if count := sum(len(task.reused) for task in comparison.tasks):
+        found.append(f"Left out: {plural(count, 'reused trial')} that the baseline holds too.")
     if count := len(comparison.unplanned):
         found.append(f"{plural(count, 'eval')} could not run.")
     if tasks := comparison.unusable:
-        names = ", ".join(one_line(task.name, 60) for task in tasks[:3]) + ", …" * (len(tasks) > 3)
         has = "stimulus has" if len(tasks) == 1 else "stimuli have"
-        found.append(f"{len(tasks):,} {has} no usable trial on one side or both: {names}.")
+        found.append(f"{len(tasks):,} {has} no usable trial on one side or both: {_names(tasks)}.")
     if bounds := comparison.decision.bounds:
         count = sum(side.missing for task in comparison.usable for side in task.stratum)
         possible = " or ".join(comparison.decision.possible)
@@ -60,6 +72,8 @@ def _gaps(comparison: Comparison) -> list[str]:
 def explanation(comparison: Comparison) -> list[str]:
     """Why the verdict is what it is, a sentence a line."""
     verdict, change = comparison.decision.verdict, comparison.decision.change
+    if change is None and verdict == "underpowered":
+        return ["Both sides hold the same work, which cannot show a change.", *_gaps(comparison)]
     if change is None:
         return ["No stimulus has a graded trial on both sides.", *_gaps(comparison)]
     effect, p = points(comparison.min_effect).lstrip("+"), comparison.p_value or 0
@@ -70,6 +84,11 @@ def explanation(comparison: Comparison) -> list[str]:
         f"{points(change.estimate)} points ({interval_name(comparison)} "
         f"{points(change.low)} to {points(change.high)}, {p_text})."
     ]
+    for task in comparison.collapsed[:_COLLAPSES_SHOWN]:
+        ours, theirs = map(_count, task.stratum)
+        lines.append(f"{one_line(task.name, 60)} collapsed, from {ours} to {theirs}.")
+    if (more := len(comparison.collapsed) - _COLLAPSES_SHOWN) > 0:
+        lines.append(f"So did {more:,} more.")
     if verdict == "no-difference":
         lines.append(f"That rules out a change of {effect} points either way.")
     elif verdict == "underpowered":
@@ -140,7 +159,9 @@ def task_rows(tasks: Sequence[Task]) -> list[Row]:
     rows: list[Row] = [["Stimulus", "Baseline", "Treatment", "Change"]]
     for task in tasks:
         change = f"{points(task.stratum.change)} points" if task.stratum.usable else "n/a"
-        rows.append([task.name, *map(_count, task.stratum), change])
+        rows.append(
+            [task.name, *map(_count, task.stratum), "reused" if task.all_reused else change]
+        )
     return rows
 
 
