@@ -65,6 +65,8 @@ class RunContext:
     """A reporter with `writes_stdout` is on, so text for people belongs on stderr."""
     config: Any = None
     """An instance of the reporter's `Config`, or a read-only dict if it declares none."""
+    gated: bool = False
+    """`trialrun gate` prints its verdict on stdout afterwards. It may differ from the run's."""
 
 
 class PhaseDetail(Model):

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from trialrun.plan.model import Plan
 from trialrun.plan.options import EvalOptions
@@ -12,6 +12,9 @@ from trialrun.run.folder import Sidecars
 from trialrun.run.result import RunResult
 from trialrun.run.start import start_run
 from trialrun_core import ReasoningEffort, TrialrunError
+
+if TYPE_CHECKING:
+    from trialrun.record.gate import GateResult
 
 
 class EvalKeywords(TypedDict, total=False):
@@ -92,10 +95,33 @@ def resume(
     workers: int | None = None,
 ) -> RunResult:
     """Do what `trialrun resume` does."""
+    changes = {"max_cost": max_cost, "max_total_tokens": max_total_tokens, "workers": workers}
+    return _passing_signals_on(resume_any(Path(run_dir), changes, errors=errors)[0])
+
+
+def resume_any(
+    run_dir: Path, changes: Mapping[str, Any], *, errors: bool, owns_process: bool = False
+) -> "tuple[RunResult, GateResult | None]":
+    """A gate goes on to its verdict, once its first plan is done."""
+    from trialrun.commands.gate.planning import KIND, plan_gate_again
+    from trialrun.commands.gate.start import finish_gate
     from trialrun.commands.resume import resume_run
 
-    changes = {"max_cost": max_cost, "max_total_tokens": max_total_tokens, "workers": workers}
-    return _passing_signals_on(resume_run(Path(run_dir), changes, plan_again, errors=errors))
+    gate = None
+
+    def planner(kind: str, options: dict[str, Any], cwd: Path) -> tuple[Plan, Sidecars | None]:
+        nonlocal gate
+        if kind.startswith(f"{KIND}-"):
+            raise TrialrunError(f"{run_dir} is a part of a gate; resume the folder that holds it")
+        if kind != KIND:
+            return plan_again(kind, options, cwd)
+        gate = plan_gate_again(options, cwd)
+        return gate.plan, None
+
+    result = resume_run(run_dir, changes, planner, errors=errors, owns_process=owns_process)
+    if gate is None:
+        return result, None
+    return finish_gate(gate, result, errors=errors, owns_process=owns_process)
 
 
 def plan_again(kind: str, options: dict[str, Any], cwd: Path) -> tuple[Plan, Sidecars | None]:

@@ -18,6 +18,7 @@ from trialrun.base.version import VERSION
 BUILT_IN = {
     "init": "Write a starter eval.",
     "eval": "Run evals, and give a verdict.",
+    "gate": "Run what a change affects, and fail only for what it broke.",
     "resume": "Finish a run that was interrupted, or redo its errors.",
     "lint": "Check specs and skills without running them.",
     "grade": "Grade saved trajectories again, without the agent.",

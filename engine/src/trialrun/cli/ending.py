@@ -4,7 +4,8 @@ import shlex
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import typer
 
@@ -13,6 +14,7 @@ from trialrun.plan.model import Plan, Slot
 from trialrun.plan.reuse import Reused, add_reuse
 
 if TYPE_CHECKING:
+    from trialrun.record.gate import GateResult
     from trialrun.run.folder import RunFolder
     from trialrun.run.result import RunResult
 
@@ -36,6 +38,19 @@ def leave(result: "RunResult") -> NoReturn:
         lines.append(f"Finish it with: trialrun resume {folder}")
         print(printable("\n".join(lines)), file=sys.stderr)
     raise typer.Exit(result.exit_code)
+
+
+def show_gate(found: "GateResult", run_dir: Path, format: str, stream: TextIO) -> None:
+    from trialrun.commands.gate import wording
+    from trialrun_reporting.text import short_path
+
+    if format == "json":
+        print(found.to_json().decode(), file=stream)
+    elif format == "markdown":
+        print(wording.markdown(found), end="", file=stream)
+    else:
+        print(file=sys.stderr, flush=True)  # It parts the verdict from the progress above.
+        print(wording.text(found, short_path(run_dir)), file=stream, flush=True)
 
 
 def show_plan(plan: Plan, notes: Sequence[str] = ()) -> NoReturn:

@@ -2,11 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
 from trialrun.cli import flags
+
+if TYPE_CHECKING:
+    from trialrun.plan.options import EvalOptions
 
 
 def command(
@@ -99,18 +102,25 @@ def command(
     """
     from trialrun.cli.ending import announce, leave, show_plan
     from trialrun.plan.model import NothingChanged
-    from trialrun.plan.options import EvalOptions
     from trialrun.plan.planner import plan_eval
     from trialrun.run.start import start_run
 
     cwd = Path.cwd()
-    given = {name: value for name, value in context.params.items() if name != "dry_run"}
-    given["only_failed"] = True if only_failed == "" else only_failed
     try:
-        plan = plan_eval(EvalOptions.of(**given), cwd)
+        plan = plan_eval(options_of(context), cwd)
     except NothingChanged as nothing:
         print(nothing, file=sys.stderr if output else sys.stdout)
         return
     if dry_run:
         show_plan(plan)
     leave(start_run(plan, cwd, owns_process=True, on_start=announce))
+
+
+def options_of(context: Context, *others: str) -> "EvalOptions":
+    """`others` are the flags that a command has beside these."""
+    from trialrun.plan.options import EvalOptions
+
+    given = {key: value for key, value in context.params.items() if key not in ("dry_run", *others)}
+    if given["only_failed"] == "":
+        given["only_failed"] = True
+    return EvalOptions.of(**given)

@@ -1,5 +1,6 @@
 """`trialrun resume`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -27,9 +28,8 @@ def command(
     Example:
       trialrun resume trialrun-results/2026-01-02T03-04-05-678Z --errors
     """
-    from trialrun.api import plan_again
-    from trialrun.cli.ending import leave
-    from trialrun.commands.resume import resume_run
+    from trialrun.api import resume_any
+    from trialrun.cli.ending import leave, show_gate
 
     changes = {
         "max_cost": max_cost,
@@ -37,4 +37,7 @@ def command(
         "workers": workers,
         "param": param,
     }
-    leave(resume_run(run_dir, changes, plan_again, errors=errors, owns_process=True))
+    result, gate = resume_any(run_dir, changes, errors=errors, owns_process=True)
+    if gate:
+        show_gate(gate, result.run_dir, "text", sys.stdout)
+    leave(result)

@@ -16,8 +16,9 @@ from trialrun_core import Diagnostic, TrialrunError
 _FAILED = ("failed", "timed out", "errored", "damaged")
 _NOT_REPEATED = (
     *("only_failed", "changed_since", "fail_fast", "reuse", "reuse_max_age"),
-    *("run_id", "output", "quiet"),
+    *("run_id", "output", "quiet", "gate"),
 )
+_KINDS = ("eval", "gate")
 
 
 def with_earlier_flags(options: EvalOptions, cwd: Path) -> EvalOptions:
@@ -26,7 +27,7 @@ def with_earlier_flags(options: EvalOptions, cwd: Path) -> EvalOptions:
         return options
     root = find_project(options.work_dir or cwd).results_dir_for("results", cwd)
     run = _find(options, options.output_dir or root, None)
-    if run.manifest is None or run.manifest.kind != "eval":
+    if run.manifest is None or run.manifest.kind not in _KINDS:
         raise TrialrunError(
             f"--only-failed: `eval` did not make {run.path}; name the specs with -e"
         )
@@ -76,7 +77,7 @@ def _find(options: EvalOptions, output_root: Path, names: Collection[str] | None
     root = options.only_failed if isinstance(options.only_failed, Path) else output_root
     folders = [root] if root.is_file() else find_runs(root)
     for run in map(open_run, reversed(folders)):
-        is_agents = run.manifest is None or run.manifest.kind == "eval" or folders == [root]
+        is_agents = run.manifest is None or run.manifest.kind in _KINDS or folders == [root]
         if is_agents and (names is None or any(one.name in names for one in run.evals)):
             return run
     which = "" if names is None or not folders else " of these evals"

@@ -15,7 +15,15 @@ from trialrun.model.work import Golden, Replay, WorkItem
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.reporters import ChosenReporter
 from trialrun.trial.backend import BackendInfo
-from trialrun_core import Diagnostic, Feature, PlannedEval, TrialItem, TrialResult, TrialrunError
+from trialrun_core import (
+    Diagnostic,
+    Feature,
+    PlannedEval,
+    Spend,
+    TrialItem,
+    TrialResult,
+    TrialrunError,
+)
 from trialrun_core.models import EMPTY
 
 DEFAULT_WORKERS = 5
@@ -128,6 +136,10 @@ class Plan:
     is_shard: bool = False
     reuse_notes: Mapping[str, str] | None = None
     """By slot id, why it runs or is graded again. None until `--reuse` has been applied."""
+    gated: bool = False
+    """A gate gives the verdict, after this plan has run."""
+    spent_elsewhere: Spend | None = None
+    """By the command's other plans. It counts against the budget."""
     in_order: bool = False
     """Results are recorded in the order of the slots, and not as they finish."""
 

@@ -16,6 +16,8 @@ EXECUTOR_ARTIFACTS = "executor-artifacts"
 SPEND = "spend.ndjson"  # Teams' scripts take a run's last *.jsonl for its results.
 SOURCES = "sources"
 CHECKPOINT = "trajectory.json"
+GATE, GATE_MARKDOWN = "gate.json", "gate.md"
+GATE_BASELINE, GATE_CONFIRMING = "gate-baseline", "gate-confirming"
 
 
 class Slot(Model):
@@ -48,7 +50,7 @@ class Manifest(Model):
     format_version: int = FORMAT_VERSION
     run_id: str
     kind: str = "eval"
-    """The command that wrote it: `eval`, `experiment`, `merge` or `grade`."""
+    """The command that wrote it: `eval`, `gate`, `experiment`, `merge` or `grade`."""
     trialrun_version: str
     started_at: str
     ended_at: str | None = None

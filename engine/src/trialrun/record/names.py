@@ -6,7 +6,17 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-from trialrun.record.manifest import FACTS, MANIFEST, RESULTS, SOURCES, SUPERSEDED
+from trialrun.record.manifest import (
+    FACTS,
+    GATE,
+    GATE_BASELINE,
+    GATE_CONFIRMING,
+    GATE_MARKDOWN,
+    MANIFEST,
+    RESULTS,
+    SOURCES,
+    SUPERSEDED,
+)
 
 RESERVED_EVAL_NAMES = frozenset(
     {
@@ -19,6 +29,7 @@ _OWN_FILES = (
     SUPERSEDED,
     FACTS,
     SOURCES,
+    *(GATE, GATE_MARKDOWN, GATE_BASELINE, GATE_CONFIRMING),
     "report.md",
     "plan-snapshot.json",
     "shard-manifest.json",

@@ -16,6 +16,7 @@ from trialrun.inputs.plugins import Configurer
 from trialrun.inputs.spec.golden import golden_paths
 from trialrun.plan.backends import failure_of
 from trialrun.plan.model import ChosenBackend, Plan
+from trialrun.record.reader import find_runs
 from trialrun.run.signals import Interrupt
 from trialrun.trial import backend
 from trialrun.trial.backend import Channel, RemoteSession
@@ -147,9 +148,10 @@ def _view_of(plan: Plan) -> View:
         names += [name for stimulus in loaded.spec.stimuli for name in golden_paths(stimulus)]
         answers += [path, sidecar_of(path), *(path.parent / name for name in names)]
     results = plan.project.results_dirs(Path.cwd())
+    reused = [run for root in plan.options.reuse for run in find_runs(root)]
     return View(
         private=real_paths(["~", plan.project.root, *(path.parent for path in specs)]),
-        records=real_paths([plan.output_root, *results, plan.options.workspace]),
+        records=real_paths([plan.output_root, *results, plan.options.workspace, *reused]),
         answers=real_paths(answers),
     )
 

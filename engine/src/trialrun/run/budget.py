@@ -6,11 +6,17 @@ from trialrun_core import Spend, Usage
 
 class Budget:
     def __init__(
-        self, max_cost: float | None, max_tokens: int | None, earlier: Spend | None = None
+        self,
+        max_cost: float | None,
+        max_tokens: int | None,
+        earlier: Spend | None = None,
+        elsewhere: Spend | None = None,
     ) -> None:
+        """What was spent `elsewhere` counts against the limits, and is no part of `spend`."""
+        self._elsewhere = elsewhere or Spend()
         self._max_cost, self._max_tokens, earlier = max_cost, max_tokens, earlier or Spend()
         self._tokens, self._dollars = earlier.total_tokens, earlier.cost_usd
-        self._unpriced = dict.fromkeys(earlier.unpriced_models)
+        self._unpriced = dict.fromkeys((*earlier.unpriced_models, *self._elsewhere.unpriced_models))
         self.lost_count = False
         """Events were lost, and any amount of usage may have been among them."""
 
@@ -36,12 +42,12 @@ class Budget:
             )
 
     def reached(self) -> str | None:
-        if self._max_tokens and self._tokens >= self._max_tokens:
-            return (
-                f"it used {self._tokens:,} tokens, and --max-total-tokens is {self._max_tokens:,}"
-            )
-        if self._max_cost and (self._dollars or 0) >= self._max_cost - 1e-12:
-            return f"it spent ${self._dollars:.4g}, and --max-cost is {self._max_cost:g}"
+        tokens = self._tokens + self._elsewhere.total_tokens
+        dollars = (self._dollars or 0) + (self._elsewhere.cost_usd or 0)
+        if self._max_tokens and tokens >= self._max_tokens:
+            return f"it used {tokens:,} tokens, and --max-total-tokens is {self._max_tokens:,}"
+        if self._max_cost and dollars >= self._max_cost - 1e-12:
+            return f"it spent ${dollars:.4g}, and --max-cost is {self._max_cost:g}"
         if self.lost_count and self.is_limited:
             return "some of an agent's events were lost, so what it spent is unknown"
         if self._max_cost and self._unpriced:

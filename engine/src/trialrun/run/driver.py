@@ -5,7 +5,7 @@ import itertools
 import shlex
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from trialrun.base.calling import blocking
 from trialrun.plan.model import Plan, Slot
@@ -45,6 +45,15 @@ class Ending(NamedTuple):
     """What aborted the run."""
 
 
+class Pacer(Protocol):
+    """Chooses which trials start, by how the others went."""
+
+    def feed(self, trials: Iterable[Slot | Finished]) -> Feed: ...
+
+    def ended(self, slot: Slot, result: TrialResult | None) -> None:
+        """Called for all that it fed. None if the trial was held back."""
+
+
 async def feed_of(trials: Iterable[Slot | Finished]) -> Feed:
     for trial in trials:
         yield trial
@@ -64,14 +73,21 @@ class Driver:
     """It takes the session over, and closes it."""
 
     def __init__(
-        self, plan: Plan, record: Record, session: Session, earlier: Spend | None = None
+        self,
+        plan: Plan,
+        record: Record,
+        session: Session,
+        earlier: Spend | None = None,
+        pacer: Pacer | None = None,
     ) -> None:
         """`earlier` is what a resumed run has spent so far."""
-        options = plan.options
+        options, self._pacer = plan.options, pacer
         self._plan, self._record, self._resumed = plan, record, earlier is not None
         self._progress = Progress(plan, record)
         self._hub = self._progress.hub
-        self._budget = Budget(options.max_cost, options.max_total_tokens, earlier)
+        self._budget = Budget(
+            options.max_cost, options.max_total_tokens, earlier, plan.spent_elsewhere
+        )
         self._throttle = Throttle(plan.workers, session.capacity)
         self._shared = Shared(plan, record, session, self._progress, self._budget, self._throttle)
         self._feeding, self._numbers = asyncio.Lock(), itertools.count()
@@ -110,7 +126,8 @@ class Driver:
                 trial, number = await anext(feed, None), next(self._numbers)
             if trial is None:
                 return
-            item = (trial if isinstance(trial, Slot) else trial.slot).item()
+            slot = trial if isinstance(trial, Slot) else trial.slot
+            item = slot.item()
             shown = self._progress.shown(item)
             finished = (
                 await self._carry_out(trial, item, shown) if isinstance(trial, Slot) else trial
@@ -119,6 +136,8 @@ class Driver:
                 finished = (
                     None  # The signal may have reached the agent too. That is not its failure.
                 )
+            if self._pacer:
+                self._pacer.ended(slot, finished.result if finished else None)
             if self._plan.in_order:
                 await self._wait_for_turn(number)
             if finished is None:

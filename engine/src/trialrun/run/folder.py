@@ -79,7 +79,7 @@ class RunFolder(Record):
     def begin(self, run_id: str, invocation: Invocation, inputs: Mapping[str, str]) -> None:
         plan, sources = self._plan, dict[Path, str]()
         with writing(self.path / files.SOURCES):
-            (self.path / files.SOURCES).mkdir()
+            (self.path / files.SOURCES).mkdir(exist_ok=True)
             for one in plan.evals:
                 path, text = one.loaded.path, one.loaded.site.document.source
                 if text and path not in sources:

@@ -126,6 +126,7 @@ class Progress:
             metadata=plan.redactor.value(freeze(dict(plan.metadata))),
             suite=Suite(name=plan.options.suite) if plan.options.suite else None,
             resumed=resumed,
+            gated=plan.gated,
             verbose=plan.options.verbose,
         )
 

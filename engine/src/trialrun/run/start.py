@@ -16,7 +16,7 @@ from trialrun.record.lock import FolderLock
 from trialrun.record.manifest import Invocation
 from trialrun.record.writer import new_run_dir
 from trialrun.run.backends import open_backend
-from trialrun.run.driver import Driver, feed_of
+from trialrun.run.driver import Driver, Pacer, feed_of
 from trialrun.run.folder import RunFolder, Sidecars
 from trialrun.run.record import Finished
 from trialrun.run.result import RunResult
@@ -72,7 +72,9 @@ def _show_errors_that_no_console_will(plan: Plan) -> None:
             print(printable(plan.redactor.text(str(error))), file=sys.stderr)
 
 
-def carry_out(plan: Plan, prepare: Callable[[], Prepared], *, owns_process: bool) -> RunResult:
+def carry_out(
+    plan: Plan, prepare: Callable[[], Prepared], *, owns_process: bool, pacer: Pacer | None = None
+) -> RunResult:
     _show_errors_that_no_console_will(plan)
 
     async def main(interrupt: Interrupt) -> RunResult:
@@ -86,7 +88,8 @@ def carry_out(plan: Plan, prepare: Callable[[], Prepared], *, owns_process: bool
             except BaseException:
                 await session.close()
                 raise
-            ending = await Driver(plan, folder, session, earlier).run(feed_of(trials), interrupt)
+            feed = pacer.feed(trials) if pacer else feed_of(trials)
+            ending = await Driver(plan, folder, session, earlier, pacer).run(feed, interrupt)
             return RunResult(
                 run_id=folder.run_id,
                 run_dir=folder.path,

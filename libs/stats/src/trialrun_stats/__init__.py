@@ -1,4 +1,4 @@
-"""Intervals, estimators and tests for pass rates. docs/compare.md and docs/gate.md describe them."""
+"""Intervals, estimators and tests for pass rates. See docs/compare.md and docs/gate.md."""
 
 from trialrun_stats.difference import RateChange, rate_change, similar_tasks_interval
 from trialrun_stats.exact import MCNEMAR_EXACT_UP_TO, mcnemar_p_value

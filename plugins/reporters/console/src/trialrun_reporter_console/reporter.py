@@ -66,7 +66,7 @@ class ConsoleReporter:
 
     def on_run_start(self, ctx: RunContext) -> None:
         self._ctx = ctx
-        self._stream = sys.stderr if ctx.stdout_taken else sys.stdout
+        self._stream = sys.stderr if ctx.stdout_taken or ctx.gated else sys.stdout
         self._terminal: Terminal | None = None
         self._progress = Progress(ctx.total_items)
         self._log = TrialLog(ctx)
@@ -103,6 +103,8 @@ class ConsoleReporter:
     def on_run_complete(self, summary: RunSummary, artifacts: Artifacts, status: RunStatus) -> None:
         self._close_display()
         ctx, width = self._ctx, self._width
+        if ctx.gated:  # A second verdict would confuse.
+            return
         verdict = run_verdict(summary, status)
         word, colour = ("PASSED", GOOD) if verdict.passed else ("FAILED", BAD)
         self._print(

@@ -61,7 +61,7 @@ class GithubReporter:
         self._path = os.environ.get("GITHUB_STEP_SUMMARY", "")
         on_github = self._path or os.environ.get("GITHUB_ACTIONS") == "true"
         self._annotations = Annotations() if on_github and ctx.config.annotations else None
-        wanted = self._path and ctx.config.summary
+        wanted = self._path and ctx.config.summary and not ctx.gated
         self._document = RunDocument(ctx, k=ctx.config.k) if wanted else None
         self._parts: list[Annotations | RunDocument] = [
             part for part in (self._annotations, self._document) if part

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from trialrun_core import Diagnostic, EvalSummary, RunContext, RunStatus, RunSummary, TrialEvent
-from trialrun_reporter_markdown.markup import escape, fenced
 from trialrun_reporter_markdown.table import StimulusNotes, environment_text, stimulus_table
 from trialrun_reporting.files import Extent, Spool
 from trialrun_reporting.findings import findings, fingerprint, rows_text, trial_name
+from trialrun_reporting.markup import escape, fenced
 from trialrun_reporting.tally import Tally, outcome
 from trialrun_reporting.text import (
     ScopeKey,

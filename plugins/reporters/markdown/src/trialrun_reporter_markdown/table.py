@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from trialrun_core import Environment, EvalSummary, Grade, StimulusSummary
-from trialrun_reporter_markdown.markup import escape, table_row
 from trialrun_reporting.findings import failed, grader_name
+from trialrun_reporting.markup import escape, table_row
 from trialrun_reporting.tally import Tally, choose_k, k_rates
 from trialrun_reporting.text import duration, errors_text, plural
 
