@@ -131,6 +131,9 @@ def main() -> None:
     ]:
         if name in walls and base in walls:
             print(f"{name} against {base}: {walls[name] / walls[base]:.2f}")
+    if {"javascript-1000", "mock-1000"} <= walls.keys():
+        added = walls["javascript-1000"] - walls["mock-1000"]  # Seconds a thousand, so ms each.
+        print(f"a JavaScript grader adds {added:.2f} ms to a trial; the goal is under 5")
     if walls.get("reuse-1000", 0) > 2 * walls.get("mock-1000", math.inf):
         missed.append("reuse-1000 took over twice the time of mock-1000")
     if missed:

@@ -2,8 +2,9 @@
 
 import json
 import random
+import shutil
 import subprocess
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, replace, replace
 from pathlib import Path
 
 import yaml
@@ -13,6 +14,13 @@ TEXT_GRADERS = [
     {"type": "output-matches", "config": {"pattern": "task [0-9]+"}},
     {"type": "output-not-contains", "config": {"substring": "refuse"}},
 ]
+JAVASCRIPT_GRADER = """export function registerGraders(registry) {
+  registry.register({
+    metadata: { name: "has-result", behavior: {} },
+    grade: async ({ trajectory }) => ({ passed: trajectory.output.includes("result") }),
+  });
+}
+"""
 NO_DIFF = [{"type": "diff-empty"}]
 EDITS = "for n in 0 1 2; do echo edited >> repo/pkg$n/module0.txt; done"
 
@@ -50,6 +58,7 @@ def write_all(root: Path) -> list[Workload]:
         evaluation(root, "mock-1", 1, 1, TEXT_GRADERS),
         evaluation(root, "mock-1000", 100, 10, TEXT_GRADERS),
         reusing(evaluation(root, "reuse-1000", 100, 10, TEXT_GRADERS)),
+        *([with_javascript(root)] if shutil.which("node") else []),
         evaluation(root, "mock-10000", 1000, 10, TEXT_GRADERS, vally=False),
         evaluation(root, "fixture-200", 20, 10, NO_DIFF, staged("tree-1k")),
         evaluation(root, "edit-200", 20, 10, edited, staged("tree-1k"), command=EDITS),
@@ -98,6 +107,14 @@ def evaluation(
 def reusing(workload: Workload) -> Workload:
     arguments, earlier = (*workload.arguments, "--reuse", "earlier"), workload.arguments[:-1]
     return replace(workload, arguments=arguments, earlier=(*earlier, "earlier"), vally=False)
+
+
+def with_javascript(root: Path) -> Workload:
+    """`mock-1000`, and one more grader."""
+    (root / "grader.mjs").write_text(JAVASCRIPT_GRADER)
+    graders = [*TEXT_GRADERS, {"type": "has-result"}]
+    plain = evaluation(root, "javascript-1000", 100, 10, graders, vally=False)
+    return replace(plain, arguments=(*plain.arguments, "--grader-plugin", "./grader.mjs"))
 
 
 def regrading(root: Path) -> Workload:

@@ -48,7 +48,8 @@ export function listen(onMessage, onEnd) {
     const lines = text.split("\n");
     lines[0] = held + lines[0];
     held = lines.pop();
-    for (const line of lines) onMessage(parse(line));
+    // Each in a tick of its own, so that one is answered before the next can bring Node down.
+    for (const line of lines) setImmediate(onMessage, parse(line));
   });
   return socket;
 }

@@ -25,16 +25,18 @@ export function watchChildren() {
   };
 }
 
+const isServer = ({ stdin }) => stdin?.writable && stdin.bytesWritten > 0;
+
 /** Of a call that was stopped. A server that it talks to elsewhere may be serving other trials. */
 export function toEndAtOnce(call) {
-  const isServer = ({ stdin }) => stdin?.writable && stdin.bytesWritten > 0;
   const doomed = call.children.filter((one) => one.inWorkspace || !isServer(one.child));
   return doomed.map((one) => one.number);
 }
 
-/** Of a trial that is over. */
+/** Of a trial that is over. A server that the executor has kept is meant for the next one. */
 export function leftInWorkspace(call) {
-  return call.children.filter((one) => one.inWorkspace).map((one) => one.number);
+  const doomed = call.children.filter((one) => one.inWorkspace && !isServer(one.child));
+  return doomed.map((one) => one.number);
 }
 
 /** For when Trialrun is no longer there to do it. */
