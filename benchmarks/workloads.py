@@ -4,7 +4,7 @@ import json
 import random
 import shutil
 import subprocess
-from dataclasses import dataclass, replace, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
