@@ -125,6 +125,7 @@ def main() -> None:
     for name, base in [
         ("mock-10000", "mock-1000"),
         ("reuse-1000", "mock-1000"),
+        ("gate-1000", "mock-1000"),
         ("edit-200", "fixture-200"),
         ("fixture-20k-200", "fixture-200"),
         ("sleep-500", "its ideal 5 s"),
@@ -134,8 +135,9 @@ def main() -> None:
     if {"javascript-1000", "mock-1000"} <= walls.keys():
         added = walls["javascript-1000"] - walls["mock-1000"]  # Seconds a thousand, so ms each.
         print(f"a JavaScript grader adds {added:.2f} ms to a trial; the goal is under 5")
-    if walls.get("reuse-1000", 0) > 2 * walls.get("mock-1000", math.inf):
-        missed.append("reuse-1000 took over twice the time of mock-1000")
+    for name in ("reuse-1000", "gate-1000"):
+        if walls.get(name, 0) > 2 * walls.get("mock-1000", math.inf):
+            missed.append(f"{name} took over twice the time of mock-1000")
     if missed:
         sys.exit("\n".join(missed))
 

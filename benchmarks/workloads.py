@@ -57,8 +57,9 @@ def write_all(root: Path) -> list[Workload]:
         Workload("lint", ("lint", "-e", "mock-1.yaml")),
         evaluation(root, "mock-1", 1, 1, TEXT_GRADERS),
         evaluation(root, "mock-1000", 100, 10, TEXT_GRADERS),
-        reusing(evaluation(root, "reuse-1000", 100, 10, TEXT_GRADERS)),
         *([with_javascript(root)] if shutil.which("node") else []),
+        reused := reusing(evaluation(root, "reuse-1000", 100, 10, TEXT_GRADERS)),
+        gating(reused, "gate-1000"),
         evaluation(root, "mock-10000", 1000, 10, TEXT_GRADERS, vally=False),
         evaluation(root, "fixture-200", 20, 10, NO_DIFF, staged("tree-1k")),
         evaluation(root, "edit-200", 20, 10, edited, staged("tree-1k"), command=EDITS),
@@ -115,6 +116,11 @@ def with_javascript(root: Path) -> Workload:
     graders = [*TEXT_GRADERS, {"type": "has-result"}]
     plain = evaluation(root, "javascript-1000", 100, 10, graders, vally=False)
     return replace(plain, arguments=(*plain.arguments, "--grader-plugin", "./grader.mjs"))
+
+
+def gating(reused: Workload, name: str) -> Workload:
+    flags = reused.arguments[1:-2]
+    return replace(reused, name=name, arguments=("gate", *flags, "--baseline", "earlier"))
 
 
 def regrading(root: Path) -> Workload:
