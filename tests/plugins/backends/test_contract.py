@@ -292,3 +292,18 @@ def test_trials_are_reused_and_graded_again(backend, project):
         return record["passed"], record.get("reusedFrom", {}).get("regraded")
 
     assert [*map(trial, ["one", "one", "two"])] == [(True, None), (True, False), (False, True)]
+
+
+def test_a_gate_grades_the_baseline_again_and_confirms_a_break(backend, project):
+    def document(made, check):
+        task = stimulus("s", grader("run-command", command=check))
+        return spec(task, executor=shell(f"echo {made} > made"), depends_on=[])
+
+    backend.eval(project, document("one", "test -f made"), "--output-dir", "main")
+    project.write("eval.yaml", document("two", "grep one made"))
+    flags = "--baseline", "main", "--confirm-runs", "2", "--format", "json", *backend.flags()
+    done = project.cli("gate", "-e", "eval.yaml", *flags, env=backend.env)
+    [found] = json.loads(done.stdout)["stimuli"]
+    assert (done.exit_code, found["status"], found["confirming"]["trials"]) == (1, "broke", 2)
+    [regraded] = records(project.latest_run() / "gate-baseline")
+    assert (regraded["passed"], regraded["reusedFrom"]["regraded"]) == (True, True)
