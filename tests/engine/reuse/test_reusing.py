@@ -59,6 +59,7 @@ def test_passes_and_failures_are_reused_and_shown_as_saved(suite):
     folder = suite.project.latest_run()
     assert "- Saved: 2 trials reused, 200 tokens" in (folder / "eval-results.md").read_text()
     assert {one["stimulus"]: one["passed"] for one in records(folder)} == {"good": 1, "bad": 0}
+    assert "($2.00 saved by reuse)" in suite.project.cli("show", "--run", folder).stdout
     assert {one["reusedFrom"]["runId"] for one in records(folder)} == {first.run_id}
     assert records(folder, "run-summary")[0]["spend"]["totalTokens"] == 0
 

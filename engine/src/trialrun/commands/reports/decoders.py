@@ -81,7 +81,7 @@ def usage(trial: Trial) -> Read:
     if found is None:
         return unavailable("the agent reported no usage")
     some = "the agent reported only part of its usage" if found.get("partial") else None
-    return read(found, uncollected=some)
+    return read(found | ({"reused": True} if trial.reused_from else {}), uncollected=some)
 
 
 def overhead(trial: Trial) -> Read:

@@ -36,7 +36,8 @@ class GraderInputs:
             return self._hasher.parts({"--skip-grade": True, ARTIFACTS: stimulus.artifacts}, work)
         parts: dict[str, Any] = {}
         judge, in_workspace = None, []
-        for entry, rests_on in zip(stimulus.graders, work.grader_fingerprints, strict=True):
+        known = work.grader_fingerprints or self.of_graders(work)
+        for entry, rests_on in zip(stimulus.graders, known, strict=True):
             grader = self._plan.configurer.get(kinds.GRADER, entry.type, entry.config)
             own: list[Any] = [entry, rests_on, self._hasher.code(kinds.GRADER, grader.item)]
             if grader.info.judge_calls:

@@ -42,14 +42,18 @@ def _pass_rate(input: ReportInput) -> Observed:
 
 def _spend(input: ReportInput) -> Observed:
     """A trial counts as observed only if everything that it used has a price."""
-    prices, tokens, priced = [], 0, 0
+    prices, tokens, priced, saved = [], 0, 0, 0
     for slot in input.report.sample.included:
         own = input.read_attempt(slot, usage).value
+        if own and own.get("reused"):
+            saved += own.get("costUsd", 0)
+            own = {"totalTokens": 0, "costUsd": 0}
         parts = [*filter(None, [own]), *input.read_attempt(slot, overhead).value.values()]
         prices += [part["costUsd"] for part in parts if "costUsd" in part]
         tokens += sum(part["totalTokens"] for part in parts)
         priced += bool(own) and all("costUsd" in part for part in parts)
     found = {"usd": sum(prices) if prices else None, "tokens": tokens or None}
+    found |= {"savedUsd": saved} if saved else {}
     return Observed(found if prices or tokens else None, priced)
 
 
@@ -145,6 +149,8 @@ def render(names: Names, input: ReportInput) -> PageContent:
     trials, about = load(input, runs, EVERYTHING), provenance(input, runs)
     spent = input.calculation(cost).value or {}
     tokens = spent.get("tokens") and f"{format_value(spent['tokens'])} tokens"
+    saved = spent.get("savedUsd") and f"{format_value(spent['savedUsd'], 'usd')} saved by reuse"
+    tokens = ", ".join(filter(None, (tokens, saved))) or None
     cost_tile = node(
         "stat", label="Cost", value=spent.get("usd"), format="usd", note=tokens, calculation=cost.id
     )
