@@ -145,7 +145,8 @@ def test_lint_gives_each_skill_one_mark(project):
 
 
 def test_strict_accepts_only_the_old_spelling_that_vally_does(project):
-    write(project, HORSE, environment={}, stimulus={"environment": {}})
+    old = {"environment": {}}
+    write(project, HORSE, **old, stimulus=old, defaults={"executor": "from-a-plugin"})
     done = project.cli("vally", "lint", "-e", "eval.yaml", "--strict")
     assert (done.exit_code, done.stderr.count("agent_environment")) == (0, 2)
     write(project, HORSE, stimulus={"runs": 2})
@@ -175,3 +176,24 @@ def test_show_finds_the_results_with_no_project_file(project):
     project.evaluate("eval.yaml", output_dir="vally-results", run_id="the-run")
     done = project.cli("show", "--run", "the-run")
     assert done.exit_code == 0, done.output
+
+
+@pytest.mark.parametrize(("evals", "pairs"), [(["custom"], 1), (["custom", "other"], 0)])
+def test_evals_of_different_names_pair_unless_it_is_a_guess(project, evals, pairs):
+    folders = []
+    for names in (["base"], evals):
+        for name in names:
+            stimuli = [{"name": "s", "prompt": "a horse", "graders": [HORSE]}]
+            project.write(f"{name}.yaml", {"name": name, "stimuli": stimuli})
+        folders.append(project.evaluate(*(f"{n}.yaml" for n in names), executor="mock").run_dir)
+    runs = ["--baseline", folders[0], "--treatment", folders[1]]
+    done = project.cli("compare", *runs, "--any-eval", "--output", "out.jsonl")
+    record = json.loads((project.path / "out.jsonl").read_text())
+    assert (done.exit_code, record["summary"]["trialCount"]) == (1 - pairs, pairs)
+
+
+@pytest.mark.real
+def test_a_dask_worker_rewords_too(project):
+    write(project, HORSE)
+    done = project.cli("vally", "eval", "-e", "eval.yaml", "--backend", "dask")
+    assert rows(done.stdout) == ["✔ has-horse  Output matches pattern /horse/"], done.output

@@ -26,6 +26,9 @@ def command(
     stimulus: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Only these stimuli. Repeatable.")
     ] = None,
+    any_eval: Annotated[
+        bool, Option("--any-eval", help="Also pair evals of different names, by their stimuli.")
+    ] = False,
     min_effect: Annotated[
         float, Option(metavar="RATE", help="The smallest change in pass rate that matters.")
     ] = MIN_EFFECT,
@@ -87,6 +90,7 @@ def command(
         runs=[baseline, *(treatment or ())] if baseline else (),
         baseline_variant=baseline_variant,
         only=stimulus or (),
+        any_eval=any_eval,
         min_effect=min_effect,
         fail_on_regression=fail_on_regression,
         output=output,

@@ -28,6 +28,7 @@ class Options:
     """The baseline, then each treatment."""
     baseline_variant: str | None = None
     only: Sequence[str] = ()
+    any_eval: bool = False
     min_effect: float = MIN_EFFECT
     fail_on_regression: bool = False
     output: Path | None = None
@@ -73,6 +74,7 @@ def _problems(options: Options, comparison: Comparison, pairs: Sequence[Pair]) -
         return [
             f"{name} shares no stimulus with {comparison.baseline.name}; "
             "trials pair by the names of their eval and stimulus"
+            + ("" if options.any_eval else ", or with --any-eval by the stimulus alone")
         ]
     found = []
     if options.judge and not pairs and not all(task.all_reused for task in comparison.tasks):
@@ -98,6 +100,8 @@ def run(options: Options) -> int:
         _check_output(options.output, sources)
 
     baseline, *others = (source.arm for source in sources)
+    if options.any_eval:
+        others = [selection.named_like(arm, baseline) for arm in others]
     comparisons = [
         Comparison(baseline, arm, treatments=len(others), min_effect=options.min_effect)
         for arm in others

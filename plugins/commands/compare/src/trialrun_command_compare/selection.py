@@ -1,5 +1,6 @@
 """Which runs a command line means. The first source of each result is the baseline."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from trialrun.record import find_runs, is_shard
 from trialrun.reports import select_runs
 from trialrun_command_compare.reading import Source, read_arms
 from trialrun_core import TrialrunError
-from trialrun_report_compare.arms import recorded_baseline
+from trialrun_report_compare.arms import UNKNOWN, Arm, recorded_baseline
 
 
 def _find(text: str) -> list[Path]:
@@ -97,3 +98,25 @@ def from_experiment(text: str, baseline: str | None, only: Collection[str]) -> l
         what = f'has no variant "{baseline}"' if baseline else "does not say which is the baseline"
         raise TrialrunError(f"{text} {what}; pass --baseline-variant with one of {_names(sources)}")
     return sorted(sources, key=lambda source: source.arm.name != baseline)
+
+
+def _stimuli_by_eval(arm: Arm) -> dict[str, set[str]]:
+    found = defaultdict(set)
+    for run in arm.runs:
+        found[run.spec].update(slot.stimulus for slot in run.slots)
+    return found
+
+
+def named_like(arm: Arm, baseline: Arm) -> Arm:
+    """Give the baseline's name to each eval that shares stimuli with just one, and no name."""
+    ours, theirs = _stimuli_by_eval(arm), _stimuli_by_eval(baseline)
+    links = [
+        (own, other)
+        for own in ours.keys() - {*theirs, UNKNOWN}
+        for other in theirs.keys() - {*ours, UNKNOWN}
+        if ours[own] & theirs[other]
+    ]
+    names = {
+        own: other for own, other in links if sum(own == a or other == b for a, b in links) == 1
+    }
+    return replace(arm, runs=[replace(run, spec=names.get(run.spec, run.spec)) for run in arm.runs])

@@ -23,7 +23,7 @@ def defaults_for(arguments: Sequence[str]) -> dict[str, Any]:
         "oracle": via,
         "lint": {**via, "format": NAME},
         "experiment": {"run": {**via, **experiment}, "merge": via},
-        "compare": {"judge_model": _JUDGE},
+        "compare": {"judge_model": _JUDGE, "any_eval": True},
     }
 
 

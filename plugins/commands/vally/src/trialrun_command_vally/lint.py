@@ -14,12 +14,14 @@ from trialrun_reporting.text import one_line
 __all__ = ["register_lint_reporters"]
 
 _COUNTED = re.compile("[✅❌⚠ℹ]")
+# Vally's lint takes no executor plugin, and so it says nothing of executors.
+_EXCUSED = {"no-skills", "prompt-with-turns", "executor-not-installed", "executor-unsupported"}
 
 
 def is_excused(found: Diagnostic) -> bool:
     """Whether it is about something that Vally's `--strict` accepts."""
     old_spelling = found.code == "deprecated-key" and found.path.split(".")[-1] == "environment"
-    return found.severity == "warning" and (old_spelling or found.code == "no-skills")
+    return found.severity == "warning" and (old_spelling or found.code in _EXCUSED)
 
 
 def _plain(text: object) -> str:
