@@ -8,13 +8,18 @@ SOURCES := $(wildcard core/src engine/src libs/*/src plugins/*/src plugins/*/*/s
 # Editable sources are not compiled on install, and some systems forbid doing it on import.
 COMPILE := $(BIN)/python -m compileall -q $(SOURCES)
 
+# The demo prints one line about installing, and then only the eval.
+.SILENT: demo $(BIN)/uv .venv/default.done
+
 .PHONY: demo demo-model install test test-real test-release check bench constraints
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
-.venv/default.done: $(PROJECTS) | $(BIN)/uv
+.venv/default.done: $(PROJECTS)
+	echo "Installing Trialrun into .venv ..."
+	$(MAKE) --silent $(BIN)/uv
 	$(UV_INSTALL) -e .
 	$(COMPILE)
 	touch $@

@@ -6,6 +6,7 @@ of a `console` block must then exit 0, and print the lines that follow it.
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,16 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
+def run_line(command, project):
+    # `view` serves until it is stopped.
+    command = re.sub(r"^trialrun view$", "trialrun view --out site", command)
+    done = subprocess.run(
+        command, shell=True, cwd=project.path, env=ENV, capture_output=True, text=True
+    )
+    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+    return done.stdout + done.stderr
+
+
 def follow(page, project):
     commands = 0
     for language, name, text in BLOCK.findall(page.read_text()):
@@ -30,13 +41,8 @@ def follow(page, project):
             project.write(name, text)
         for step in text.split("$ ")[1:] if language == "console" else ():
             command, *expected = step.strip().splitlines()
-            # `view` serves until it is stopped.
-            command = re.sub(r"^trialrun view$", "trialrun view --out site", command)
-            done = subprocess.run(
-                command, shell=True, cwd=project.path, env=ENV, capture_output=True, text=True
-            )
-            assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
-            assert all(line in done.stdout + done.stderr for line in expected), done.stdout
+            said = run_line(command, project)
+            assert all(line in said for line in expected), said
             commands += 1
     return commands
 
@@ -44,6 +50,15 @@ def follow(page, project):
 @pytest.mark.parametrize("page", RUNNABLE, ids=name_of)
 def test_a_pages_examples_work(page, project):
     assert follow(page, project) > 0
+
+
+def test_the_readmes_commands_work_in_their_order(project):
+    shutil.copytree(ROOT / "examples", project.path / "examples")
+    blocks = [text for kind, _, text in BLOCK.findall(PAGES[0].read_text()) if kind == "sh"]
+    commands = re.findall(r"^trialrun .*", "".join(blocks), re.MULTILINE)
+    assert len(commands) >= 5
+    for command in commands:
+        run_line(command, project)
 
 
 def test_the_example_plugins_work_as_a_built_and_installed_package(project, tmp_path):

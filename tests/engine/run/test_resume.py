@@ -146,13 +146,22 @@ def test_errors_redoes_errors_and_only_regrades_where_grading_failed(project, ca
     assert [record["blame"] for record in aside] == ["agent", "grader"]
 
 
-def test_where_the_patch_is_not_the_whole_story_the_agent_runs_again(project, calls):
+@pytest.mark.parametrize(
+    ("content", "paid"), [("plain", 1), ("$PWD", 2), ("$API_KEY", 2), ("$(seq 5000000)", 2)]
+)
+def test_what_the_patch_leaves_out_is_saved_where_it_can_be(
+    project, calls, monkeypatch, content, paid
+):
+    """Otherwise the agent runs again. Either way, the grader sees what the agent left."""
+    monkeypatch.setenv("API_KEY", "made-up-key-0123456789")
     check = project.path / "check"
-    agent = shell(calls.note + "echo built > .gitignore; touch built")
-    first = run(project, spec(stimulus("s", grader("program", program=str(check))), executor=agent))
-    project.write("check", "#!/bin/sh\ntest ! -e built")
-    assert not trialrun.resume(first.run_dir, errors=True).passed
-    assert len(calls()) == 2
+    work = f'echo built > .gitignore; mkdir built; echo "{content}" > built/a; ln -s a built/b'
+    task = stimulus("s", grader("program", program=str(check)))
+    first = run(project, spec(task, executor=shell(calls.note + work)))
+    project.write("check", "#!/bin/sh\ntest -L built/b && test -s built/b")
+    assert trialrun.resume(first.run_dir, errors=True).passed
+    assert len(calls()) == paid
+    assert not list(first.run_dir.rglob("*.tar"))
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,8 @@ class Replay(Model):
     trajectory: Trajectory
     """With its turn diffs inline."""
     patch: bytes | None = None
+    leftovers: bytes | None = None
+    """What the patch leaves out, if that was saved too."""
     workspace: Path | None = None
     """Grade in this folder as it is."""
     rebuild: bool = False

@@ -15,6 +15,7 @@ PATCH = "workspace.patch"
 EXECUTOR_ARTIFACTS = "executor-artifacts"
 SPEND = "spend.ndjson"  # Teams' scripts take a run's last *.jsonl for its results.
 SOURCES = "sources"
+LEFTOVERS = "left-out.tar"
 CHECKPOINT = "trajectory.json"
 GATE, GATE_MARKDOWN = "gate.json", "gate.md"
 GATE_BASELINE, GATE_CONFIRMING = "gate-baseline", "gate-confirming"

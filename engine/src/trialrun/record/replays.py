@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from trialrun.base.text import parse_json
 from trialrun.model.work import Replay
-from trialrun.record.manifest import CHECKPOINT, EXECUTOR_ARTIFACTS, FACTS, PATCH
+from trialrun.record.manifest import CHECKPOINT, EXECUTOR_ARTIFACTS, FACTS, LEFTOVERS, PATCH
 from trialrun_core import Fact, Grade, Trajectory, TrialrunError
 from trialrun_core.models import EMPTY, Map, Model
 from trialrun_core.results import ReusedFrom
@@ -115,7 +115,10 @@ class SavedAttempt:
             data = (self.run_dir / self.trial_dir / CHECKPOINT).read_bytes()
             saved, files = Checkpoint.model_validate_json(data), SavedFiles(self.run_dir)
             replay = load_replay(files, saved.trajectory, self.trial_dir, self.grade, saved.facts)
+            leftovers = files.read(f"{self.trial_dir}/{LEFTOVERS}")
         except (OSError, ValueError, TrialrunError):
             return None
         origin = saved.reused_from and saved.reused_from.model_copy(update={"regraded": True})
-        return replay.model_copy(update={"workspace": self.workspace, "reused_from": origin})
+        return replay.model_copy(
+            update={"leftovers": leftovers, "workspace": self.workspace, "reused_from": origin}
+        )

@@ -158,8 +158,9 @@ class RunFolder(Record):
 
     def drop_saved(self, slot: Slot, attempts: int) -> None:
         for attempt in range(1, attempts + 1):
-            with contextlib.suppress(OSError):
-                os.unlink(f"{self.path}/{self.attempt_dir(slot, attempt)}/{files.CHECKPOINT}")
+            with contextlib.suppress(OSError):  # With no checkpoint there are no leftovers.
+                for name in (files.CHECKPOINT, files.LEFTOVERS):
+                    os.unlink(f"{self.path}/{self.attempt_dir(slot, attempt)}/{name}")
 
     def line(self, slot: Slot, item: TrialItem, result: TrialResult) -> bytes:
         return trial_record(self.run_id, item, result, **slot.fields)

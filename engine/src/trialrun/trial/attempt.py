@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from trialrun.model.work import Block, Outcome
 from trialrun.record.manifest import EXECUTOR_ARTIFACTS
 from trialrun.stages.execute.agent import run_agent
 from trialrun.stages.execute.context import AgentContext
-from trialrun.stages.grade.evidence import Evidences
+from trialrun.stages.grade.evidence import Evidences, without_caches
 from trialrun.stages.grade.graders import Grading
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.artifacts import save_artifacts
@@ -26,6 +26,7 @@ from trialrun_core import Blame, Trajectory, TrialResult
 from trialrun_core.loader import kinds
 from trialrun_core.outcomes import BlockedError
 from trialrun_core.spec import ArtifactGlobs
+from trialrun_core.trajectory import Alterations
 from trialrun_core.verdicts import verdict
 
 _CHEAP_MS = 500
@@ -134,6 +135,7 @@ class Attempt:
         agent_facts = dict(trial.facts.by_name)
         if self._is_worth_saving(trajectory):
             self.output.save_checkpoint(self.stored, agent_facts)
+            await self._save_leftovers(self.stored.alterations or Alterations())
 
         results = []
         if self.graders:
@@ -162,6 +164,22 @@ class Attempt:
         metrics, reads = trajectory.metrics, [one.info.reads for one in self.graders]
         paid = metrics.token_usage.call_count > 0 or metrics.wall_time_ms > _CHEAP_MS
         return paid or not all(one is not None and one <= _INSTANT for one in reads)
+
+    async def _save_leftovers(self, alterations: Alterations) -> None:
+        """Before graders can change them. Without them, `resume` would need the agent again."""
+        paths = without_caches(alterations.left_out)
+        wanted = self.output.folder and any(one.may_read_workspace for one in self.graders)
+        # A name that was cut short, or is not UTF-8, no longer says which file it was.
+        exact = "./" not in paths and not any("\ufffd" in path for path in paths)
+        # A secret in the patch may be in a commit too, where compression hides it from us.
+        clean = "workspace" not in alterations.redacted
+        if paths and wanted and exact and clean and not self.work.in_place:
+            from trialrun.stages.workspace.leftovers import pack
+
+            root, redactor = self.trial.folder.workspace, self.trial.services.redactor
+            with suppress(OSError):
+                if packed := await blocking(pack, root, paths, redactor.holds_secret):
+                    self.output.save_leftovers(packed)
 
     async def _add_grading_files(self, evidence: Evidences) -> None:
         stimulus, grading = self.item.stimulus, self.item.stimulus.grading_environment

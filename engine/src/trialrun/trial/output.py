@@ -12,7 +12,7 @@ from trialrun.base.text import timestamp
 from trialrun.model.facts import facts_json
 from trialrun.model.work import Replay, WorkItem
 from trialrun.record.errors import writing
-from trialrun.record.manifest import CHECKPOINT, FACTS, PATCH
+from trialrun.record.manifest import CHECKPOINT, FACTS, LEFTOVERS, PATCH
 from trialrun.record.replays import Checkpoint
 from trialrun_core import Evidence, Fact, Trajectory, TrialResult
 from trialrun_core.trajectory import Alterations
@@ -102,6 +102,9 @@ class TrialOutput:
         checkpoint = Checkpoint(trajectory=stored, facts=safe, reused_from=origin)
         self._write(CHECKPOINT, checkpoint.to_json())
         self.has_checkpoint = True
+
+    def save_leftovers(self, packed: bytes) -> None:
+        self._write(LEFTOVERS, packed)
 
     def save_result(self, result: TrialResult) -> None:
         if self.folder is None:

@@ -126,6 +126,12 @@ class ReplayAttempt(Attempt):
             return
         evidence.workspace = workspace
         evidence.missing = (replay.trajectory.alterations or _AS_IT_WAS).left_out
+        if replay.leftovers:
+            from trialrun.stages.workspace.leftovers import unpack
+
+            paths = evidence.missing_for_commands()
+            if await blocking(unpack, replay.leftovers, workspace, paths):
+                evidence.missing = tuple(path for path in evidence.missing if path not in paths)
         if replay.omits_ignored and (rules := await blocking(_ignore_rules, workspace)):
             evidence.ignored = lambda paths: differ.ignored(rules, paths)
 

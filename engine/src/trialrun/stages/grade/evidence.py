@@ -1,6 +1,6 @@
 """What graders may look at, and how far it can be trusted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -38,7 +38,7 @@ class Evidences:
         return self.cut | losses(self.trajectory)
 
     def missing_for_commands(self) -> list[str]:
-        return [path for path in self.missing if not set(path.split("/")) & set(_CACHES)]
+        return without_caches(self.missing)
 
     def missing_for_glob(self, pattern: str) -> list[str]:
         prefix, matches = fixed_prefix(pattern), matcher(pattern)
@@ -53,6 +53,10 @@ class Evidences:
             return is_glob(pattern) and (path.startswith(prefix) or pattern.startswith("!"))
 
         return list(filter(may_match, self.missing))
+
+
+def without_caches(paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if not set(path.split("/")) & set(_CACHES)]
 
 
 def identity(entry: GraderSpec) -> bytes:
