@@ -38,6 +38,7 @@ EXAMPLES = {
     "diff-contains": r"pattern: (?m)^\+.*return a \+ b",
     "diff-not-contains": "value: breakpoint()",
     "diff-empty": "",
+    "work-matches": "patterns: [calc\\.py, pytest]\nwhere: actions",
     "files-changed": "only: [src/**]\nrequired: [src/calc.py]\ndisallowed: ['**/conftest.py']",
     "tool-calls": """\
 required:

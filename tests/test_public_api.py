@@ -27,6 +27,7 @@ ENGINE = (
     "",
     ".atif",
     ".backend",
+    ".designs",
     ".judging",
     ".project",
     ".record",

@@ -1,11 +1,12 @@
 """An eval provider makes specs from something that is no spec, such as a dataset."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from trialrun_core.diagnostics import Location
+from trialrun_core.executor import Skill
 
 __all__ = ["EvalProvider", "EvalProviderContext", "Keys", "ProvidedSpec", "YamlFile"]
 
@@ -56,13 +57,20 @@ class EvalProviderContext(Protocol):
     def depend_on(self, path: Path) -> None:
         """Count a file or folder that is read in some other way as an input."""
 
+    def warn(self, code: str, message: str, path: str = "") -> None:
+        """Add a warning to lint and to the run. `path` is the key in the author's file."""
+
+    def find_skills(self, folder: Path) -> Sequence[Skill]:
+        """Those that `--skill-dir` would find there. Each `path` is the skill's own folder."""
+
 
 Provided = Iterable[Mapping[str, Any] | ProvidedSpec] | None
 
 
 class EvalProvider(Protocol):
     """A spec with a root key of the provider's name is offered to it without any flag. An optional
-    pydantic model `Config` describes that key for editors."""
+    pydantic model `Config` describes that key for editors. With `file_patterns`, such as
+    `("*.json",)`, it is also offered each file that is not YAML and has such a name."""
 
     name: str
 

@@ -170,6 +170,8 @@ class Executor(Protocol):
       only if the spec has `depends_on`.
     - `keeps_soft_limit = True`: it stops its agent at `max_agent_duration` by itself, so the
       engine waits for it until the timeout.
+    - `reports_skill_loads = False`: it cannot tell when a skill is loaded, so a stimulus that
+      waits for one, such as a trigger query, fails at planning.
     - `reports_cost = False`: it never gives a cost, so `--max-cost` needs the model's price.
     """
 

@@ -6,6 +6,7 @@ TYPE_CHECKING = False  # Importing `typing` would be a third of the cost of `--v
 if TYPE_CHECKING:
     from trialrun.api import EvalKeywords, evaluate, resume
     from trialrun.cli.app import run_command
+    from trialrun.cli.designed import experiment_command
     from trialrun.record import open_run
     from trialrun.run.result import RunResult
 
@@ -14,6 +15,7 @@ __all__ = [
     "RunResult",
     "__version__",
     "evaluate",
+    "experiment_command",
     "open_run",
     "resume",
     "run_command",
@@ -31,6 +33,10 @@ def __getattr__(name: str) -> object:
         from trialrun.cli.app import run_command
 
         return run_command
+    if name == "experiment_command":
+        from trialrun.cli.designed import experiment_command
+
+        return experiment_command
     from trialrun import api
 
     return getattr(api, name)

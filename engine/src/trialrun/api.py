@@ -32,6 +32,7 @@ class EvalKeywords(TypedDict, total=False):
     only_failed: bool | str | Path | None
     param: str | Sequence[str] | Mapping[str, object] | None
     skill_dir: str | Path | None
+    stage_skill_evals: bool | None
     work_dir: str | Path | None
 
     executor: str | None
@@ -125,6 +126,11 @@ def resume_any(
 
 
 def plan_again(kind: str, options: dict[str, Any], cwd: Path) -> tuple[Plan, Sidecars | None]:
+    if kind == "experiment" and "request" in options:
+        from trialrun.commands.experiment.designed import plan_designed
+        from trialrun.plan.designs import DesignedOptions
+
+        return plan_designed(DesignedOptions.of(**options), cwd)
     if kind == "experiment":
         from trialrun.commands.experiment.planning import ExperimentOptions, plan_experiment
 

@@ -74,7 +74,7 @@ EVAL_PROVIDER = Kind("eval_provider", {"provide": _CTX})
 LINT_REPORTER = Kind("lint_reporter", {"format": _CTX})
 EXPORTER = Kind("exporter", {"export": _CTX})
 SHARD_STRATEGY = Kind("shard_strategy", {"select": _CTX})
-COMMAND = Kind("command", {"build": ()}, {"compare_variants": ("folder", "judge")})
+COMMAND = Kind("command", {"build": ()}, {"compare_variants": ("folder", "judge"), "design": _CTX})
 BRIDGE = Kind("bridge", {"load": _CTX}, {"close": ()})
 
 KINDS = (

@@ -33,6 +33,9 @@ def command(
     skill_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Skills for the stimuli that name none.")
     ] = None,
+    stage_skill_evals: Annotated[
+        bool, Option("--stage-skill-evals", help="Let the agent see each skill's evals/ folder.")
+    ] = False,
     work_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Where to look for the project file.")
     ] = None,

@@ -41,7 +41,10 @@ def command(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where eval.yaml goes.")] = Path(
         "evals/hello"
     ),
-    force: Annotated[bool, Option("--force", help="Replace an eval.yaml that is there.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace the files that are there.")] = False,
+    skill: Annotated[
+        Path | None, Option(metavar="PATH", help="Write cases and trigger queries for this skill.")
+    ] = None,
 ) -> None:
     """Write a starter eval.
 
@@ -54,6 +57,11 @@ def command(
     from trialrun.cli.schema import schema_text
     from trialrun_core import TrialrunError
 
+    if skill:
+        from trialrun.commands.scaffold.skill import write_skill_starter
+
+        print(write_skill_starter(skill, force=force))
+        return
     spec = folder / "eval.yaml"
     if spec.exists() and not force:
         raise TrialrunError(f"{spec} exists; name another folder, or pass --force to replace it")

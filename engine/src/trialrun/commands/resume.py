@@ -24,7 +24,7 @@ from trialrun.record.run import open_run
 from trialrun.run.earlier import sort_out, take_up
 from trialrun.run.folder import RunFolder, Sidecars
 from trialrun.run.result import RunResult
-from trialrun.run.start import Prepared, carry_out, invocation_of
+from trialrun.run.start import Prepared, carry_out, concluded, invocation_of
 from trialrun_core import TrialrunError
 
 Planner = Callable[[str, dict[str, Any], Path], tuple[Plan, Sidecars | None]]
@@ -70,7 +70,7 @@ def resume_run(
             undo.pop_all()  # The folder has the lock now.
             return prepared
 
-        return carry_out(plan, prepare, owns_process=owns_process)
+        return concluded(carry_out(plan, prepare, owns_process=owns_process), sidecars)
 
 
 def _options(manifest: Manifest, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,6 +90,7 @@ def _options(manifest: Manifest, changes: Mapping[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = parse_json(text) | {
         name: value for name, value in changes.items() if value is not None
     }
+    options["stage_skill_evals"] = not manifest.hides_skill_evals
     for limit in ("max_cost", "max_total_tokens"):
         if options.get(limit) == math.inf:
             del options[limit]

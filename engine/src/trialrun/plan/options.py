@@ -44,6 +44,7 @@ class EvalOptions(SpecModel):
     """A run folder, or True for the latest."""
     param: Strings = ()
     skill_dir: AbsolutePath | None = None
+    stage_skill_evals: bool = False
     work_dir: AbsolutePath | None = None
 
     # How to run it

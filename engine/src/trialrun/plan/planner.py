@@ -56,7 +56,7 @@ def plan_eval(options: EvalOptions, cwd: Path) -> Plan:
             "no stimulus matches the filter; check --tag, --stimulus or the suite's filter"
         )
     if options.changed_since:
-        plan = _keep_changed(plan, options.changed_since, selection.plugin_base)
+        plan = keep_changed(plan, options.changed_since, selection.plugin_base)
     return finish_plan(add_reporters(plan, selection.plugin_base))
 
 
@@ -65,7 +65,7 @@ def add_reporters(plan: Plan, plugin_base: Path) -> Plan:
     return replace(plan, reporters=tuple(chosen))
 
 
-def _keep_changed(plan: Plan, ref: str, folder: Path) -> Plan:
+def keep_changed(plan: Plan, ref: str, folder: Path) -> Plan:
     """An eval that cannot be planned stays, since the change may be what broke it."""
     from trialrun.plan.changed import Changes
 
@@ -80,6 +80,7 @@ def _keep_changed(plan: Plan, ref: str, folder: Path) -> Plan:
     if not evals:
         raise NothingChanged(f"No eval's spec, fixtures or skills changed since {ref}.")
     paths = {one.planned.eval_file_path for one in evals}
+    evals = [one for one in plan.evals if one.planned.eval_file_path in paths]  # In each variant.
     kept = (one for one in plan.diagnostics if one.scope and one.scope.eval_file_path in paths)
     return replace(plan, evals=tuple(evals), diagnostics=tuple(kept))
 

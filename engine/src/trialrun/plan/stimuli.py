@@ -2,14 +2,13 @@
 
 import os
 import typing
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from trialrun.inputs.documents.params import sidecar_of
 from trialrun.inputs.documents.site import Site
-from trialrun.inputs.project.discovery import is_spec_name
+from trialrun.inputs.project.skill_answers import evals_in, specs_and_runs_in
 from trialrun.inputs.project.skill_links import unstaged_references, unusable_link
 from trialrun.inputs.project.skills import SKILL_FILE, discover_skills, front_matter_problem
 from trialrun.inputs.spec.checks import CheckedStimulus, check_support
@@ -39,6 +38,7 @@ class StimulusPlanner:
         self._options, self._defaults = plan.options, loaded.spec.defaults
         self._folder, self._fingerprints = loaded.path.parent, GraderInputs(plan, Hasher(plan))
         self._skills_read: set[Path] = set()
+        self._specs_in: dict[Path, list[str]] = {}
         self.effort = self._options.reasoning_effort or self._defaults.reasoning_effort
         if self.effort is None and (given := os.environ.get("EVAL_REASONING_EFFORT")):
             if given in typing.get_args(ReasoningEffort):
@@ -94,9 +94,7 @@ class StimulusPlanner:
             prices=self._plan.project.config.prices,
             skills=skills,
             never_staged=self._never_staged,
-            not_in_skills=self._answers.union(*map(self._specs_in, skills))
-            if skills
-            else frozenset(),
+            not_in_skills=self._not_in(skills, stimulus) if skills else frozenset(),
             in_place=options.in_place,
             inline_diffs=options.output == "jsonl" or self._plan.by_variant,
         )
@@ -199,10 +197,14 @@ class StimulusPlanner:
         paths += filter(Path.is_file, self._loaded.inputs)
         return frozenset(map(os.path.realpath, paths))
 
-    def _specs_in(self, skill: Path) -> Iterator[str]:
-        for folder, _, names in os.walk(skill.resolve()):
-            for name in names:
-                if is_spec_name(name, self._plan.project) or name.endswith(
-                    (".eval.yaml", ".eval.yml")
-                ):
-                    yield from map(str, (Path(folder, name), sidecar_of(Path(folder, name))))
+    def _not_in(self, skills: tuple[Path, ...], stimulus: Stimulus) -> frozenset[str]:
+        files = stimulus.environment.files if stimulus.environment else ()
+        names = [*(file.src for file in files), *(stimulus.attachments or ())]
+        hidden = set(self._answers)
+        for skill in skills:
+            if skill not in self._specs_in:
+                self._specs_in[skill] = list(specs_and_runs_in(skill, self._plan.project))
+            hidden.update(self._specs_in[skill])
+            if not self._options.stage_skill_evals:
+                hidden.update(evals_in(skill, (self._folder / name for name in names)))
+        return frozenset(hidden)

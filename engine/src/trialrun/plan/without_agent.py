@@ -7,6 +7,7 @@ from pathlib import Path
 from trialrun.base.text import shorten
 from trialrun.inputs.documents.site import InvalidInput
 from trialrun.inputs.documents.validation import near_miss
+from trialrun.plan.designs import DesignedOptions, plan_design
 from trialrun.plan.model import Plan
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import add_eval, new_plan
@@ -18,6 +19,8 @@ def plan_without_agent(
     options: EvalOptions, cwd: Path, experiment: Path | None = None
 ) -> tuple[Plan, Path]:
     """Also returns where plugins' paths resolve from. Any error raises `InvalidInput`."""
+    if isinstance(options, DesignedOptions):
+        return _checked(plan_design(options, cwd, runs_agent=False)[0]), cwd
     selection = select(options, cwd)
     base = experiment.parent if experiment else selection.plugin_base
     plan = new_plan(options, selection.project, base, cwd)
@@ -36,12 +39,15 @@ def plan_without_agent(
             for loaded in load_specs(plan, loader, selection.paths, cwd):
                 apply_variant(definition, variant, loaded)
                 plan = add_eval(plan, loaded, name, runs_agent=False)
+    return _checked(plan), base
 
+
+def _checked(plan: Plan) -> Plan:
     found = {str(one): plan.redactor.model(one) for one in plan.diagnostics}.values()
     if errors := [one for one in found if one.severity == "error"]:
         raise InvalidInput(errors)
     diagnostics = *plan.project.warnings, *plan.configurer.plugins.notices, *found
-    return replace(plan, diagnostics=diagnostics), base
+    return replace(plan, diagnostics=diagnostics)
 
 
 def no_such_stimulus(name: str, known: Iterable[str]) -> str:

@@ -63,6 +63,8 @@ class Manifest(Model):
     """Of the agents' fingerprints at the start, so that a resume can tell if they changed."""
     changed_meanwhile: tuple[str, ...] | None = None
     """Inputs that changed while it ran. Its fingerprints may then be wrong, so it is not reused."""
+    hides_skill_evals: bool = False
+    """Whether skills were staged without their `evals/`. Resume and re-grading do the same."""
     result_files: tuple[str, ...] = (RESULTS,)
     evals: tuple[ManifestEval, ...] = ()
     slots: tuple[Slot, ...] = ()

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from trialrun.base.text import timestamp
 from trialrun.base.version import VERSION
@@ -21,6 +21,7 @@ from trialrun.record.names import Names, sanitise
 from trialrun.record.replays import SavedAttempt
 from trialrun.record.writer import LinesFile, replace_file
 from trialrun.run.record import Finished, Record
+from trialrun.run.result import RunResult
 from trialrun_core import (
     Artifacts,
     Fact,
@@ -42,6 +43,14 @@ class Sidecars(Protocol):
         """`result_files` are by variant."""
 
     def end(self, run_dir: Path) -> None: ...
+
+
+@runtime_checkable
+class Concluding(Protocol):
+    """Sidecars with the last word on a run, also on one that was resumed."""
+
+    def conclude(self, result: RunResult) -> int:
+        """Returns the exit code."""
 
 
 class RunFolder(Record):
@@ -94,6 +103,7 @@ class RunFolder(Record):
             invocation=invocation,
             inputs=inputs,
             agents_digest=agents_digest(plan) if plan.runs_agents else None,
+            hides_skill_evals=not plan.options.stage_skill_evals,
             result_files=tuple(self.result_files.values()),
             evals=tuple(
                 ManifestEval(**dict(one.planned), source=sources.get(one.loaded.path))

@@ -3,6 +3,7 @@
 import sys
 import uuid
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from trialrun.record.manifest import Invocation
 from trialrun.record.writer import new_run_dir
 from trialrun.run.backends import open_backend
 from trialrun.run.driver import Driver, Pacer, feed_of
-from trialrun.run.folder import RunFolder, Sidecars
+from trialrun.run.folder import Concluding, RunFolder, Sidecars
 from trialrun.run.record import Finished
 from trialrun.run.result import RunResult
 from trialrun.run.signals import Interrupt, run_interruptibly
@@ -54,7 +55,13 @@ def start_run(
             on_start(folder)
         return Prepared(folder, cheapest_first(plan.slots) if plan.options.reuse else plan.slots)
 
-    return carry_out(plan, prepare, owns_process=owns_process)
+    return concluded(carry_out(plan, prepare, owns_process=owns_process), sidecars)
+
+
+def concluded(result: RunResult, sidecars: Sidecars | None) -> RunResult:
+    if not isinstance(sidecars, Concluding) or result.exit_code > 128:
+        return result
+    return replace(result, exit_code=sidecars.conclude(result))
 
 
 def invocation_of(plan: Plan, cwd: Path) -> Invocation:

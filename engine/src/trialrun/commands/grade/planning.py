@@ -6,6 +6,7 @@ from typing import Any
 
 from trialrun.base.redaction import placeholders
 from trialrun.commands.grade.evidence import Places
+from trialrun.plan.designs import DesignedOptions
 from trialrun.plan.options import EvalOptions
 from trialrun.record.manifest import Manifest
 from trialrun.record.reader import is_run_folder
@@ -30,6 +31,7 @@ def with_defaults(flags: Mapping[str, Any], first: Manifest | None, places: Plac
         values |= {name: earlier.get(name) for name in ("backend", "backend_args")}
     values |= {name: value for name, value in flags.items() if value not in (None, (), [])}
     values["ignore_limits"] = bool(earlier.get("ignore_limits") or flags.get("ignore_limits"))
+    values["stage_skill_evals"] = not (first and first.hides_skill_evals)
     params = [one for one in _strings(earlier.get("param")) if not placeholders(one)]
     values["param"] = [*params, *(flags.get("param") or ())]
     if places.workspace:
@@ -40,6 +42,9 @@ def with_defaults(flags: Mapping[str, Any], first: Manifest | None, places: Plac
             values.setdefault(name, earlier.get(name))
     if not values["eval_spec"]:
         raise TrialrunError("the run does not say where its spec is; name it with -e")
+    if "request" in earlier and not flags.get("eval_spec"):  # The design gave each side its part.
+        asked = {name: earlier.get(name) for name in ("request", "via", "eval_spec")}
+        return DesignedOptions.of(**values | asked)
     return EvalOptions.of(**values)
 
 

@@ -17,6 +17,7 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
         "file": tuple(f"file-{check}" for check in (*_TEXT_CHECKS, "exists", "not-exists")),
         "diff": ("diff-contains", "diff-not-contains", "diff-empty"),
         "tool-output": ("assistant-contains-tool-output",),
+        "work": ("work-matches",),
         "completed": ("completed", "exit-success"),
         "budget": (
             *("token-budget", "tool-call-count", "turn-count", "step-count"),
@@ -31,10 +32,10 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "provider": {"openai": ("openai", "azure"), "anthropic": (), "copilot": ()},
     "backend": dict.fromkeys(("bubblewrap", "docker", "dask"), ()),
     "bridge": {"javascript": ()},
-    "eval_provider": {"dataset": ()},
+    "eval_provider": {"dataset": (), "skill": ()},
     "lint_reporter": dict.fromkeys(("text", "json", "sarif"), ()),
     "exporter": {"harbor": ()},
-    "command": {"compare": (), "serve": ("serve", "ingest"), "vally": ()},
+    "command": {"compare": (), "skill": (), "serve": ("serve", "ingest"), "vally": ()},
 }
 
 # The folders of ours that a kind, or one package, needs besides the engine and its dependencies.
@@ -49,6 +50,10 @@ _NEEDS = {
     "plugins/reports/history": ("plugins/reports/compare",),
     "plugins/commands/compare": ("plugins/reports/compare",),
     "plugins/commands/vally": ("plugins/commands/compare", "libs/grading"),
+    "plugins/commands/skill": (
+        *("plugins/commands/compare", "plugins/eval-providers/skill", "plugins/graders/prompt"),
+        *("plugins/graders/skill-invocation", "plugins/graders/work"),
+    ),
     "plugins/commands/serve": ("plugins/reports/history",),
 }
 

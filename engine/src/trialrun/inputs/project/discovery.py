@@ -40,6 +40,16 @@ def discover_in(folder: Path, project: Project) -> list[Path]:
     return [folder / name for name in names if is_spec_name(posixpath.basename(name), project)]
 
 
+def is_any_spec(name: str, project: Project) -> bool:
+    return is_spec_name(name, project) or name.endswith((".eval.yaml", ".eval.yml"))
+
+
+def find_specs(folder: Path, project: Project) -> list[Path]:
+    """The specs under a folder: those that `-e` would find, and any `*.eval.yaml`."""
+    names = _specs_under(folder, skip_dot_folders=True)
+    return [folder / name for name in names if is_any_spec(posixpath.basename(name), project)]
+
+
 def discover(project: Project) -> list[Path]:
     folders = [Path(os.path.normpath(project.root / name)) for name in project.config.paths.evals]
     found = [path for one in folders if one.is_dir() for path in discover_in(one, project)]

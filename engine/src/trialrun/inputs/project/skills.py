@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.inputs.documents.document import Document, DocumentError
+from trialrun.inputs.project.config import Project
+from trialrun_core import Skill, TrialrunError
 
 SKILL_FILE = "SKILL.md"
 _DEPTH = 5
@@ -18,6 +20,17 @@ def front_matter(skill_file: Path) -> Any:
     """The YAML at the top of a SKILL.md, or None. Raises `DocumentError` or OSError."""
     found = _FRONT_MATTER.match(skill_file.read_bytes())
     return Document(skill_file, found[1]).data() if found else None
+
+
+def read_skill(folder: Path) -> Skill:
+    """Its folder names it, if its front matter does not or cannot be read."""
+    try:
+        matter = front_matter(folder / SKILL_FILE)
+    except TrialrunError:
+        matter = None
+    known = matter if isinstance(matter, dict) else {}
+    name, description = known.get("name") or folder.name, known.get("description") or ""
+    return Skill(name=str(name), description=str(description), path=folder)
 
 
 def front_matter_problem(skill_file: Path) -> str | None:
@@ -50,6 +63,11 @@ def discover_skills(start: Path, folders: Iterable[str] = ("skills",)) -> list[P
             return [folder]
     usual = [skill for name in (*folders, ".github/skills") for skill in _scan(start / name)]
     return list(dict.fromkeys(usual)) or _scan(start)
+
+
+def find_skills(folder: Path, project: Project) -> list[Skill]:
+    """The skills that `--skill-dir` finds for a folder. Each `path` is the skill's own folder."""
+    return list(map(read_skill, discover_skills(folder, project.config.paths.skills)))
 
 
 def _scan(folder: Path, depth: int = _DEPTH) -> list[Path]:

@@ -107,6 +107,12 @@ def check_support(
             "simulation",
         ),
     }
+    waits = stimulus.stop_when and stimulus.stop_when.skill
+    if waits and not getattr(agent, "reports_skill_loads", True):
+        message = (
+            f'executor "{executor}" cannot tell when a skill loads, so it cannot test triggers'
+        )
+        site.at("stop_when").error("executor-unsupported", message, "use another executor")
     supported = getattr(agent, "supports", DEFAULT_FEATURES)
     for feature, (needed, key) in needs.items():
         if needed and feature not in supported:

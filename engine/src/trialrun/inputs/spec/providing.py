@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +17,10 @@ from trialrun.inputs.documents.validation import near_miss
 from trialrun.inputs.plugins import first_party_names
 from trialrun.inputs.project import Project
 from trialrun.inputs.project.discovery import expand_paths
+from trialrun.inputs.project.skills import find_skills
 from trialrun.inputs.project.tags import TagFilter, Values
 from trialrun.inputs.spec.loading import LoadedSpec, load_data, load_spec
-from trialrun_core import Diagnostic, EvalSpec, Location, PluginError, TrialrunError
+from trialrun_core import Diagnostic, EvalSpec, Location, PluginError, Skill, TrialrunError
 from trialrun_core.eval_provider import Keys, ProvidedSpec
 from trialrun_core.loader import Plugins, describe_exception, kinds, settled
 
@@ -53,6 +55,15 @@ class _Context:
 
     def depend_on(self, path: Path) -> None:
         self.inputs.append(Path(os.path.abspath(path)))
+
+    def warn(self, code: str, message: str, path: str = "") -> None:
+        where = Location(file=str(self.path))
+        self.warnings.append(
+            Diagnostic(severity="warning", code=code, message=message, path=path, location=where)
+        )
+
+    def find_skills(self, folder: Path) -> list[Skill]:
+        return find_skills(folder, self.project)
 
     def read(self, path: Path) -> bytes:
         self.depend_on(path)
@@ -130,9 +141,24 @@ class SpecLoader:
         if path.is_dir():
             inside = expand_paths([path], project)
             return [loaded for one in inside for loaded in self.load(one, project, params)]
+        for provider in self._taking(path):
+            if answers := self._answers_of(provider, path, project, params):
+                return list(map(_load_answer, answers))
         loaded = load_spec(path, project, params)
         answers = self._answers_of(self._named_by(loaded, project), path, project, params)
         return list(map(_load_answer, answers)) if answers else [loaded]
+
+    def _taking(self, file: Path) -> Iterator[Any]:
+        """The providers whose `file_patterns` match. An ordinary spec imports none."""
+        if file.suffix in (".yaml", ".yml") or not file.is_file():
+            return
+        for name in self._plugins.names(_KIND):
+            try:
+                provider = self._plugins.get(_KIND, name)
+            except PluginError:  # A broken plugin is fatal only to those who name it.
+                continue
+            if any(fnmatchcase(file.name, one) for one in getattr(provider, "file_patterns", ())):
+                yield provider
 
     def _named_by(self, loaded: LoadedSpec, project: Project) -> Any:
         """The provider that a root key names. As a spec, its template would run unfilled."""

@@ -4,12 +4,13 @@ import asyncio
 import json
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
 from trialrun.base.text import storable, timestamp
-from trialrun.inputs.project.skills import SKILL_FILE, front_matter
+from trialrun.inputs.project.skills import read_skill
 from trialrun.model.losses import lost_with
 from trialrun.model.metrics import MetricsTally
 from trialrun.model.prices import priced
@@ -28,7 +29,6 @@ from trialrun_core import (
     SystemNotice,
     TokenUsage,
     Trajectory,
-    TrialrunError,
     TurnEnd,
     TurnStart,
     UserMessage,
@@ -268,10 +268,4 @@ class AgentContext(BaseContext):
 
 
 def _skill(source: Path, staged: Path) -> Skill:
-    try:
-        matter = front_matter(source / SKILL_FILE)
-    except TrialrunError:
-        matter = None
-    known = matter if isinstance(matter, dict) else {}
-    name, description = known.get("name") or source.name, known.get("description") or ""
-    return Skill(name=str(name), description=str(description), path=staged)
+    return replace(read_skill(source), path=staged)
