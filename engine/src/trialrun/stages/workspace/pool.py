@@ -132,7 +132,8 @@ def place_skill(skill: Path, folder: Path, skip: frozenset[str]) -> None:
         copy = folder / skill.name / link.name
         if copy.is_symlink():  # Else it lies in something that was skipped.
             copy.unlink()
-            is_hidden = not skip.isdisjoint(map(str, (link.target, *link.target.parents)))
+            around = {link.target, *link.target.parents} - {*skill.resolve().parents}
+            is_hidden = not skip.isdisjoint(map(str, around))
             if link.target.exists() and not (is_hidden or link.is_loop):
                 files.overlay(str(link.target), str(copy), skip, fresh=True)
 

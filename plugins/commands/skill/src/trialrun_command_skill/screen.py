@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from trialrun_command_skill.result import Assertion, Change, Query, SkillResult, triggered_in
+from trialrun_command_skill.result import Assertion, Change, Count, Query, SkillResult, triggered_in
 from trialrun_core.report import Format, format_value
 from trialrun_report_compare.wording import LABELS
 from trialrun_reporting.text import one_line, percent, plural
@@ -29,6 +29,10 @@ def text(result: SkillResult) -> str:
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
+def _share(count: Count) -> str:
+    return f"{count.count:,} of {plural(count.trials, 'trial')}"
+
+
 def _listed(lines: Sequence[str]) -> list[str]:
     more = len(lines) - _SHOWN
     return [f"  {line}" for line in lines[:_SHOWN]] + [f"  and {more:,} more"] * (more > 0)
@@ -44,7 +48,7 @@ def _verdict(result: SkillResult) -> Iterator[str]:
         added = [_added(key, result.added[key]) for key in LABELS if key in result.added]
         yield from [f"It adds, for each trial: {'; '.join(added)}."] * bool(added)
     if (loaded := result.loaded_in_cases).trials:
-        yield f"The agent loaded it in {loaded.count:,} of {plural(loaded.trials, 'trial')} of the cases."
+        yield f"In the cases, the agent loaded it in {_share(loaded)}."
     if labels := dict.fromkeys(one.text for one in result.left_out):
         yield f"Left out, since they cannot pass without it: {one_line(', '.join(labels))}."
 
@@ -66,7 +70,7 @@ def _triggers(result: SkillResult) -> Iterator[str]:
     for label, should in (("Trigger rate", True), ("False-trigger rate", False)):
         count = triggered_in(result.queries, should=should)
         if count.rate is not None:
-            yield f"{label}: {percent(count.rate)} ({count.count:,} of {plural(count.trials, 'trial')})"
+            yield f"{label}: {percent(count.rate)} ({_share(count)})"
         elif any(one.should_trigger == should for one in result.queries):
             yield f"{label}: unknown, since no trial finished"
     wrong = sorted((q for q in result.queries if q.wrong), key=lambda q: -q.wrong / q.trials)

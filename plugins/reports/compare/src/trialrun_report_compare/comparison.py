@@ -6,6 +6,7 @@ from functools import cached_property
 
 from trialrun_core.report import Run
 from trialrun_report_compare.arms import Arm, Key, keyed
+from trialrun_report_compare.skill_graders import only_the_skill_grader_moved
 from trialrun_report_compare.trials import Trial, count_of
 from trialrun_stats import (
     MIN_EFFECT,
@@ -226,4 +227,5 @@ class Comparison:
             found.append("some trials are on both sides, so the runs are not independent")
         if len(regraded := [arm.name for arm in arms if "grade" in arm.says("kind")]) == 1:
             found.append(f"only {regraded[0]} was re-graded, so a change may be the graders'")
+        found += only_the_skill_grader_moved(self)
         return list(dict.fromkeys(found + self._notes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from trialrun_core import Grade
 from trialrun_core.report import (
@@ -22,6 +23,13 @@ FACTS = (result, outcome, assertions, usage, timing, metrics, origin)
 COUNTS = ("turnCount", "toolCallCount", "errorCount")
 
 
+class SkillCheck(NamedTuple):
+    passed: bool
+    """Whether the graders that require a skill passed."""
+    others: bool
+    """Whether all the rest did."""
+
+
 @dataclass(frozen=True, slots=True)
 class Trial:
     slot: Slot
@@ -35,6 +43,7 @@ class Trial:
     """Without its evidence. Only if it passed or failed by its grade."""
     work_id: str | None = None
     reused: bool = False
+    skill_check: SkillCheck | None = None
 
     @property
     def passed(self) -> bool | None:
@@ -73,6 +82,14 @@ def _measurements(input: ReportInput, slot: Slot) -> dict[str, float]:
     return found
 
 
+def _skill_check(grade: Grade) -> SkillCheck | None:
+    results: dict[bool, list[bool]] = {True: [], False: []}
+    for one in grade.details:
+        required = one.grader_type == "skill-invocation" and (one.metadata or {}).get("required")
+        results[bool(required)].append(one.passed)
+    return SkillCheck(all(results[True]), all(results[False])) if results[True] else None
+
+
 def read_trial(input: ReportInput, slot: Slot) -> Trial:
     if slot.state != "included":
         return unreadable(slot)
@@ -102,4 +119,4 @@ def _read_result(input: ReportInput, slot: Slot) -> Trial:
         return Trial(slot, found, "", values, ran=True)
     values["score"] = grade.score
     kept = None if "failure" in ending else without_evidence(grade)
-    return Trial(slot, found, "", values, ran=True, grade=kept)
+    return Trial(slot, found, "", values, ran=True, grade=kept, skill_check=_skill_check(grade))
