@@ -21,6 +21,7 @@ _PLUGINS = ("grader_plugin", "executor_plugin", "eval_plugin")
 _SHAPING = (
     *("param", "skill_dir", "work_dir", "executor", "reasoning_effort", "timeout", "ignore_limits"),
     *("backend", "backend_args", "judge_model", "judge_reasoning_effort", "threshold", "via"),
+    "stage_skill_evals",
     *_PLUGINS,
 )
 
