@@ -196,6 +196,19 @@ def test_a_repositorys_evals_are_found_from_the_skill(skills):
     assert [one["passRate"]["treatment"] for one in skills.test(path=".")] == [1, 0]
 
 
+def test_a_skill_in_an_agents_own_folder_is_found(skills):
+    skills.add(case("magic"), folder=".claude/skills/notes")
+    assert skills.test(path=".")["skill"] == "notes"
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("backend", ["bubblewrap", "dask"])
+def test_it_runs_on_other_backends(skills, backend):
+    skills.add(case("magic"), queries=[query("use notes", True)])
+    found = skills.test("--backend", backend, "--workers", "1")
+    assert (found["passRate"]["difference"], found["triggerRate"]) == (1, 1)
+
+
 def test_an_edit_does_not_pay_for_the_baseline_again(skills):
     skills.add(case("magic", "list, use notes", files=["SKILL.md", "in.txt"]))
     skills.project.write("notes/in.txt", "input")

@@ -11,6 +11,7 @@ from trialrun_core import Skill, TrialrunError
 
 SKILL_FILE = "SKILL.md"
 _DEPTH = 5
+_AGENTS_FOLDERS = (".claude/skills", ".agents/skills")
 _FRONT_MATTER = re.compile(
     rb"(?:\xef\xbb\xbf)?(---[ \t]*\r?\n(?:.*?\n)??)---[ \t]*\r?(?:\n|\Z)", re.S
 )
@@ -66,8 +67,12 @@ def discover_skills(start: Path, folders: Iterable[str] = ("skills",)) -> list[P
 
 
 def find_skills(folder: Path, project: Project) -> list[Skill]:
-    """The skills that `--skill-dir` finds for a folder. Each `path` is the skill's own folder."""
-    return list(map(read_skill, discover_skills(folder, project.config.paths.skills)))
+    """Those that `--skill-dir` finds for a folder, else those in its agents' own folders.
+
+    Each `path` is the skill's own folder.
+    """
+    found = discover_skills(folder, project.config.paths.skills)
+    return list(map(read_skill, found or discover_skills(folder, _AGENTS_FOLDERS)))
 
 
 def _scan(folder: Path, depth: int = _DEPTH) -> list[Path]:

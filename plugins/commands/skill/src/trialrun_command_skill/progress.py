@@ -9,6 +9,7 @@ from trialrun_core import (
     Registry,
     Reporter,
     RunContext,
+    RunStatus,
     RunSummary,
     TrialEvent,
 )
@@ -45,7 +46,7 @@ class Progress:
         line = f"{item.variant} / {item.stimulus.name}: {result_of(event.result)}"
         self._say(*[one_line(line)] * self._verbose)
 
-    def on_run_complete(self, summary: RunSummary, artifacts: Artifacts) -> None:
+    def on_run_complete(self, summary: RunSummary, artifacts: Artifacts, status: RunStatus) -> None:
         self._total = 0
         self._say()
 
