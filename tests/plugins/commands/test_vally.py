@@ -53,6 +53,8 @@ def test_jsonl_keeps_stdout_and_grade_agrees(project):
     again = project.cli("vally", "grade", "-e", "eval.yaml", "--output", "jsonl", stdin=done.stdout)
     assert (again.exit_code, again.stderr.count(HIDDEN)) == (0, 1)
     assert "Output does not match pattern" in again.stdout
+    project.cli("vally", "grade", "--run-dir", project.latest_run())
+    assert [one.parent.name for one in project.path.glob("*-results/*")] == ["vally-results"] * 2
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,12 @@ app = Typer()
 def defaults_for(arguments: Sequence[str]) -> dict[str, Any]:
     via = {"via": NAME}
     experiment = {"output_dir": "vally-experiment-results", "judge": "--compare" in arguments}
+    # With --output-dir, `grade` would write a folder where it is meant only to print.
+    given = {argument.partition("=")[0] for argument in arguments}
+    stores = "--run-dir" in given and "--skip-grade" not in given
     return {
         "eval": {**via, "require_pass": False, "output_dir": "vally-results"},
-        "grade": {**via, "require_pass": False},
+        "grade": {**via, "require_pass": False, "output_dir": "vally-results" if stores else None},
         "oracle": via,
         "lint": {**via, "format": NAME},
         "experiment": {"run": {**via, **experiment}, "merge": via},
