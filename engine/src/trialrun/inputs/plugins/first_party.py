@@ -6,6 +6,7 @@ from trialrun_core.loader import Kind
 _TEXT_CHECKS = ("contains", "not-contains", "matches", "not-matches")
 
 # For each kind, its packages, each with any names that it serves other than its own.
+# A package that lives with another kind is given with that kind's folder.
 _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "executor": {
         **dict.fromkeys(("mock", "command", "api", "claude", "codex", "acp"), ()),
@@ -27,13 +28,16 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
         **dict.fromkeys(("tool-calls", "skill-invocation", "system-event", "run-command"), ()),
         **dict.fromkeys(("program", "custom-metrics", "prompt", "panel", "files-changed"), ()),
     },
-    "reporter": dict.fromkeys(("console", "jsonl", "markdown", "junit", "github", "otel"), ()),
+    "reporter": {
+        **dict.fromkeys(("console", "jsonl", "markdown", "junit", "github", "otel"), ()),
+        "commands/vally": ("vally",),
+    },
     "report": dict.fromkeys(("standard", "compare", "history"), ()),
     "provider": {"openai": ("openai", "azure"), "anthropic": (), "copilot": ()},
     "backend": dict.fromkeys(("bubblewrap", "docker", "dask"), ()),
     "bridge": {"javascript": ()},
     "eval_provider": {"dataset": (), "skill": ()},
-    "lint_reporter": dict.fromkeys(("text", "json", "sarif"), ()),
+    "lint_reporter": {**dict.fromkeys(("text", "json", "sarif"), ()), "commands/vally": ("vally",)},
     "exporter": {"harbor": ()},
     "command": {"compare": (), "skill": (), "serve": ("serve", "ingest"), "vally": ()},
 }
@@ -49,7 +53,6 @@ _NEEDS = {
     "plugins/reports/compare": ("libs/reporting",),
     "plugins/reports/history": ("plugins/reports/compare",),
     "plugins/commands/compare": ("plugins/reports/compare",),
-    "plugins/commands/vally": ("plugins/commands/compare", "libs/grading"),
     "plugins/commands/skill": (
         *("plugins/commands/compare", "plugins/eval-providers/skill", "plugins/graders/prompt"),
         *("plugins/graders/skill-invocation", "plugins/graders/work"),
@@ -75,7 +78,9 @@ def is_first_party(kind: Kind, name: str) -> bool:
 def folders_for(kind: Kind, name: str) -> list[str]:
     """Where in the repository its package is, and then those that it needs. Empty if not ours."""
     package = _packages_by_name(kind).get(name)
-    folders = [f"plugins/{kind.plural.replace('_', '-')}/{package}"] if package else []
+    if package and "/" not in package:
+        package = f"{kind.plural.replace('_', '-')}/{package}"
+    folders = [f"plugins/{package}"] if package else []
     for folder in folders:
         needs = (*_NEEDS.get(folder, ()), *_NEEDS.get(folder.rpartition("/")[0], ()))
         folders += [one for one in needs if one not in folders]

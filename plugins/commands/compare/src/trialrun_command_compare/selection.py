@@ -101,7 +101,7 @@ def from_experiment(text: str, baseline: str | None, only: Collection[str]) -> l
 
 
 def _stimuli_by_eval(arm: Arm) -> dict[str, set[str]]:
-    found = defaultdict(set)
+    found = defaultdict[str, set[str]](set)
     for run in arm.runs:
         found[run.spec].update(slot.stimulus for slot in run.slots)
     return found
