@@ -12,7 +12,7 @@ from trialrun.base import posix
 from trialrun.base.text import plural
 from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.evidence import IMPORTED, is_imported
-from trialrun.commands.grade.job import NOTHING, Grading
+from trialrun.commands.grade.job import NOTHING, GradeJob
 from trialrun.commands.grade.subjects import Subject, Unreadable, read_subject
 from trialrun.commands.grade.targets import Target
 from trialrun.model.work import Replay
@@ -45,7 +45,7 @@ Scope = tuple[EvalPlan, str, str, str, str | None]
 class _Trial:
     """A trial of the input, which is also the source of its slot's evidence."""
 
-    grading: Grading
+    job: GradeJob
     copy: IO[bytes]
     target: Target
     where: str
@@ -61,9 +61,9 @@ class _Trial:
         subject = None
         if self.span:
             raw = posix.read_at(self.copy.fileno(), *self.span)
-            subject = read_subject(Entry(self.where, raw), self.grading.plan.configurer.plugins)
+            subject = read_subject(Entry(self.where, raw), self.job.plan.configurer.plugins)
         subject = subject or Subject(self.where, "record", _UNFINISHED)
-        return self.grading.evidence.replay_of(subject, self.target)
+        return self.job.evidence.replay_of(subject, self.target)
 
 
 class _Printer:
@@ -81,30 +81,30 @@ class _Printer:
 
 
 def grade_into_folder(
-    grading: Grading, first: Manifest | None, cwd: Path, on_start: Callable[[RunFolder], None]
+    job: GradeJob, first: Manifest | None, cwd: Path, on_start: Callable[[RunFolder], None]
 ) -> RunResult:
     """`first` is the manifest of a run that is being graded whole."""
     with tempfile.TemporaryFile() as copy:
-        planner = _Planner(grading, copy)
+        planner = _Planner(job, copy)
         planner.read(first)
         plan = planner.plan()
-        if grading.output:
-            printer = ChosenReporter("--output", _Printer(grading.output), {})
+        if job.output:
+            printer = ChosenReporter("--output", _Printer(job.output), {})
             plan = dataclasses.replace(plan, reporters=(*plan.reporters, printer))
         return start_run(plan, cwd, owns_process=True, on_start=on_start)
 
 
 class _Planner:
-    def __init__(self, grading: Grading, copy: IO[bytes]) -> None:
-        self._grading, self._plan, self._copy = grading, grading.plan, copy
+    def __init__(self, job: GradeJob, copy: IO[bytes]) -> None:
+        self._job, self._plan, self._copy = job, job.plan, copy
         self._found: dict[Scope, list[_Trial]] = defaultdict(list)
         self._slots: dict[str, Slot] = {}
-        self._diagnostics = list(grading.plan.diagnostics)
+        self._diagnostics = list(job.plan.diagnostics)
         self._problems: list[str] = []
 
     def read(self, first: Manifest | None) -> None:
         others, seen = self._other_evals(first), set()
-        for entry in self._grading.entries:
+        for entry in self._job.entries:
             try:
                 subject = read_subject(entry, self._plan.configurer.plugins)
             except Unreadable as error:
@@ -123,7 +123,7 @@ class _Planner:
             if one.failure and one.eval_file_path not in others:
                 self._problems.append(f'eval "{one.eval_name}" had not run: {one.failure}')
         if not self._found:
-            source = self._grading.source
+            source = self._job.source
             raise TrialrunError("\n".join(self._problems[:_MOST_PROBLEMS]) or f"{source} {NOTHING}")
 
     def _other_evals(self, first: Manifest | None) -> set[str]:
@@ -142,7 +142,7 @@ class _Planner:
         return others
 
     def _add(self, subject: Subject, span: tuple[int, int] | None) -> None:
-        target, trial = self._grading.targets.find(subject), subject.trial
+        target, trial = self._job.targets.find(subject), subject.trial
         if target is None:
             if trial.status == "error":
                 why = trial.error if subject.invalid else f"{subject.where}: {trial.error}"
@@ -157,7 +157,7 @@ class _Planner:
         numbers = trial.trial_index, trial.total_trials
         self._found[target.eval, name, file, trial.variant, trial.model].append(
             _Trial(
-                self._grading,
+                self._job,
                 self._copy,
                 target,
                 subject.where,
@@ -177,7 +177,7 @@ class _Planner:
             shown, more = self._problems[:_MOST_PROBLEMS], self._problems[_MOST_PROBLEMS:]
             failed = PlannedEval(
                 eval_name="not graded",
-                eval_file_path=self._grading.source,
+                eval_file_path=self._job.source,
                 variant=evals[0].planned.variant,
                 planned_stimulus_count=0,
                 input_stimulus_count=0,

@@ -12,7 +12,7 @@ NOTHING = "holds nothing to grade; it takes results.jsonl, ATIF or a session log
 
 
 @dataclass(frozen=True)
-class Grading:
+class GradeJob:
     plan: Plan
     targets: Targets
     evidence: Evidence

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.evidence import Evidence
-from trialrun.commands.grade.job import Grading
+from trialrun.commands.grade.job import GradeJob
 from trialrun.commands.grade.subjects import Subject, read_subject
 from trialrun.commands.grade.targets import Target
 from trialrun.model.work import Replay
@@ -29,35 +29,35 @@ class _Streamed:
 
 
 class Slots:
-    def __init__(self, grading: Grading) -> None:
-        self._grading, self._run_id = grading, str(uuid.uuid4())
-        first = grading.targets.all[0].eval
+    def __init__(self, job: GradeJob) -> None:
+        self._job, self._run_id = job, str(uuid.uuid4())
+        first = job.targets.all[0].eval
         self.strays = replace(first, planned=first.planned.model_copy(update={"threshold": None}))
         """Holds the trials that answer no stimulus."""
         self._evals: dict[tuple[EvalPlan, str, str | None], EvalPlan] = {}
-        self._numbers = {id(one.planned): one.number for one in grading.targets.all}
+        self._numbers = {id(one.planned): one.number for one in job.targets.all}
 
     def read(self, entry: Entry) -> Slot | Finished | None:
         """None if it is no trial. Raises `Unreadable` if it does not say what it is."""
-        grading = self._grading
-        subject = read_subject(entry, grading.plan.configurer.plugins)
+        job = self._job
+        subject = read_subject(entry, job.plan.configurer.plugins)
         if subject is None:
             return None
-        target, trial = grading.targets.find(subject), subject.trial
+        target, trial = job.targets.find(subject), subject.trial
         name = target.stimulus.name if target else trial.stimulus
         number = f" (trial {trial.trial_index + 1})" if trial.total_trials > 1 else ""
         place = target.number if target else None, trial.variant, trial.model
         slot = self.at(place, f"{name or subject.kind}{number}")
         if target and trial.status != "skipped":
-            return replace(slot, source=_Streamed(subject, target, grading.evidence))
+            return replace(slot, source=_Streamed(subject, target, job.evidence))
         passed = False if trial.status == "error" else None
         result = trial.to_result().model_copy(update={"grade": None, "passed": passed})
-        result = grading.plan.redactor.model(result)
+        result = job.plan.redactor.model(result)
         return Finished(slot, result, self._line(subject, name, result))
 
     def at(self, place: Place, label: str) -> Slot:
         number, variant, model = place
-        target = self._grading.targets.all[number or 0]
+        target = self._job.targets.all[number or 0]
         if number is None:
             return Slot(label, self.strays, target.planned)
         key = target.eval, variant, model
@@ -75,10 +75,10 @@ class Slots:
         return self._line(slot.source.subject, slot.source.target.stimulus.name, result)
 
     def _line(self, subject: Subject, name: str | None, result: TrialResult) -> bytes:
-        plan, trial = self._grading.plan, subject.trial
-        if self._grading.output is None:
+        plan, trial = self._job.plan, subject.trial
+        if self._job.output is None:
             return b""
-        if self._grading.output == "atif":
+        if self._job.output == "atif":
             return atif_line(result.model_copy(update={"item_id": trial.item_id or ""}))
         run_id = plan.options.run_id or trial.run_id or self._run_id
         fields = {**subject.fields, "runId": run_id, "stimulus": name}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trialrun.base.text import printable
 from trialrun.commands.grade.entries import Entry, open_stdin, read_entries
 from trialrun.commands.grade.evidence import Evidence, Places
-from trialrun.commands.grade.job import NOTHING, Grading
+from trialrun.commands.grade.job import NOTHING, GradeJob
 from trialrun.commands.grade.planning import experiment_of, with_defaults
 from trialrun.commands.grade.stream import grade_stream
 from trialrun.commands.grade.targets import Targets
@@ -48,10 +48,10 @@ def regrade(
     options = with_defaults(flags, first, places)
     plan, plugin_base = plan_without_agent(options, cwd, experiment_of(first))
     evidence = Evidence(places, cwd, plan.redactor, first.inputs if first else {})
-    grading = Grading(plan, Targets(plan.evals, stimulus), evidence, entries, source, output)
+    job = GradeJob(plan, Targets(plan.evals, stimulus), evidence, entries, source, output)
     for_reporters = options.junit or options.reporter_plugin
     if not (options.output_dir or for_reporters or (run_dir and not options.skip_grade)):
-        return grade_stream(grading)
+        return grade_stream(job)
 
     from trialrun.commands.grade.folder import grade_into_folder
 
@@ -59,8 +59,8 @@ def regrade(
         if options.output_dir:
             raise TrialrunError("--output-dir is inside --run-dir, which is left as it is")
         plan = replace(plan, output_root=run_dir.parent)
-    grading = replace(grading, plan=add_reporters(plan, plugin_base))
-    result = grade_into_folder(grading, None if stdin else first, cwd, announce)
+    job = replace(job, plan=add_reporters(plan, plugin_base))
+    result = grade_into_folder(job, None if stdin else first, cwd, announce)
     if result.status != "completed":
         print(printable(f"Stopped: {result.summary.stop_reason}."), file=sys.stderr)
     return result.exit_code
