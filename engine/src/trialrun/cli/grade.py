@@ -76,11 +76,11 @@ def command(
       trialrun grade -e eval.yaml --run-dir trialrun-results/RUN
     """
     from trialrun.cli.ending import announce
-    from trialrun.commands.grade.evidence import Places
+    from trialrun.commands.grade.replays import GivenPaths
     from trialrun.commands.grade.start import regrade
     from trialrun.run.reporting.output import check_format
 
     check_format(output)
     given = {k: v for k, v in context.params.items() if k not in ("stimulus", "output")}
     paths = {name: Path(os.path.abspath(path)) for name in _PLACES if (path := given.pop(name))}
-    raise Exit(regrade(given, Places(**paths), stimulus, output, Path.cwd(), announce))
+    raise Exit(regrade(given, GivenPaths(**paths), stimulus, output, Path.cwd(), announce))

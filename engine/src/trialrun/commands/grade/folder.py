@@ -11,8 +11,8 @@ from typing import IO, Any
 from trialrun.base import posix
 from trialrun.base.text import plural
 from trialrun.commands.grade.entries import Entry
-from trialrun.commands.grade.evidence import IMPORTED, is_imported
 from trialrun.commands.grade.job import NOTHING, GradeJob
+from trialrun.commands.grade.replays import IMPORTED, is_imported
 from trialrun.commands.grade.subjects import Subject, Unreadable, read_subject
 from trialrun.commands.grade.targets import Target
 from trialrun.model.work import Replay
@@ -63,7 +63,7 @@ class _Trial:
             raw = posix.read_at(self.copy.fileno(), *self.span)
             subject = read_subject(Entry(self.where, raw), self.job.plan.configurer.plugins)
         subject = subject or Subject(self.where, "record", _UNFINISHED)
-        return self.job.evidence.replay_of(subject, self.target)
+        return self.job.replays.replay_of(subject, self.target)
 
 
 class _Printer:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trialrun.commands.grade.entries import Entry
-from trialrun.commands.grade.evidence import Evidence
+from trialrun.commands.grade.replays import ReplayMaker
 from trialrun.commands.grade.targets import Targets
 from trialrun.plan.model import Plan
 
@@ -15,7 +15,7 @@ NOTHING = "holds nothing to grade; it takes results.jsonl, ATIF or a session log
 class GradeJob:
     plan: Plan
     targets: Targets
-    evidence: Evidence
+    replays: ReplayMaker
     entries: Iterator[Entry]
     source: str
     """The input's name."""

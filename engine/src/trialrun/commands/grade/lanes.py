@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 from trialrun.base import posix
 from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.printout import Printout, StreamRecord
-from trialrun.commands.grade.slots import Place, Slots
+from trialrun.commands.grade.slots import Place, SlotMaker
 from trialrun.plan.model import Plan
 from trialrun.run.driver import drive, feed_of
 from trialrun.run.record import Finished
@@ -86,13 +86,13 @@ class _Lane(StreamRecord):
 
     current: "_Lane"
 
-    def __init__(self, plan: Plan, slots: Slots) -> None:
+    def __init__(self, plan: Plan, slots: SlotMaker) -> None:
         super().__init__(slots)
         self._plan, self._stopped = plan, False
         self._answer: _Answer = []
 
     @classmethod
-    def start(cls, plan: Plan, slots: Slots) -> None:
+    def start(cls, plan: Plan, slots: SlotMaker) -> None:
         cls.current = cls(plan, slots)
         signal.signal(signal.SIGINT, cls.current._stop)
         posix.detach()  # Ctrl+C and our own signal would be two, which skips the clean-up.

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.base.redaction import placeholders
-from trialrun.commands.grade.evidence import Places
+from trialrun.commands.grade.replays import GivenPaths
 from trialrun.plan.designs import DesignedOptions
 from trialrun.plan.options import EvalOptions
 from trialrun.record.manifest import Manifest
@@ -23,7 +23,9 @@ def experiment_of(first: Manifest | None) -> Path | None:
     return Path(file) if isinstance(file, str) and Path(file).is_file() else None
 
 
-def with_defaults(flags: Mapping[str, Any], first: Manifest | None, places: Places) -> EvalOptions:
+def with_defaults(
+    flags: Mapping[str, Any], first: Manifest | None, places: GivenPaths
+) -> EvalOptions:
     earlier = first.invocation.options if first else {}
     values = {name: earlier[name] for name in _INHERITED if name in earlier}
     if not (flags.get("backend") or flags.get("skip_grade")):

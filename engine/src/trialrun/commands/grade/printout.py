@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 
 from trialrun.base.text import plural
 from trialrun.commands.grade.entries import Entry
-from trialrun.commands.grade.slots import Slots
+from trialrun.commands.grade.slots import SlotMaker
 from trialrun.commands.grade.subjects import Unreadable
 from trialrun.plan.model import Slot
 from trialrun.run.record import Finished, Record
@@ -16,7 +16,7 @@ from trialrun_stats import Tally
 
 
 class StreamRecord(Record):
-    def __init__(self, slots: Slots) -> None:
+    def __init__(self, slots: SlotMaker) -> None:
         self.slots = slots
 
     def trials_in(self, entries: Sequence[Entry]) -> Iterator[Slot | Finished]:
@@ -37,7 +37,7 @@ class StreamRecord(Record):
 
 
 class Printout(StreamRecord):
-    def __init__(self, slots: Slots, console: Console) -> None:
+    def __init__(self, slots: SlotMaker, console: Console) -> None:
         super().__init__(slots)
         self._console = console
         self.taken = self.strays = 0

@@ -4,8 +4,8 @@ import uuid
 from dataclasses import dataclass, replace
 
 from trialrun.commands.grade.entries import Entry
-from trialrun.commands.grade.evidence import Evidence
 from trialrun.commands.grade.job import GradeJob
+from trialrun.commands.grade.replays import ReplayMaker
 from trialrun.commands.grade.subjects import Subject, read_subject
 from trialrun.commands.grade.targets import Target
 from trialrun.model.work import Replay
@@ -22,13 +22,13 @@ Place = tuple[int | None, str, str | None]
 class _Streamed:
     subject: Subject
     target: Target
-    evidence: Evidence
+    replays: ReplayMaker
 
     def load(self) -> Replay:
-        return self.evidence.replay_of(self.subject, self.target)
+        return self.replays.replay_of(self.subject, self.target)
 
 
-class Slots:
+class SlotMaker:
     def __init__(self, job: GradeJob) -> None:
         self._job, self._run_id = job, str(uuid.uuid4())
         first = job.targets.all[0].eval
@@ -49,7 +49,7 @@ class Slots:
         place = target.number if target else None, trial.variant, trial.model
         slot = self.at(place, f"{name or subject.kind}{number}")
         if target and trial.status != "skipped":
-            return replace(slot, source=_Streamed(subject, target, job.evidence))
+            return replace(slot, source=_Streamed(subject, target, job.replays))
         passed = False if trial.status == "error" else None
         result = trial.to_result().model_copy(update={"grade": None, "passed": passed})
         result = job.plan.redactor.model(result)

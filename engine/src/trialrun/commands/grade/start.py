@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from trialrun.base.text import printable
 from trialrun.commands.grade.entries import Entry, open_stdin, read_entries
-from trialrun.commands.grade.evidence import Evidence, Places
 from trialrun.commands.grade.job import NOTHING, GradeJob
 from trialrun.commands.grade.planning import experiment_of, with_defaults
+from trialrun.commands.grade.replays import GivenPaths, ReplayMaker
 from trialrun.commands.grade.stream import grade_stream
 from trialrun.commands.grade.targets import Targets
 from trialrun.plan.planner import add_reporters
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def regrade(
     flags: Mapping[str, Any],
-    places: Places,
+    places: GivenPaths,
     stimulus: str | None,
     output: str | None,
     cwd: Path,
@@ -47,8 +47,8 @@ def regrade(
 
     options = with_defaults(flags, first, places)
     plan, plugin_base = plan_without_agent(options, cwd, experiment_of(first))
-    evidence = Evidence(places, cwd, plan.redactor, first.inputs if first else {})
-    job = GradeJob(plan, Targets(plan.evals, stimulus), evidence, entries, source, output)
+    replays = ReplayMaker(places, cwd, plan.redactor, first.inputs if first else {})
+    job = GradeJob(plan, Targets(plan.evals, stimulus), replays, entries, source, output)
     for_reporters = options.junit or options.reporter_plugin
     if not (options.output_dir or for_reporters or (run_dir and not options.skip_grade)):
         return grade_stream(job)

@@ -10,7 +10,7 @@ from trialrun.base.text import plural
 from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.job import NOTHING, GradeJob
 from trialrun.commands.grade.printout import Printout
-from trialrun.commands.grade.slots import Slots
+from trialrun.commands.grade.slots import SlotMaker
 from trialrun.run.driver import drive
 from trialrun.run.reporting.console import Console
 from trialrun_core import TrialrunError
@@ -26,7 +26,7 @@ def grade_stream(job: GradeJob) -> int:
     for diagnostic in job.plan.diagnostics:
         console.note(str(diagnostic))
     plan = replace(job.plan, evals=(), diagnostics=(), in_order=True)
-    printout, waits = Printout(Slots(job), console), _graders_wait(job)
+    printout, waits = Printout(SlotMaker(job), console), _graders_wait(job)
     with ExitStack() as stack:
         feed = printout.feed(_batches(job))
         if not waits:

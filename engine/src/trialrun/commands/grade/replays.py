@@ -24,7 +24,7 @@ IMPORTED = "imported"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Places:
+class GivenPaths:
     """The flags of these names, as absolute paths."""
 
     run_dir: Path | None = None
@@ -44,9 +44,9 @@ def is_imported(subject: Subject) -> bool:
     return subject.trial.trial_dir is None or bool(subject.fields.get(IMPORTED))
 
 
-class Evidence:
+class ReplayMaker:
     def __init__(
-        self, places: Places, cwd: Path, redactor: Redactor, hashes: Mapping[str, str]
+        self, places: GivenPaths, cwd: Path, redactor: Redactor, hashes: Mapping[str, str]
     ) -> None:
         """`hashes` are those of the first run's inputs."""
         self._places, self._cwd, self._redactor, self._hashes = places, cwd, redactor, hashes
