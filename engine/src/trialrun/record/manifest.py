@@ -21,7 +21,7 @@ GATE, GATE_MARKDOWN = "gate.json", "gate.md"
 GATE_BASELINE, GATE_CONFIRMING = "gate-baseline", "gate-confirming"
 
 
-class Slot(Model):
+class ManifestSlot(Model):
     """A planned trial."""
 
     id: str
@@ -67,6 +67,6 @@ class Manifest(Model):
     """Whether skills were staged without their `evals/`. Resume and re-grading do the same."""
     result_files: tuple[str, ...] = (RESULTS,)
     evals: tuple[ManifestEval, ...] = ()
-    slots: tuple[Slot, ...] = ()
+    slots: tuple[ManifestSlot, ...] = ()
     temp_dir: str | None = None
     """Where the workspaces are, so that `resume` can clear up after a kill."""

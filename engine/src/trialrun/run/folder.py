@@ -110,7 +110,7 @@ class RunFolder(Record):
                 for one in plan.evals
             ),
             slots=tuple(
-                files.Slot(
+                files.ManifestSlot(
                     id=slot.id,
                     eval=indexes[slot.eval],
                     stimulus=slot.stimulus.work.item.stimulus.name,
