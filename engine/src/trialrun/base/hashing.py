@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 
-class Hashes:
+class PathHashes:
     """Reads each path once, however many stimuli and graders name it."""
 
     def __init__(self) -> None:

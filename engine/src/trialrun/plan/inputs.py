@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from trialrun.base.hashing import Hashes, short_hash
+from trialrun.base.hashing import PathHashes, short_hash
 from trialrun.base.programs import relative_paths
 from trialrun.inputs.documents.params import sidecar_of
 from trialrun.inputs.project.skill_links import outward_links
@@ -74,5 +74,5 @@ def changed_meanwhile(plan: Plan, before: Mapping[str, str]) -> list[str]:
     """The inputs that trials read as they go, and that are no longer as `hash_inputs` saw them."""
     specs = {one.loaded.path for one in plan.evals}
     read_once = {*map(str, (*plan.inputs, *specs, *map(sidecar_of, specs)))}
-    now = hash_inputs(replace(plan, hashes=Hashes()))
+    now = hash_inputs(replace(plan, hashes=PathHashes()))
     return [path for path in before if path not in read_once and before[path] != now.get(path)]

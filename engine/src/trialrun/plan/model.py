@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from trialrun.base.hashing import Hashes
+from trialrun.base.hashing import PathHashes
 from trialrun.base.redaction import Redactor
 from trialrun.inputs.plugins import Configurer
 from trialrun.inputs.project import Project
@@ -110,7 +110,7 @@ class Plan:
     configurer: Configurer
     redactor: Redactor
     output_root: Path
-    hashes: Hashes = field(default_factory=Hashes)
+    hashes: PathHashes = field(default_factory=PathHashes)
     backend: ChosenBackend | None = None
     """None is `local`."""
     tags: TagFilter = field(default_factory=TagFilter)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trialrun.commands.experiment.files import Described, ExperimentFiles
-from trialrun.commands.experiment.hashes import Hasher
+from trialrun.commands.experiment.hashes import EvalHasher
 from trialrun.commands.experiment.shards import Shard
 from trialrun.inputs.documents.document import Document
 from trialrun.inputs.documents.site import Site
@@ -24,7 +24,7 @@ class DesignedFiles(ExperimentFiles):
         site = Site(Document(folder / design.name))
         variants = {name: Variant(name, {}, {}, site) for name in design.variants}
         experiment = Experiment(site, design.name, (), None, variants, (), design.variants[0])
-        hasher = Hasher([folder, plan.project.root], [plan.output_root])
+        hasher = EvalHasher([folder, plan.project.root], [plan.output_root])
         described = {
             one: Described(one, eval_file(experiment, one.loaded.path), hasher.of(one))
             for one in plan.evals

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from trialrun.base.hashing import short_hash
 from trialrun.base.text import timestamp
 from trialrun.base.version import VERSION
-from trialrun.commands.experiment.hashes import Hashes
+from trialrun.commands.experiment.hashes import EvalHashes
 from trialrun.commands.experiment.shards import Shard, key_order
 from trialrun.inputs.experiment.definition import Experiment
 from trialrun.inputs.experiment.variants import config_of, masked, settings_of
@@ -29,7 +29,7 @@ class Described:
     plan: EvalPlan
     file: str
     """Relative to the experiment's folder."""
-    hashes: Hashes
+    hashes: EvalHashes
 
 
 def shard_key(slot: Slot, file: str) -> str:

@@ -13,19 +13,19 @@ from trialrun.plan.model import EvalPlan
 
 
 @dataclass(frozen=True)
-class Hashes:
+class EvalHashes:
     eval: str
     """The spec, its params, and the files that its stimuli name."""
     config: str
     """The variant's defaults and root environment, with its fixtures and skills."""
 
 
-class Hasher:
+class EvalHasher:
     def __init__(self, roots: Sequence[Path], skip: Sequence[Path]) -> None:
         self._roots, self._skip = roots, {os.path.realpath(path) for path in skip}
         self._contents: dict[Path, str] = {}
 
-    def of(self, planned: EvalPlan) -> Hashes:
+    def of(self, planned: EvalPlan) -> EvalHashes:
         loaded = planned.loaded
         folder, environment = loaded.path.parent, loaded.spec.environment
         names = (
@@ -48,7 +48,7 @@ class Hasher:
         for root in sorted((folder, *self._roots), key=lambda path: -len(path.parts)):
             config = config.replace(f'"{root}/', '"./')
         config += "".join(map(self._content, shared))
-        return Hashes(short_hash(source), short_hash(config.encode()))
+        return EvalHashes(short_hash(source), short_hash(config.encode()))
 
     def _content(self, path: Path) -> str:
         if path not in self._contents:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trialrun.commands.experiment.files import Described, ExperimentFiles, shard_key
-from trialrun.commands.experiment.hashes import Hasher
+from trialrun.commands.experiment.hashes import EvalHasher
 from trialrun.commands.experiment.shards import Shard, select_shard
 from trialrun.inputs.documents.site import InvalidInput, distinct
 from trialrun.inputs.experiment.definition import Experiment, load_experiment
@@ -80,7 +80,7 @@ def plan_experiment(options: ExperimentOptions, cwd: Path) -> ExperimentPlan:
         for loaded in own if options.variant in (None, name) else ():
             plan = add_eval(plan, loaded, name)
 
-    hasher = Hasher([folder, project.root], [plan.output_root])
+    hasher = EvalHasher([folder, project.root], [plan.output_root])
     described = [
         Described(one, eval_file(experiment, one.loaded.path), hasher.of(one)) for one in plan.evals
     ]
