@@ -4,7 +4,7 @@ import gc
 import signal
 import sys
 
-from trialrun.base import program
+from trialrun.base import ownership
 from trialrun.base.version import VERSION
 
 
@@ -14,7 +14,7 @@ def main() -> None:
         return
     # Imports make many objects and little garbage, so collecting during them is wasted.
     gc.set_threshold(150_000, 20, 100)
-    program.is_ours = True
+    ownership.process_is_ours = True
     try:
         from trialrun.cli.app import run
 

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from trialrun.base import posix, program
+from trialrun.base import ownership, posix
 from trialrun.run.backstop import exit_if_stuck, killed_if_deaf
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Interrupt:
         self.number = number
         try:
             self._loop.call_soon_threadsafe(self.heard.set_result, None)
-            if program.is_ours:
+            if ownership.process_is_ours:
                 exit_if_stuck(number, self._loop)
         except RuntimeError:  # The loop has just closed, so there is nothing left to stop.
             raise SystemExit(128 + number) from None
@@ -70,7 +70,7 @@ def _handling_signals(interrupt: Interrupt) -> Iterator[None]:
     }
     try:
         with contextlib.ExitStack() as stack:
-            if before and program.is_ours:
+            if before and ownership.process_is_ours:
                 stack.enter_context(killed_if_deaf(numbers, interrupt.heard))
             yield
     finally:

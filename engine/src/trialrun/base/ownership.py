@@ -1,3 +1,3 @@
 """Whether this process is the `trialrun` program, which we may end, and not a caller's."""
 
-is_ours = False
+process_is_ours = False
