@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from trialrun.run.remote.packing import Packer
 
 
-class Session:
-    """An open backend, as the runner uses it."""
+class OpenBackend:
+    """An open backend, as the driver uses it."""
 
     def __init__(self, opened: backend.Session, ctx: "Context") -> None:
         self.run, self.temp_dir = opened.run, ctx.temp_dir
@@ -99,9 +99,9 @@ class Context:
             raise
         return remote
 
-    async def open(self) -> Session:
+    async def open(self) -> OpenBackend:
         if self._chosen is None:
-            return Session(self.worker(), self)
+            return OpenBackend(self.worker(), self)
         item = self._chosen.item
         try:
             opened = item.open(self)
@@ -113,7 +113,7 @@ class Context:
             if isinstance(error, Exception):
                 raise failure_of(item, error) from error
             raise
-        return Session(session, self)
+        return OpenBackend(session, self)
 
     def close(self) -> None:
         if self._packer:
@@ -122,7 +122,7 @@ class Context:
 
 async def open_backend(
     plan: Plan, *, owns_process: bool, interrupt: Interrupt | None = None
-) -> Session:
+) -> OpenBackend:
     """A cluster may be slow to come, so an interrupt raises KeyboardInterrupt."""
     view = _view_of(plan) if plan.backend else View()
     ctx = Context(

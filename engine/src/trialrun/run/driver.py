@@ -11,7 +11,7 @@ from trialrun.base.calling import blocking
 from trialrun.plan.model import Plan, Slot
 from trialrun.plan.reuse import Reused
 from trialrun.record.errors import RecordError
-from trialrun.run.backends import Session, open_backend
+from trialrun.run.backends import OpenBackend, open_backend
 from trialrun.run.budget import Budget
 from trialrun.run.copies import copy_trial
 from trialrun.run.progress import Progress
@@ -76,7 +76,7 @@ class Driver:
         self,
         plan: Plan,
         record: Record,
-        session: Session,
+        session: OpenBackend,
         earlier: Spend | None = None,
         pacer: Pacer | None = None,
     ) -> None:

@@ -11,7 +11,7 @@ from trialrun.base.text import shorten, timestamp
 from trialrun.model.metrics import UsageTally
 from trialrun.model.work import Golden, Outcome, Replay
 from trialrun.plan.model import Plan, Slot
-from trialrun.run.backends import Session
+from trialrun.run.backends import OpenBackend
 from trialrun.run.blocks import Blocks
 from trialrun.run.budget import Budget
 from trialrun.run.copies import complete_regraded
@@ -32,7 +32,7 @@ class Shared:
 
     plan: Plan
     record: Record
-    session: Session
+    session: OpenBackend
     progress: Progress
     budget: Budget
     throttle: Throttle

@@ -14,7 +14,7 @@ from trialrun.base.redaction import Redactor
 from trialrun.commands.remote.serving import RECORDS, ServedTrial
 from trialrun.inputs.plugins import Configurer, new_plugins
 from trialrun.plan.backends import find_backend
-from trialrun.run.backends import Context, Session, real_paths
+from trialrun.run.backends import Context, OpenBackend, real_paths
 from trialrun.run.remote.kit import KIND_NAMED, Kit, installed_versions
 from trialrun.run.remote.link import CHUNK_BYTES, NO_TRIAL, Link, Message
 from trialrun.run.remote.places import Places
@@ -30,7 +30,7 @@ class Server:
         self._link, self._root = link, root
         self._redactor = Redactor()
         self._plugins = new_plugins()
-        self._session: Session | None = None
+        self._session: OpenBackend | None = None
         self._trials: dict[int, tuple[ServedTrial, asyncio.Task[None]]] = {}
 
     async def serve(self) -> None:
@@ -73,7 +73,7 @@ class Server:
         elif message.kind == "cancel" and number in self._trials:
             self._trials[number][0].cancel()
 
-    async def _open(self, kit: Kit) -> Session:
+    async def _open(self, kit: Kit) -> OpenBackend:
         # A worker's own value of a forwarded variable is still a secret.
         self._redactor = Redactor(kit.secret_names, kit.not_secrets)
         self._redactor.learn_variables(kit.env)

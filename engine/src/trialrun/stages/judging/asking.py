@@ -54,14 +54,14 @@ async def _ask(
     from trialrun.model.metrics import UsageTally
     from trialrun.stages.judging.brief import write_brief
     from trialrun.stages.judging.retries import with_retries
-    from trialrun.stages.judging.session import Session
+    from trialrun.stages.judging.session import JudgeSession
 
     brief = await asyncio.to_thread(write_brief, request, setup, host.redact)
     await asyncio.to_thread(import_module, "jsonschema")
     spent = UsageTally()
 
     async def attempt() -> JudgeAnswer:
-        session = Session(brief, host, spent, prices)
+        session = JudgeSession(brief, host, spent, prices)
         value = await session.run(provider)
         return JudgeAnswer(
             value=freeze(value),

@@ -31,7 +31,7 @@ _SAME_MODEL = "turn off the endpoint's fallback, or ask for that model"
 _TWO_ANSWERS = "it gave two answers that differ"
 
 
-class Session:
+class JudgeSession:
     def __init__(self, brief: Brief, host: JudgeHost, spent: UsageTally, prices: Prices) -> None:
         self.setup = brief.setup
         self.answer: Mapping[str, Any] | None = None
