@@ -10,21 +10,21 @@ from trialrun.plan.model import Plan, Slot
 from trialrun.plan.reuse import Reused
 from trialrun.record.errors import RecordError, writing
 from trialrun.record.manifest import CHECKPOINT, FACTS
-from trialrun.run.record import Record
+from trialrun.run.sink import Sink
 from trialrun.trial.output import LOG, METADATA, TrialOutput
 from trialrun_core import Grade, TrialItem, TrialResult, TrialrunError
 
 _WRITTEN_ANEW = {METADATA, FACTS, CHECKPOINT}
 
 
-def copy_trial(plan: Plan, record: Record, slot: Slot, item: TrialItem) -> TrialResult:
+def copy_trial(plan: Plan, sink: Sink, slot: Slot, item: TrialItem) -> TrialResult:
     """With its grade as it stands. Raises `TrialrunError` or `OSError` if it is damaged."""
     source, redactor = slot.source, plan.redactor
     assert isinstance(source, Reused)
     trial, replay = source.read()
-    attempt, trial_dir = record.new_attempt(slot)
+    attempt, trial_dir = sink.new_attempt(slot)
     work = slot.stimulus.work.model_copy(update={"item": item, "trial_dir": trial_dir})
-    output = TrialOutput(record.path / trial_dir if trial_dir else None, work, redactor)
+    output = TrialOutput(sink.path / trial_dir if trial_dir else None, work, redactor)
     stored = None
     if replay and trial.trajectory:
         as_recorded = {"artifact_dir": trial.trajectory.artifact_dir}
@@ -46,7 +46,7 @@ def copy_trial(plan: Plan, record: Record, slot: Slot, item: TrialItem) -> Trial
     return result
 
 
-def complete_regraded(plan: Plan, record: Record, slot: Slot, result: TrialResult) -> TrialResult:
+def complete_regraded(plan: Plan, sink: Sink, slot: Slot, result: TrialResult) -> TrialResult:
     """Give a trial that was graded again its agent's times, log and artifacts."""
     if not isinstance(slot.source, Reused):
         return result
@@ -54,7 +54,7 @@ def complete_regraded(plan: Plan, record: Record, slot: Slot, result: TrialResul
         stored = slot.source.stored
         trial = stored.slot.trial()
         if trial.trial_dir and result.trial_dir:
-            target = record.path / result.trial_dir
+            target = sink.path / result.trial_dir
             copy_files(stored.files.path(trial.trial_dir), target, plan.redactor)
         timings = {**result.timings, **trial.timings}
         return result.model_copy(update={"timings": timings, "duration_ms": trial.duration_ms})

@@ -15,8 +15,8 @@ from trialrun.run.backends import OpenBackend, open_backend
 from trialrun.run.budget import Budget
 from trialrun.run.copies import copy_trial
 from trialrun.run.progress import Progress
-from trialrun.run.record import Finished, Record
 from trialrun.run.signals import Interrupt, run_interruptibly
+from trialrun.run.sink import Finished, Sink
 from trialrun.run.throttle import Throttle
 from trialrun.run.trials import Shared, TrialRun
 from trialrun_core import (
@@ -59,12 +59,12 @@ async def feed_of(trials: Iterable[Slot | Finished]) -> Feed:
         yield trial
 
 
-def drive(plan: Plan, record: Record, feed: Feed, *, owns_process: bool) -> Ending:
+def drive(plan: Plan, sink: Sink, feed: Feed, *, owns_process: bool) -> Ending:
     """Run trials that have no run folder."""
 
     async def main(interrupt: Interrupt) -> Ending:
         session = await open_backend(plan, owns_process=owns_process, interrupt=interrupt)
-        return await Driver(plan, record, session).run(feed, interrupt)
+        return await Driver(plan, sink, session).run(feed, interrupt)
 
     return run_interruptibly(main)
 
@@ -75,21 +75,21 @@ class Driver:
     def __init__(
         self,
         plan: Plan,
-        record: Record,
+        sink: Sink,
         session: OpenBackend,
         earlier: Spend | None = None,
         pacer: Pacer | None = None,
     ) -> None:
         """`earlier` is what a resumed run has spent so far."""
         options, self._pacer = plan.options, pacer
-        self._plan, self._record, self._resumed = plan, record, earlier is not None
-        self._progress = Progress(plan, record)
+        self._plan, self._sink, self._resumed = plan, sink, earlier is not None
+        self._progress = Progress(plan, sink)
         self._hub = self._progress.hub
         self._budget = Budget(
             options.max_cost, options.max_total_tokens, earlier, plan.spent_elsewhere
         )
         self._throttle = Throttle(plan.workers, session.capacity)
-        self._shared = Shared(plan, record, session, self._progress, self._budget, self._throttle)
+        self._shared = Shared(plan, sink, session, self._progress, self._budget, self._throttle)
         self._feeding, self._numbers = asyncio.Lock(), itertools.count()
         self._turn, self._recorded = asyncio.Condition(), 0
         self._stop_reason: str | None = None
@@ -187,11 +187,11 @@ class Driver:
         if fails_fast and result_of(result) in ("failed", "timed out", "errored"):
             name = shown.stimulus.name
             self._first_failure = self._first_failure or f'--fail-fast, as "{name}" did not pass'
-        return Finished(slot, result, self._record.line(slot, shown, result))
+        return Finished(slot, result, self._sink.line(slot, shown, result))
 
     def _copy(self, slot: Slot, item: TrialItem) -> TrialResult | None:
         try:
-            return copy_trial(self._plan, self._record, slot, item)
+            return copy_trial(self._plan, self._sink, slot, item)
         except RecordError:
             raise
         except (OSError, TrialrunError) as error:
@@ -209,7 +209,7 @@ class Driver:
             self._hub.check()
             if synced != len(done):
                 synced = len(done)
-                await blocking(self._record.sync)
+                await blocking(self._sink.sync)
 
     def _abort(self, error: BaseException) -> None:
         while isinstance(error, BaseExceptionGroup):
@@ -219,16 +219,16 @@ class Driver:
         self._error, self._stop_reason = error, self._plan.redactor.text(reason)
 
     async def _finish(self, interrupt: Interrupt) -> Ending:
-        plan, record = self._plan, self._record
+        plan, sink = self._plan, self._sink
         self._explain_blocks()
         status: RunStatus = "failed" if self._stop_reason else "completed"
         unfinished = len(self._progress.done) < len(plan.slots) if plan.slots else not self._drained
         if interrupt.number and unfinished:
             status, self._stop_reason = "cancelled", "the run was interrupted"
         summary = self._summary()
-        artifacts = await self._hub.finish_files(summary, record.artifacts(), status, record.path)
+        artifacts = await self._hub.finish_files(summary, sink.artifacts(), status, sink.path)
         try:
-            record.finish(status, summary, artifacts)
+            sink.finish(status, summary, artifacts)
         except RecordError as error:
             if status == "completed":
                 self._abort(error)
@@ -246,7 +246,7 @@ class Driver:
         if self._held_back:
             self._stop_reason = self._stop_reason or f"more trials would fail alike: {reason}"
         elif reason and self._plan.runs_agents and not self._stop_reason:
-            command = f"trialrun resume {shlex.quote(str(self._record.path))}"
+            command = f"trialrun resume {shlex.quote(str(self._sink.path))}"
             message = f"a model service turned trials away; once it is ready, run: {command}"
             self._progress.warn("service-blocked", message)
 

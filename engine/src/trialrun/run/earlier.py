@@ -22,7 +22,7 @@ from trialrun.record.stored import StoredTrial
 from trialrun.record.writer import replace_file
 from trialrun.run.budget import Budget
 from trialrun.run.folder import RunFolder
-from trialrun.run.record import Finished
+from trialrun.run.sink import Finished
 from trialrun.run.start import Prepared
 from trialrun_core import Grade, Location, Spend, TrialrunError, Usage
 

@@ -20,8 +20,8 @@ from trialrun.record.manifest import Invocation, Manifest, ManifestEval
 from trialrun.record.names import Names, sanitise
 from trialrun.record.replays import SavedAttempt
 from trialrun.record.writer import LinesFile, replace_file
-from trialrun.run.record import Finished, Record
 from trialrun.run.result import RunResult
+from trialrun.run.sink import Finished, Sink
 from trialrun_core import (
     Artifacts,
     Fact,
@@ -53,7 +53,7 @@ class Concluding(Protocol):
         """Returns the exit code."""
 
 
-class RunFolder(Record):
+class RunFolder(Sink):
     def __init__(
         self, path: Path, plan: Plan, lock: FolderLock, sidecars: Sidecars | None = None
     ) -> None:

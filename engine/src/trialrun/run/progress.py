@@ -5,8 +5,8 @@ from collections import Counter
 from trialrun.base.version import VERSION
 from trialrun.model.summary import EvalTally
 from trialrun.plan.model import EvalPlan, Plan
-from trialrun.run.record import Finished, Record
 from trialrun.run.reporting.hub import Hub
+from trialrun.run.sink import Finished, Sink
 from trialrun_core import (
     Diagnostic,
     EvalScope,
@@ -26,8 +26,8 @@ _MOST_WARNINGS = 200
 
 
 class Progress:
-    def __init__(self, plan: Plan, record: Record) -> None:
-        self._plan, self._record = plan, record
+    def __init__(self, plan: Plan, sink: Sink) -> None:
+        self._plan, self._sink = plan, sink
         self.hub = Hub(plan.reporters, plan.options.shutdown_timeout.seconds, plan.redactor.text)
         counts = Counter(slot.eval for slot in plan.slots)
         self._tallies = {one: self._new_tally(one, counts[one]) for one in plan.evals}
@@ -50,7 +50,7 @@ class Progress:
         slot, result, line, location = finished
         replayed = location is not None
         if not replayed:
-            location = self._record.add(finished)
+            location = self._sink.add(finished)
             phase = "errored" if result.status == "error" else "completed"
             self.hub.send("on_trial_phase", slot.id, phase, None)
         self.done.add(slot.id)
@@ -89,7 +89,7 @@ class Progress:
         scope = item and EvalScope(**{name: getattr(item, name) for name in EvalScope.model_fields})
         text = self._plan.redactor.text(f"{about}: {message}".removeprefix(": "))
         warning = Diagnostic(severity="warning", code=code, message=text, scope=scope)
-        self._record.warn(warning)
+        self._sink.warn(warning)
         self.hub.send("on_diagnostics", (warning,))
 
     def summary(self, spend: Spend, stop_reason: str | None) -> RunSummary:
@@ -113,13 +113,13 @@ class Progress:
         plan = self._plan
         stimuli = [one.work.item.stimulus for each in plan.evals for one in each.stimuli]
         return RunContext(
-            run_id=self._record.run_id,
-            run_dir=self._record.path,
+            run_id=self._sink.run_id,
+            run_dir=self._sink.path,
             evals=tuple(one.planned for one in plan.evals),
             total_items=len(plan.slots),
             workers=plan.workers,
             source=Source(name="trialrun", version=VERSION),
-            fact=self._record.fact,
+            fact=self._sink.fact,
             grader_names=tuple(sorted({entry.type for one in stimuli for entry in one.graders})),
             tag_filter=freeze(dict(plan.tags.include)) or None,
             tag_exclude=freeze(dict(plan.tags.exclude)) or None,

@@ -19,9 +19,9 @@ from trialrun.record.writer import new_run_dir
 from trialrun.run.backends import open_backend
 from trialrun.run.driver import Driver, Pacer, feed_of
 from trialrun.run.folder import Concluding, RunFolder, Sidecars
-from trialrun.run.record import Finished
 from trialrun.run.result import RunResult
 from trialrun.run.signals import Interrupt, run_interruptibly
+from trialrun.run.sink import Finished
 from trialrun_core import Spend
 
 

@@ -16,7 +16,7 @@ from trialrun.run.blocks import Blocks
 from trialrun.run.budget import Budget
 from trialrun.run.copies import complete_regraded
 from trialrun.run.progress import Progress
-from trialrun.run.record import Record
+from trialrun.run.sink import Sink
 from trialrun.run.throttle import LONGEST_WAIT_SECONDS, Throttle
 from trialrun_core import Phase, PhaseDetail, TrialItem, TrialResult
 from trialrun_core.loader import kinds
@@ -31,7 +31,7 @@ class Shared:
     """What all trials of a run use."""
 
     plan: Plan
-    record: Record
+    sink: Sink
     session: OpenBackend
     progress: Progress
     budget: Budget
@@ -52,7 +52,7 @@ class TrialRun:
 
     def spent(self, tokens: int, dollars: float | None) -> None:
         self._shared.budget.add(tokens, dollars)
-        self._shared.record.spent(tokens, dollars)
+        self._shared.sink.spent(tokens, dollars)
 
     def rate_limited(self, seconds: float | None) -> None:
         self._shared.throttle.slow_down(seconds, self._slowdowns)
@@ -78,7 +78,7 @@ class TrialRun:
             wait = 0.0
             if outcome.needs_agent and shared.plan.runs_agents:
                 self.warn("its saved evidence is not enough to grade, so the agent runs again")
-                shared.record.drop_saved(self._slot, result.attempt)
+                shared.sink.drop_saved(self._slot, result.attempt)
                 source = None
             else:
                 # A 429 that was already on its way when the pool slowed costs no retry.
@@ -94,7 +94,7 @@ class TrialRun:
                     "trial-retry", f"retrying: {shorten(result.error or '', 200)}", self._item
                 )
                 # An agent that finished before its worker was lost is not paid for again.
-                if source is None and (saved := shared.record.saved(self._slot)):
+                if source is None and (saved := shared.sink.saved(self._slot)):
                     source = saved.load()
                 if source is None and result.trajectory:
                     wasted.merge(result.trajectory.metrics.token_usage)
@@ -108,20 +108,20 @@ class TrialRun:
         result = result.model_copy(update=whole)
         if isinstance(source, Replay) and source.reused_from:
             result = result.model_copy(update={"reused_from": source.reused_from})
-            return complete_regraded(shared.plan, shared.record, self._slot, result)
+            return complete_regraded(shared.plan, shared.sink, self._slot, result)
         return result
 
     async def _attempt(self, source: Replay | Golden | None) -> Outcome:
         shared, slot = self._shared, self._slot
         self._slowdowns, outcome = shared.throttle.slowdowns, None
         try:
-            attempt, trial_dir = shared.record.new_attempt(slot)
+            attempt, trial_dir = shared.sink.new_attempt(slot)
             own = {"item": self._item, "attempt": attempt, "trial_dir": trial_dir}
             evidence = {"golden" if isinstance(source, Golden) else "replay": source}
             work = slot.stimulus.work.model_copy(
                 update={**own, "workspace": slot.workspace, **evidence}
             )
-            folder = shared.record.path / trial_dir if trial_dir else None
+            folder = shared.sink.path / trial_dir if trial_dir else None
             async with self._sole_use(work.replay.workspace if work.replay else None):
                 outcome = await shared.session.run(work, folder, self)
         finally:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from trialrun.commands.gate.further import stem_of
 from trialrun.plan.model import Slot
 from trialrun.run.driver import Feed
-from trialrun.run.record import Finished
+from trialrun.run.sink import Finished
 from trialrun_core import TrialResult
 from trialrun_core.verdicts import result_of
 from trialrun_stats import SecondLook, Tally

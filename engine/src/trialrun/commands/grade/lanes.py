@@ -12,11 +12,11 @@ from typing import NamedTuple, Self
 
 from trialrun.base import posix
 from trialrun.commands.grade.entries import Entry
-from trialrun.commands.grade.printout import Printout, StreamRecord
+from trialrun.commands.grade.printout import Printout, StreamSink
 from trialrun.commands.grade.slots import Place, SlotMaker
 from trialrun.plan.model import Plan
 from trialrun.run.driver import drive, feed_of
-from trialrun.run.record import Finished
+from trialrun.run.sink import Finished
 from trialrun_core import Diagnostic, TrialResult, TrialrunError
 
 _LOST = "a process that was grading has died, perhaps for want of memory; try --workers 1"
@@ -81,7 +81,7 @@ class Lanes:
             asking.cancel()
 
 
-class _Lane(StreamRecord):
+class _Lane(StreamSink):
     """A copy's own record. It runs the driver on each batch, and hands the results back."""
 
     current: "_Lane"

@@ -7,15 +7,15 @@ from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.slots import SlotMaker
 from trialrun.commands.grade.subjects import Unreadable
 from trialrun.plan.model import Slot
-from trialrun.run.record import Finished, Record
 from trialrun.run.reporting.console import Console
 from trialrun.run.reporting.output import write_line
+from trialrun.run.sink import Finished, Sink
 from trialrun_core import Diagnostic, EvalSummary, RunSummary, TrialItem, TrialResult
 from trialrun_core.verdicts import result_of
 from trialrun_stats import Tally
 
 
-class StreamRecord(Record):
+class StreamSink(Sink):
     def __init__(self, slots: SlotMaker) -> None:
         self.slots = slots
 
@@ -36,7 +36,7 @@ class StreamRecord(Record):
         return self.slots.line(slot, result)
 
 
-class Printout(StreamRecord):
+class Printout(StreamSink):
     def __init__(self, slots: SlotMaker, console: Console) -> None:
         super().__init__(slots)
         self._console = console

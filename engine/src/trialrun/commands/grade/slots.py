@@ -10,8 +10,8 @@ from trialrun.commands.grade.subjects import Subject, read_subject
 from trialrun.commands.grade.targets import Target
 from trialrun.model.work import Replay
 from trialrun.plan.model import EvalPlan, Slot
-from trialrun.run.record import Finished
 from trialrun.run.reporting.output import atif_line, outcome_record
+from trialrun.run.sink import Finished
 from trialrun_core import TrialResult
 
 Place = tuple[int | None, str, str | None]

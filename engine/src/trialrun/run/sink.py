@@ -25,7 +25,7 @@ class Finished(NamedTuple):
     """Set if the record holds it already."""
 
 
-class Record:
+class Sink:
     """This one keeps nothing. Any method may raise `RecordError`, which aborts the run."""
 
     run_id = ""
