@@ -36,7 +36,7 @@ Feed = AsyncIterator[Slot | Finished]
 _SYNC_SECONDS = 1.0
 
 
-class Ending(NamedTuple):
+class RunEnding(NamedTuple):
     status: RunStatus
     summary: RunSummary
     artifacts: Artifacts
@@ -59,10 +59,10 @@ async def feed_of(trials: Iterable[Slot | Finished]) -> Feed:
         yield trial
 
 
-def drive(plan: Plan, sink: Sink, feed: Feed, *, owns_process: bool) -> Ending:
+def drive(plan: Plan, sink: Sink, feed: Feed, *, owns_process: bool) -> RunEnding:
     """Run trials that have no run folder."""
 
-    async def main(interrupt: Interrupt) -> Ending:
+    async def main(interrupt: Interrupt) -> RunEnding:
         session = await open_backend(plan, owns_process=owns_process, interrupt=interrupt)
         return await Driver(plan, sink, session).run(feed, interrupt)
 
@@ -97,7 +97,7 @@ class Driver:
         self._error: BaseException | None = None
         self._drained = self._held_back = False
 
-    async def run(self, feed: Feed, interrupt: Interrupt) -> Ending:
+    async def run(self, feed: Feed, interrupt: Interrupt) -> RunEnding:
         self._progress.start(resumed=self._resumed)
         work = asyncio.create_task(self._run_all(feed, interrupt))
         upkeep = asyncio.create_task(self._keep_up())
@@ -218,7 +218,7 @@ class Driver:
         reason = str(error) if known else f"Trialrun itself failed: {describe_exception(error)}"
         self._error, self._stop_reason = error, self._plan.redactor.text(reason)
 
-    async def _finish(self, interrupt: Interrupt) -> Ending:
+    async def _finish(self, interrupt: Interrupt) -> RunEnding:
         plan, sink = self._plan, self._sink
         self._explain_blocks()
         status: RunStatus = "failed" if self._stop_reason else "completed"
@@ -239,7 +239,7 @@ class Driver:
         broken = status != "completed" or summary.errors or any(one.error for one in summary.evals)
         failed = broken or (plan.options.require_pass and not summary.passed)
         exit_code = 128 + interrupt.number if interrupt.number else int(bool(failed))
-        return Ending(status, summary, artifacts, exit_code, self._error)
+        return RunEnding(status, summary, artifacts, exit_code, self._error)
 
     def _explain_blocks(self) -> None:
         reason = self._shared.blocks.reason()

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from trialrun.commands.reports.decoders import DECODERS, Trial
 from trialrun.commands.reports.planning import Consumer
-from trialrun.commands.reports.sample import Record
-from trialrun.commands.reports.sidecars import Sidecars, custom_fact
+from trialrun.commands.reports.sample import SampledRuns
+from trialrun.commands.reports.sidecars import SidecarReader, custom_fact
 from trialrun.commands.reports.spool import Spool, Ticket, encode
 from trialrun.record.errors import Damage
 from trialrun_core import Fact
@@ -97,8 +97,8 @@ def _wanted(consumers: Sequence[Consumer], sample: Sample) -> dict[str, list[Fac
     return wanted
 
 
-def load_facts(record: Record, consumers: Sequence[Consumer], spool: Spool) -> Facts:
-    facts, sidecars_of = Facts(spool), cache(Sidecars)
+def load_facts(record: SampledRuns, consumers: Sequence[Consumer], spool: Spool) -> Facts:
+    facts, sidecars_of = Facts(spool), cache(SidecarReader)
     for owner, wanted in _wanted(consumers, record.sample).items():
         if owner in record.runs:
             decode = _run_decoder(record, owner, sidecars_of(record.runs[owner][0]))
@@ -113,7 +113,9 @@ def _unsupported(fact: FactRequirement) -> Read:
     return Read(state="unsupported", issues=(f"this Trialrun has no decoder for {fact.name}",))
 
 
-def _run_decoder(record: Record, run: str, sidecars: Sidecars) -> Callable[[FactRequirement], Read]:
+def _run_decoder(
+    record: SampledRuns, run: str, sidecars: SidecarReader
+) -> Callable[[FactRequirement], Read]:
     def decode(fact: FactRequirement) -> Read:
         if fact.parse:
             return custom_fact(sidecars.facts("."), fact.name, "facts.json")
@@ -125,7 +127,7 @@ def _run_decoder(record: Record, run: str, sidecars: Sidecars) -> Callable[[Fact
 
 
 def _attempt_decoder(
-    record: Record, attempt: str, sidecars: Sidecars
+    record: SampledRuns, attempt: str, sidecars: SidecarReader
 ) -> Callable[[FactRequirement], Read]:
     read_line = cache(partial(Trial, record.attempts[attempt][1]))
     decoders = DECODERS | {"trialrun.diff": sidecars.diff, "trialrun.sources": sidecars.sources}

@@ -17,7 +17,7 @@ from trialrun_core.report.sample import SlotState
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class SampledRuns:
     sample: Sample
     runs: dict[str, tuple[StoredRun, StoredEval]]
     attempts: dict[str, tuple[StoredRun, StoredSlot]]
@@ -27,7 +27,7 @@ class Record:
 
 def open_record(
     paths: Sequence[Path], experiments: Collection[str] = (), stimuli: Collection[str] = ()
-) -> Record:
+) -> SampledRuns:
     folders: dict[str, StoredRun] = {}
     for path in dict.fromkeys(path.resolve() for path in paths):
         name = plain = storable(path.parent.name if path.name == RESULTS else path.name)
@@ -81,7 +81,7 @@ def open_record(
         raise Misuse("no trial matches both --experiment and --eval")
     gaps = [f"{name}: {one.damage}" for name, one in folders.items() if one.damage]
     gaps += [f"{run.experiment} has no trials" for run in runs if run.issues and not run.slots]
-    return Record(sample, homes, attempts, tuple(gaps))
+    return SampledRuns(sample, homes, attempts, tuple(gaps))
 
 
 def _alike(one: StoredSlot, other: StoredSlot) -> bool:

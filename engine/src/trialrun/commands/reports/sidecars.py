@@ -24,7 +24,7 @@ _WHOLE_SPEC_CHARS = 8192
 """Each trial gets its own copy, so a longer spec is handed over a stimulus at a time."""
 
 
-class Sidecars:
+class SidecarReader:
     def __init__(self, run: StoredRun) -> None:
         self._run = run
         self._specs: dict[str, tuple[str, list[str], dict[str, tuple[int, int]]]] = {}

@@ -17,7 +17,7 @@ _BACKLOG_BYTES = 8 << 20
 _BATCH_SECONDS = 0.01
 
 
-class Channel:
+class ReporterQueue:
     """An async reporter gets an event loop of its own, so even a blocking call stalls only it."""
 
     def __init__(self, reporter: ChosenReporter, log: Callable[[str], None]) -> None:

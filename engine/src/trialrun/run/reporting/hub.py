@@ -10,7 +10,7 @@ from typing import Any
 
 from trialrun.base.text import plural, printable
 from trialrun.plan.reporters import ChosenReporter
-from trialrun.run.reporting.channel import Channel
+from trialrun.run.reporting.channel import ReporterQueue
 from trialrun_core import Artifacts, RunContext, RunStatus, RunSummary
 
 
@@ -20,7 +20,7 @@ class Hub:
     ) -> None:
         """A reporter that spends `patience` seconds on one event is abandoned."""
         self._patience, self._redact = patience, redact
-        self._channels = [Channel(reporter, self._warn) for reporter in reporters]
+        self._channels = [ReporterQueue(reporter, self._warn) for reporter in reporters]
         self._writers = [
             one for one in self._channels if getattr(one.reporter.item, "output_file", None)
         ]
@@ -70,7 +70,7 @@ class Hub:
 
     async def _finish(
         self,
-        channels: Sequence[Channel],
+        channels: Sequence[ReporterQueue],
         summary: RunSummary,
         artifacts: Artifacts,
         status: RunStatus,

@@ -20,13 +20,13 @@ class AgentTimeout(AgentError):
     pass
 
 
-class AgentRun(NamedTuple):
+class AgentOutcome(NamedTuple):
     trajectory: Trajectory
     error: BaseException | None
     produced_nothing: bool
 
 
-async def run_agent(trial: TrialState, executor: Any, ctx: AgentContext) -> AgentRun:
+async def run_agent(trial: TrialState, executor: Any, ctx: AgentContext) -> AgentOutcome:
     settings = trial.work.item.run
     soft = None if getattr(executor, "keeps_soft_limit", False) else settings.max_agent_duration_ms
     soft_first = soft is not None and soft < settings.timeout_ms
@@ -78,7 +78,7 @@ async def run_agent(trial: TrialState, executor: Any, ctx: AgentContext) -> Agen
         from trialrun.stages.execute.adopting import with_own_figures
 
         trajectory = with_own_figures(trajectory, own)
-    return AgentRun(trajectory, error, produced_nothing)
+    return AgentOutcome(trajectory, error, produced_nothing)
 
 
 def _bad_ending(ctx: AgentContext) -> str | None:
