@@ -92,7 +92,7 @@ class GraderInputs:
             return  # It has been reported, and the eval will not run.
         stimulus, run, info = work.item.stimulus, work.item.run, grader.info
         yield from self._hasher.given_code(grader.item)
-        if info.judge_calls:
+        if info.judge_calls or info.judge_models:
             yield run.judge_model, run.judge_reasoning_effort
         if grader.may_read_workspace:
             yield from self._files(work, entry)

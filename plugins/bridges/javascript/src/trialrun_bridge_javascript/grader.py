@@ -29,7 +29,10 @@ class Grader:
         if self._remote.has("defaultName") or self._remote.has("assertsAbsence"):
             said = self._remote.call("describe", config, seconds=SECONDS_TO_LOAD)
         return GraderInfo(
-            default_name=said.get("name"), asserts_absence=said.get("assertsAbsence", False)
+            default_name=said.get("name"),
+            asserts_absence=said.get("assertsAbsence", False),
+            # It calls no judge of ours, yet its grade rests on the eval's choice of one.
+            judge_models=(None,) if self._behavior.get("requiresLlmClient") else (),
         )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
