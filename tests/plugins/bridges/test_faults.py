@@ -56,10 +56,16 @@ def test_a_throw_or_a_bad_result_costs_only_its_own_grade(project):
         "nothing": ("return;", "returned nothing"),
         "five": ("return { passed: true, score: 5 };", "bad score"),
         "nan": ("return { passed: true, score: NaN };", "bad score"),
+        "deep": ("return JSON.parse('['.repeat(1500) + ']'.repeat(1500));", ""),
+        "cause": ("throw new Error('outer', { cause: new Error('inner') });", "by Error: inner"),
         "word": ("return { passed: 'no' };", "bad passed"),
     }
     body = "".join(f"if (stimulus.name === '{name}') {{ {one[0]} }}" for name, one in cases.items())
-    options = plugin(project, "note('started');", grader_js(f"{body} return {{ passed: true }};"))
+    options = plugin(
+        project,
+        "note('started');",
+        grader_js(f"{body} return {{ passed: true, details: [{{ passed: true, score: 4 }}] }};"),
+    )
     found = by_name(run(project, spec(*stimuli(*cases, "fine", graders=[grader("js")])), **options))
     assert found.pop("fine")["passed"] and (project.path / "started").read_text() == "\n"
     for name, (_, message) in cases.items():

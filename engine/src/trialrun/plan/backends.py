@@ -109,7 +109,10 @@ def check_backend(
             loaded.site_of(entry).error(code, message, _HOW_TO_DECLARE)
 
 
-_HOW_TO_DECLARE = 'if it starts processes only through its context, add "sandbox" to its `supports`'
+_HOW_TO_DECLARE = (
+    "pass --backend local; or, if it is Python and starts processes only through its context, "
+    'add "sandbox" to its `supports`'
+)
 
 
 def failure_of(item: Any, error: Exception) -> TrialrunError:

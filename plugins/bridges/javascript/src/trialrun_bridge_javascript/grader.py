@@ -97,5 +97,14 @@ def _fields(result: Any) -> Any:
     if "evidence" in fields:
         fields["evidence"] = str(fields["evidence"])
     if isinstance(details := result.get("details"), list):
-        fields["details"] = [*map(_fields, details)]
+        fields["details"] = [*map(_detail, details)]
+    return fields
+
+
+def _detail(result: Any) -> Any:
+    """Its score counts for nothing, so one on another scale is left out."""
+    fields = _fields(result)
+    score = fields.get("score") if isinstance(fields, dict) else None
+    if score is not None and not (type(score) in (int, float) and 0 <= score <= 1):
+        del fields["score"]
     return fields

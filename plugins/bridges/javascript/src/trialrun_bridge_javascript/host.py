@@ -75,6 +75,7 @@ class Host:
 
 def _shut_down(node: Node, pid: int) -> None:
     if os.getpid() == pid and not node.ending:
+        node.is_last = True
         try:
             wait(node, node.ask("shutdown"), SECONDS_TO_CLEAN_UP)
         except NodeError as error:

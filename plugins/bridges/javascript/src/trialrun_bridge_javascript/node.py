@@ -67,6 +67,8 @@ class Node:
         self.mark = uuid.uuid4().hex
         self.ending: str | None = None
         """Why it is gone."""
+        self.is_last = False
+        """The run is over, so a call that it leaves unanswered is not to be repeated."""
         self._calls: dict[int, Call] = {}
         self._numbers, self._lock = itertools.count(1), threading.Lock()
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -141,7 +143,7 @@ class Node:
         with pipe:
             for line in pipe:
                 if line.endswith(b"\n"):
-                    self._receive(*json.loads(line))
+                    self._receive(*_decoded(line))
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         self._process.kill()  # It is of no use without its channel.
@@ -178,11 +180,19 @@ class Node:
             self._outbox.put(b"")
         for call in calls.values():
             is_own = call.number == culprit or (not self._cause and len(calls) == 1)
-            call.set_exception(NodeError(why) if is_own else Interrupted(why))
+            call.set_exception(NodeError(why) if is_own or self.is_last else Interrupted(why))
 
 
 def encoded(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null")
+
+
+def _decoded(line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except RecursionError:
+        failure = {"text": "its result is nested too deeply", "retryable": False}
+        return "error", int(line.split(b",", 2)[1]), failure
 
 
 def _started(target: Callable[..., None], *arguments: Any) -> threading.Thread:

@@ -57,13 +57,16 @@ export function listen(onMessage, onEnd) {
 /** An error that is ours, and so needs no stack. */
 export class Refusal extends Error {}
 
-/** The stack, without the frames that are ours or Node's. */
-export function describe(error) {
+/** The stack and its causes, without the frames that are ours or Node's. */
+export function describe(error, depth = 3) {
   if (error instanceof Refusal) return error.message;
-  const text = typeof error === "string" ? error : inspect(error, { depth: 1 });
+  if (typeof error?.stack !== "string") return typeof error === "string" ? error : inspect(error);
+  // A message that was changed after the throw is not in the stack.
+  const text = error.stack.includes(error.message) ? error.stack : `${error.message}\n${error.stack}`;
+  const causes = depth ? [error.cause, error.errors].flat().filter(Boolean) : [];
   const isOurs = (line) => line.includes(OWN_FOLDER) || /\(?node:/.test(line);
   const lines = text.split("\n").filter((line) => !(/^\s+at /.test(line) && isOurs(line)));
-  return lines.join("\n");
+  return [...lines, ...causes.map((one) => `caused by ${describe(one, depth - 1)}`)].join("\n");
 }
 
 /**

@@ -1,6 +1,6 @@
 // Importing a plugin, and collecting what it registers.
 import { pathToFileURL } from "node:url";
-import { current, Refusal } from "./channel.mjs";
+import { current, describe, Refusal } from "./channel.mjs";
 import { resolveEntry, sourcesOf } from "./resolving.mjs";
 
 const KINDS = {
@@ -66,6 +66,9 @@ async function importFile(path) {
     }
     if (/^(ERR_)?MODULE_NOT_FOUND$/.test(error?.code)) {
       throw new Refusal(`${error.message.split("\n")[0]}; correct the import, or run npm install`);
+    }
+    if (error instanceof SyntaxError && !describe(error).includes("\n")) {
+      throw new Refusal(`${error}; to see where, run: node ${path}`);
     }
     throw error;
   }
