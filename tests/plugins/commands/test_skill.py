@@ -282,7 +282,8 @@ def test_what_is_refused_before_any_trial(skills):
 
 def test_a_budget_stops_it_with_no_verdict(skills):
     skills.add(case("magic"))
-    found = skills.test("--runs", "3", "--workers", "1", "--max-total-tokens", "100", code=1)
+    found = skills.test("--runs", "9", "--workers", "1", "--max-total-tokens", "200", code=1)
+    assert [names for _, names in skills.calls] == [[], ["notes"]]
     assert found["verdict"] == "incomplete"
 
 

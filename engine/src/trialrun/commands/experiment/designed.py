@@ -56,5 +56,7 @@ def plan_designed(options: DesignedOptions, cwd: Path) -> tuple[Plan, DesignedFi
         plan = keep_changed(plan, options.changed_since, folder)
     plan = finish_plan(add_reporters(plan, cwd))
     files = DesignedFiles(design, plan, folder)
-    slots = tuple(replace(one, fields=files.fields(one)) for one in plan.slots)
+    # The sides take turns, so that a slow spell or a budget's stop falls on both alike.
+    in_turns = sorted(plan.slots, key=lambda one: (one.index, one.stimulus.work.item.stimulus.name))
+    slots = tuple(replace(one, fields=files.fields(one)) for one in in_turns)
     return replace(plan, slots=slots), files
