@@ -4,7 +4,7 @@ from trialrun.base.version import VERSION as __version__
 
 TYPE_CHECKING = False  # Importing `typing` would be a third of the cost of `--version`.
 if TYPE_CHECKING:
-    from trialrun.api import EvalKeywords, evaluate, resume
+    from trialrun.api import EvalKeywords, evaluate, regrade, resume
     from trialrun.cli.app import run_command
     from trialrun.cli.designed import experiment_command
     from trialrun.record import open_run
@@ -17,6 +17,7 @@ __all__ = [
     "evaluate",
     "experiment_command",
     "open_run",
+    "regrade",
     "resume",
     "run_command",
 ]

@@ -1,7 +1,7 @@
 """Running evals from Python."""
 
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -11,10 +11,11 @@ from trialrun.plan.planner import plan_eval
 from trialrun.run.folder import Sidecars
 from trialrun.run.result import RunResult
 from trialrun.run.start import start_run
-from trialrun_core import ReasoningEffort, TrialrunError
+from trialrun_core import ReasoningEffort, Spend, TrialrunError
 
 if TYPE_CHECKING:
     from trialrun.record.gate import GateResult
+    from trialrun.record.run import StoredRun, StoredSlot
 
 
 class EvalKeywords(TypedDict, total=False):
@@ -98,6 +99,25 @@ def resume(
     """Do what `trialrun resume` does."""
     changes = {"max_cost": max_cost, "max_total_tokens": max_total_tokens, "workers": workers}
     return _passing_signals_on(resume_any(Path(run_dir), changes, errors=errors)[0])
+
+
+def regrade(
+    run: "StoredRun",
+    slots: "Iterable[StoredSlot]",
+    *,
+    grader: str | None = None,
+    spent: Spend | None = None,
+    **options: Unpack[EvalKeywords],
+) -> RunResult:
+    """Grade some trials of a run again, as `trialrun grade` does, but by one grader.
+
+    `grader` is its name or type; by default it is each stimulus's judge. `spent` is what earlier
+    calls used, and counts against the budget. No reporter runs, and the new run folder is under
+    `partial-grades`, where no command looks for runs. Raises `TrialrunError` if it cannot start.
+    """
+    from trialrun.commands.grade.partial import grade_part
+
+    return _passing_signals_on(grade_part(run, slots, grader, spent, options, Path.cwd()))
 
 
 def resume_any(

@@ -7,6 +7,8 @@ from trialrun_core.models import EMPTY, JsonMap, Map, Model
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
+PARTIAL_GRADES = "partial-grades"
+"""Among the runs, but not searched: what it holds must not be taken for the latest run."""
 RESULTS = "results.jsonl"
 SHARD_MANIFEST = "shard-manifest.json"
 SUPERSEDED = "superseded.jsonl"

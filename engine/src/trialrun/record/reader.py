@@ -15,6 +15,7 @@ from trialrun.record.manifest import (
     FACTS,
     FORMAT_VERSION,
     MANIFEST,
+    PARTIAL_GRADES,
     RESULTS,
     SHARD_MANIFEST,
     Manifest,
@@ -176,4 +177,5 @@ def find_runs(root: Path, depth: int = 3) -> list[Path]:
         return [root]
     if depth == 0 or not root.is_dir():
         return []
-    return [run for child in sorted(root.iterdir()) for run in find_runs(child, depth - 1)]
+    children = sorted(child for child in root.iterdir() if child.name != PARTIAL_GRADES)
+    return [run for child in children for run in find_runs(child, depth - 1)]

@@ -1,5 +1,6 @@
 """Intervals, estimators and tests for pass rates. See docs/compare.md and docs/gate.md."""
 
+from trialrun_stats.agreement import Agreement, Confusion, judge_agreement, self_disagreement
 from trialrun_stats.difference import RateChange, rate_change, similar_tasks_interval
 from trialrun_stats.exact import MCNEMAR_EXACT_UP_TO, mcnemar_p_value
 from trialrun_stats.falls import collapsed
@@ -15,6 +16,8 @@ __all__ = [
     "FALSE_ALARMS",
     "MCNEMAR_EXACT_UP_TO",
     "MIN_EFFECT",
+    "Agreement",
+    "Confusion",
     "Decision",
     "GateRule",
     "Interval",
@@ -29,12 +32,14 @@ __all__ = [
     "confidence_for",
     "decide",
     "detectable_change",
+    "judge_agreement",
     "mcnemar_p_value",
     "mean_change",
     "pass_at_k",
     "pass_hat_k",
     "rate_change",
     "runs_needed",
+    "self_disagreement",
     "similar_tasks_interval",
     "t_interval",
     "wilson_interval",

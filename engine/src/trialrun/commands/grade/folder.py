@@ -81,7 +81,12 @@ class _Printer:
 
 
 def grade_into_folder(
-    job: GradeJob, first: Manifest | None, cwd: Path, on_start: Callable[[RunFolder], None]
+    job: GradeJob,
+    first: Manifest | None,
+    cwd: Path,
+    on_start: Callable[[RunFolder], None] | None,
+    *,
+    owns_process: bool = True,
 ) -> RunResult:
     """`first` is the manifest of a run that is being graded whole."""
     with tempfile.TemporaryFile() as copy:
@@ -91,7 +96,7 @@ def grade_into_folder(
         if job.output:
             printer = ChosenReporter("--output", _Printer(job.output), {})
             plan = dataclasses.replace(plan, reporters=(*plan.reporters, printer))
-        return start_run(plan, cwd, owns_process=True, on_start=on_start)
+        return start_run(plan, cwd, owns_process=owns_process, on_start=on_start)
 
 
 class _Planner:

@@ -39,7 +39,13 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "eval_provider": {"dataset": (), "skill": ()},
     "lint_reporter": {**dict.fromkeys(("text", "json", "sarif"), ()), "commands/vally": ("vally",)},
     "exporter": {"harbor": ()},
-    "command": {"compare": (), "skill": (), "serve": ("serve", "ingest"), "vally": ()},
+    "command": {
+        "calibrate": (),
+        "compare": (),
+        "skill": (),
+        "serve": ("serve", "ingest"),
+        "vally": (),
+    },
 }
 
 # The folders of ours that a kind, or one package, needs besides the engine and its dependencies.
@@ -52,6 +58,7 @@ _NEEDS = {
     "plugins/providers/copilot": ("plugins/executors/copilot-sdk",),
     "plugins/reports/compare": ("libs/reporting",),
     "plugins/reports/history": ("plugins/reports/compare",),
+    "plugins/commands/calibrate": ("libs/reporting",),
     "plugins/commands/compare": ("plugins/reports/compare",),
     "plugins/commands/skill": (
         *("plugins/commands/compare", "plugins/eval-providers/skill", "plugins/graders/prompt"),

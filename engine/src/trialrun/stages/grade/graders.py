@@ -49,13 +49,13 @@ class Grading:
             task.result()
         for entry, grader in pairs[len(self._results) :]:
             late = _error(f"grading ran for over {self._seconds:g}s; raise scoring.timeout")
-            self._add(late, entry, _name(entry, grader), label="timeout")
+            self._add(late, entry, grader_name(entry, grader), label="timeout")
         return self._results
 
     async def _run_in_order(self, pairs: Sequence[tuple[GraderSpec, Configured]]) -> None:
         standing = self._trial.work.replay.standing if self._trial.work.replay else ()
         for index, (entry, grader) in enumerate(pairs):
-            name = _name(entry, grader)
+            name = grader_name(entry, grader)
             shown = self._trial.services.redactor.text(name)
             detail = PhaseDetail(grader_index=index, grader_name=shown, grader_total=len(pairs))
             self._trial.watcher.phase("running-graders", detail)
@@ -142,7 +142,7 @@ class Grading:
         return _error(f"cannot grade this record: {why}; run the trial again")
 
 
-def _name(entry: GraderSpec, grader: Configured) -> str:
+def grader_name(entry: GraderSpec, grader: Configured) -> str:
     return entry.name or shorten(grader.info.default_name or entry.type, _NAME_LENGTH)
 
 
