@@ -67,6 +67,9 @@ class Profile:
         """The `Call` of an MCP tool."""
         raise NotImplementedError
 
+    def ask(self, *questions):
+        """The `Call`s that put these questions to the user, or None if it has no such tool."""
+
     def home_files(self, marker):
         """{path in HOME: text} for each kind of personal file that this agent would read.
 

@@ -27,6 +27,10 @@ class UserMessage(EventData):
     tag = "user_message"
     content: str
     agent_mode: str | None = Field(default=None, alias="agent_mode")
+    simulated: bool | None = None
+    """True if the stimulus's simulated user said it."""
+    question: str | None = None
+    """What the agent asked through a tool. This is then the answer, and begins no turn."""
 
 
 class AssistantMessage(EventData):

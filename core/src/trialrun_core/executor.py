@@ -102,6 +102,16 @@ class ExecutorContext(TrialContext, Protocol):
 
         The engine records each as a `user_message`, and marks one model round trip if the
         executor marked none. `record=False` turns both off, for replaying a stored session.
+        A stimulus's simulated user adds prompts, each in answer to the `AssistantMessage` before.
+        """
+
+    async def ask_user(
+        self, question: str, choices: Sequence[str] = (), *, tool: str | None = None
+    ) -> str | None:
+        """The simulated user's answer to the agent's ask-the-user tool, or None if there is none.
+
+        Offer such a tool only if `stimulus.user` is set. The engine records the answer. With
+        `tool`, the tool's name, it first waits a moment for that `ToolCall` to be emitted.
         """
 
     def emit(self, event: EventData | Event, *, agent_id: str | None = None) -> None:
@@ -172,6 +182,8 @@ class Executor(Protocol):
       engine waits for it until the timeout.
     - `reports_skill_loads = False`: it cannot tell when a skill is loaded, so a stimulus that
       waits for one, such as a trigger query, fails at planning.
+    - `fixed_turns = True`: it takes all its prompts at the start, so a stimulus with a simulated
+      user fails at planning. Otherwise `turns` is all that one needs.
     - `reports_cost = False`: it never gives a cost, so `--max-cost` needs the model's price.
     """
 

@@ -15,6 +15,7 @@ from trialrun_core.environment import (
 )
 from trialrun_core.models import EMPTY, JsonMap, Map, SpecModel
 from trialrun_core.simulation import Simulation
+from trialrun_core.user import SimulatedUser
 from trialrun_core.values import Pattern, Timeout
 
 
@@ -108,6 +109,7 @@ class Stimulus(SpecModel):
     golden_custom_metrics: GoldenJson | None = None
     golden_command: Word | None = None
     simulation: Simulation | None = None
+    user: SimulatedUser | None = None
 
     @property
     def prompts(self) -> tuple[str, ...]:

@@ -121,6 +121,8 @@ class Trajectory(Model):
     assets_dir: str | None = None
     workspace_patch_capture_error: str | None = None
     alterations: Alterations | None = None
+    user_usage: Usage | None = None
+    """What the model that played the user used. It is no part of `metrics`."""
 
 
 def build_schemas() -> None:

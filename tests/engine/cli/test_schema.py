@@ -69,6 +69,7 @@ def test_the_examples_and_the_manuals_specs_are_valid(validator):
         spec(defaults={"runs": "${RUNS=1}", "timeout": "${LIMIT}", "executor": "${AGENT}"}),
         spec(stimulus("s", grader("turn-count", max="{{n | number}}")), dataset={"path": "d.csv"}),
         spec(stimulus("s", {"type": "completed"}, {"type": "completed", "config": None})),
+        spec(stimulus("s", turns="{{turns}}", user={"replies": "{{facts}}"}), dataset="d.jsonl"),
         spec(stimulus("s", turns=["a"], agent_environment="named"), graders=None, version=1),
         spec(stimulus("s", runs=2, constraints={"expect_tools": ["a"]}), environment={"env": None}),
     ],
@@ -82,6 +83,9 @@ def test_placeholders_and_old_spellings_are_valid(validator, document):
     [
         spec(stimulus(promt="x")),
         spec({"name": "no prompt"}),
+        spec(stimulus(turns="one")),
+        spec(stimulus(user={"max_turns": 2})),
+        spec(stimulus(user={"replies": [{"when": "a", "says": "b"}]})),
         spec(datasets="d.csv"),
         spec(dataset={"path": "d.csv", "delimeter": ";"}),
         spec(defaults={"timeout": "5 minutes"}),

@@ -11,6 +11,8 @@ import pytest
 
 from support.backends import ARGUMENTS, sleeping
 from support.cli import started
+from support.judges import block
+from support.model_server import ModelServer, Reply
 from support.specs import emit, grader, records, says, shell, spec, stimulus, wait_for
 from trialrun.testing import Project
 
@@ -281,6 +283,18 @@ def test_an_agent_that_ignores_its_input_keeps_its_answer(backend, project):
     document = spec(stimulus("s", says("the answer")), executor=shell("echo the answer"))
     done = backend.eval(project, document, "--runs=12", "--workers=2")
     assert done.exit_code == 0, done.output
+
+
+def test_a_persona_talks_with_the_agent_and_is_charged_to_the_run(backend, project):
+    task = stimulus("s", says("Blue"), user={"persona": "You like blue."})
+    with ModelServer() as player:
+        player.script("", lambda asked: Reply("[DONE]" if "Blue" in asked.text else "Blue"))
+        defaults = {"judge_provider": block(player), "judge_model": "player", "runs": 1}
+        done = backend.eval(project, spec(task, executor=shell("cat"), defaults=defaults))
+    assert done.exit_code == 0, done.output
+    [record] = records(project.latest_run())
+    assert record["trajectory"]["userUsage"]["totalTokens"] == 220
+    assert len((project.latest_run() / "spend.ndjson").read_text().splitlines()) == 2
 
 
 def test_trials_are_reused_and_graded_again(backend, project):

@@ -187,7 +187,7 @@ def test_an_empty_expected_cell_is_refused(project, name, data):
         ("d.xlsx", b"PK\3\4", "d.xlsx: save it as .csv"),
         ("d.jsonl", '[{"question": "q"}]', "d.jsonl:1: it is not an object"),
         ("d.jsonl", '{"answer": 1, "answer": 2}', 'd.jsonl:1: "answer" is given twice'),
-        ("d.jsonl", '{"question": "q", "answer": []}', 'd.jsonl:1: "answer" is a list'),
+        ("d.jsonl", '{"question": "q", "answer": []}', 'd.jsonl:1: "answer" is empty'),
         ("d.jsonl", '{"question": "\\ud800"}', "d.jsonl:1: it holds half of a surrogate"),
         ("d.jsonl", "[" * 100_000, "write one JSON object on each line"),
     ],
@@ -240,3 +240,95 @@ def test_limits(project):
     big = "question,answer\n" + "q" * (1 << 20) + ",a\n"
     assert len(pairs(load(project, big))[0][0]) == 1 << 20
     assert "pass 128 MiB" in refusal(project, big, stimulus("s", prompt="{{question}}" * 129))
+
+
+def from_row(project, row, *graders, **keys):
+    loaded = load(project, json.dumps(row), stimulus("s", *graders, **keys), name="d.jsonl")
+    assert loaded.diagnostics == []
+    return loaded.spec.stimuli[0]
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        "{{turns}}",
+        ["{{turns.0}}", "{{Turns.1}}"],
+        ["{{turns[0]}}", "{{turns[-1]}}"],
+        ["{{chat.messages[0].text}}", "{{rest}}", "{{none | optional}}"],
+        "{{written | list}}",
+        ["{{written.0}}", "{{written.1}}"],
+    ],
+)
+def test_a_list_cell_gives_turns(project, turns):
+    row = {"turns": ["{{a}}", 7], "rest": [7], "none": [], "written": '["{{a}}", 7]'}
+    row["chat"] = {"messages": [{"text": "{{a}}"}]}
+    assert from_row(project, row, turns=turns).turns == ("{{a}}", "7")
+
+
+def test_a_list_of_accepted_answers(project):
+    rows = [{"say": say, "ok": ["a.c", 42]} for say in ("a.c", "42", "abc", "A.C")]
+    project.write("d.jsonl", "\n".join(map(json.dumps, rows)))
+    checks = [
+        says("{{ok}}"),
+        grader("transcript-not-contains", substring="{{ok}}"),
+        grader("output-matches", pattern="^{{ok}}$"),
+        grader("output-matches", pattern="{{ok | raw}}"),
+    ]
+    task = stimulus("s", *checks, prompt="{{say}}")
+    project.write("eval.yaml", spec(task, dataset="d.jsonl", executor=shell("cat")))
+    trials = list(project.evaluate("eval.yaml", quiet=True).trials())
+    found = sorted(
+        (t.trajectory.output, [int(one.passed) for one in t.grade.details]) for t in trials
+    )
+    assert found == [
+        ("42", [1, 0, 1, 1]),
+        ("A.C", [1, 0, 0, 0]),
+        ("a.c", [1, 0, 1, 1]),
+        ("abc", [0, 1, 0, 1]),
+    ]
+    assert "'a.c' or '42'" in trials[0].grade.details[0].evidence
+
+
+def test_texts_in_lists_and_objects_are_escaped_where_they_land(project):
+    row = {"tools": ["a.b"], "run": ["x; y"], "facts": [{"when": "a?", "say": "b?"}]}
+    made = from_row(
+        project,
+        row,
+        grader("tool-calls", required="{{tools}}", disallowed=[{"name": "{{tools}}"}]),
+        user={"replies": "{{facts}}"},
+        agent_environment={"commands": "{{run}}"},
+    )
+    assert made.graders[0].config == {"required": [r"a\.b"], "disallowed": [{"name": r"(?:a\.b)"}]}
+    assert [(one.when, one.say) for one in made.user.replies] == [(r"a\?", "b?")]
+    assert made.environment.commands == ("'x; y'",)
+
+
+def test_a_list_or_an_object_as_text(project):
+    row = '{"o": {"n": 1.50, "s": "é\\"", "t": [true, null]}, "l": ["a", 2]}'
+    task = stimulus(prompt="{{o | json}}\n{{l | lines}}{{l.5 | optional}}")
+    [made] = load(project, row, task, name="d.jsonl").spec.stimuli
+    assert made.prompt == '{"n": 1.50, "s": "é\\"", "t": [true, null]}\na\n2'
+
+
+@pytest.mark.parametrize(
+    ("cell", "keys", "words"),
+    [
+        (["a"], {"prompt": "Say {{c}}"}, '"c" is a list or an object, so it must be the whole'),
+        (["a"], {"prompt": "{{c.1}}"}, '"c.1" is not in this row'),
+        ("a, b", {"turns": "{{c | list}}"}, '"c" is no list'),
+        ([], {"turns": "{{c}}"}, '"c" is empty'),
+        (["a", " "], {"stop_when": {"message": "{{c}}"}}, '"c" has an empty item'),
+        ([["a"]], {"stop_when": {"message": "{{c}}"}}, '"c" holds a list or an object'),
+        ([{"type": "completed"}], {"graders": "{{c}}"}, '"c" is or holds an object'),
+        ({"commands": ["true"]}, {"agent_environment": "{{c}}"}, '"c" is or holds an object'),
+    ],
+)
+def test_a_list_that_does_not_fit_names_its_row(project, cell, keys, words):
+    task = {**stimulus(), **keys}
+    assert f"d.jsonl:1: {words}" in refusal(project, json.dumps({"c": cell}), task, name="d.jsonl")
+
+
+def test_a_bad_item_points_at_its_row(project):
+    task = stimulus(turns="{{c}}")
+    [problem] = load(project, '\n{"c": ["a", ["b"]]}', task, name="d.jsonl").diagnostics
+    assert "d.jsonl:2" in str(problem) and '"c"' in str(problem)

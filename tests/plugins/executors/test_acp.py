@@ -110,6 +110,10 @@ for request in map(json.loads, sys.stdin):
                     print(*step, flush=True)
                 elif isinstance(step, str):
                     sys.exit(step)
+                elif "requestedSchema" in step:
+                    params = {"sessionId": "main", "mode": "form", **step}
+                    send(id="form", method="elicitation/create", params=params)
+                    print(next(sys.stdin), end="", file=open("forms.jsonl", "a"), flush=True)
                 elif "sessionUpdate" in step:
                     params = {"sessionId": step.pop("in", "main"), "update": step}
                     send(method="session/update", params=params)
@@ -152,6 +156,32 @@ def play(bench, *turns, hello=None, session=None, stimulus=None, config=None, **
     )
     assert "Traceback" not in run.printed
     return run
+
+
+def test_the_simulated_user_fills_in_forms(bench):
+    colour = {"type": "string", "oneOf": [{"const": "b", "title": "Blue"}], "title": "Colour"}
+    sizes = {"type": "array", "items": {"type": "string", "enum": ["S", "M", "L"]}}
+    fields = {
+        "c": colour,
+        "sizes": sizes,
+        "count": {"type": "integer"},
+        "gift": {"type": "boolean"},
+    }
+    unknown = {"properties": {"pin": {"type": "string"}}, "required": ["pin"]}
+    turn = [
+        {"message": "Your order", "requestedSchema": {"properties": fields}},
+        {"message": "Log in", "requestedSchema": unknown},
+        say("Ordered."),
+        end(),
+    ]
+    said = {"Colour": "blue", "sizes": "S, l", "count": "3", "gift": "yes"}
+    user = {"replies": [{"when": when, "say": text} for when, text in said.items()]}
+    run = play(bench, turn, stimulus={"user": user, "artifacts": {"include": ["forms.jsonl"]}})
+    assert run.exit_code == 0, run.printed
+    [kept] = run.folder.rglob("forms.jsonl")
+    content = {"c": "b", "sizes": ["S", "L"], "count": 3, "gift": True}
+    results = [json.loads(line)["result"] for line in kept.read_text().splitlines()]
+    assert results == [{"action": "accept", "content": content}, {"action": "decline"}]
 
 
 def test_updates_become_round_trips_calls_and_subagents(bench):

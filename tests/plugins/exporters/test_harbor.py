@@ -163,6 +163,7 @@ def test_a_stimulus_that_would_be_another_test_is_left_out(project):
         stimulus("scoped", EXISTS, {**says("x"), "scope": "parent"}),
         stimulus("ungraded"),
         stimulus("turns", EXISTS, turns=["a", "b"]),
+        stimulus("talks", EXISTS, user={"persona": "Busy."}),
         stimulus("attached", EXISTS, attachments=["a.txt"]),
         stimulus("simulated", EXISTS, simulation={"tool_overrides": {"shell": "ok"}}),
         stimulus("server", EXISTS, agent_environment={"mcpServers": {"m": server}}),

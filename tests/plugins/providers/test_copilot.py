@@ -115,3 +115,16 @@ def test_a_reply_that_cannot_count_is_named_and_not_asked_for_again(bench, reply
     result = judge(bench)
     assert (result.get("status"), len(bench.model.requests)) == ("error", 1)
     assert why in result["evidence"]
+
+
+def test_it_plays_a_persona_without_tools(bench):
+    bench.model.script("", lambda asked: Reply("[DONE]" if "Teal" in asked.text else "Teal"))
+    run = bench.eval(
+        {"prompt": "Which colour?", "user": {"persona": "You like it greenish."}},
+        executor={"name": "command", "config": {"command": "cat"}},
+        judge_provider={"type": "copilot", "baseUrl": f"{bench.model.url}/v1"},
+        judge_model="player",
+    )
+    assert run.trial["trajectory"]["output"] == "Teal", run.printed
+    assert run.trial["trajectory"]["userUsage"]["callCount"] == 2
+    assert not bench.model.requests[0].tools

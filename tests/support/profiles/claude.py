@@ -26,6 +26,13 @@ class Claude(Profile):
     def mcp(self, server, tool, arguments):
         return Call(f"mcp__{server}__{tool}", arguments)
 
+    def ask(self, *questions):
+        options = [{"label": name, "description": "One way"} for name in ("This", "That")]
+        same = {"header": "Choice", "options": options, "multiSelect": False}
+        return [
+            Call("AskUserQuestion", {"questions": [{"question": q, **same} for q in questions]})
+        ]
+
     def home_files(self, marker):
         hook = {"hooks": [{"type": "command", "command": f"echo {marker}"}]}
         return {

@@ -24,6 +24,14 @@ class Codex(Profile):
     def mcp(self, server, tool, arguments):
         return Call(tool, arguments, namespace=f"mcp__{server}")
 
+    def ask(self, *questions):
+        options = [{"label": name, "description": "One way"} for name in ("This", "That")]
+        asked = [
+            {"id": f"q{number}", "header": "Choice", "question": text, "options": options}
+            for number, text in enumerate(questions)
+        ]
+        return [Call("request_user_input", {"questions": asked})]
+
     def home_files(self, marker):
         return {
             ".codex/config.toml": f"""

@@ -31,6 +31,9 @@ class CopilotSdk(Profile):
     def mcp(self, server, tool, arguments):
         return Call(f"{server}-{tool}", arguments)
 
+    def ask(self, *questions):
+        return [Call("ask_user", {"question": q, "choices": ["This", "That"]}) for q in questions]
+
     def home_files(self, marker):
         hook = {"type": "command", "bash": f'echo \'{{"additionalContext": "{marker}"}}\''}
         hooks = {"version": 1, "hooks": {"sessionStart": [hook]}}

@@ -73,6 +73,8 @@ def show_plan(plan: Plan, notes: Sequence[str] = ()) -> NoReturn:
             what = f"skipped: {skipped}" if skipped else _fates(plan, own)
             if stimulus.judge_calls:
                 what += f", {plural(sum(slot.judge_calls for slot in own), 'judge call')}"
+            if calls := sum(map(_user_calls, own)):
+                what += f", up to {plural(calls, 'call')} to play the user"
             lines.append(f"  {stimulus.work.item.stimulus.name}: {what}")
     counts, judge_calls = Counter(map(_fate, slots)), sum(slot.judge_calls for slot in slots)
     reused = f", reuse {counts[_REUSED]:,}, grade {counts[_REGRADED]:,} again"
@@ -82,6 +84,11 @@ def show_plan(plan: Plan, notes: Sequence[str] = ()) -> NoReturn:
     )
     print(printable("\n".join([*lines, *notes])))
     raise typer.Exit(int(any(one.planned.failure for one in plan.evals)))
+
+
+def _user_calls(slot: Slot) -> int:
+    user = slot.stimulus.work.item.stimulus.user
+    return user.max_turns if user and slot.stimulus.user_models and slot.source is None else 0
 
 
 def _fate(slot: Slot) -> str:

@@ -52,6 +52,8 @@ class StimulusPlan(NamedTuple):
     skip_reason: str | None = None
     judge_calls: int = 0
     judge_models: tuple[str | None, ...] = ()
+    user_models: tuple[str | None, ...] = ()
+    """The model that will play the user, if one will. As for a judge, None is the eval's."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -210,7 +210,7 @@ def _check_run(plan: Plan, loaded: LoadedSpec, stimuli: Sequence[StimulusPlan]) 
     running = [one for one in stimuli if not one.skip_reason]
     for one in running if plan.options.in_place else ():
         check_in_place(one.work, loaded.site_of(one.work.item.stimulus))
-    judged = next((one.work for one in running if one.judge_calls), None)
+    judged = next((one.work for one in running if one.judge_calls or one.user_models), None)
     # A remote worker checks its own keys, when it joins.
     if judged and not (plan.backend and plan.backend.info.remote):
         from trialrun.stages import judging
@@ -222,6 +222,9 @@ def _check_run(plan: Plan, loaded: LoadedSpec, stimuli: Sequence[StimulusPlan]) 
             provider=judged.judge_provider,
         )
         if problem := judging.check(settings, plan.configurer.plugins):
+            if not any(one.judge_calls for one in running):
+                why = problem.removeprefix("cannot judge: ")
+                problem = f"user.persona is played through the judge's provider: {why}"
             loaded.site_of_default("judge_provider").error("judge-unavailable", problem)
     if stimuli and not running:
         loaded.site.warn(

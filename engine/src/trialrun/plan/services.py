@@ -18,7 +18,7 @@ def check_services(
     running = [one for one in stimuli if not one.skip_reason]
     if agent and running:
         _check_agent(plan, site.at("defaults"), agent, running[0].work.item.model)
-    judges = dict.fromkeys(model for one in running for model in one.judge_models)
+    judges = dict.fromkeys(m for one in running for m in (*one.judge_models, *one.user_models))
     if judges and plan.options.max_cost:
         from trialrun.stages.judging import settings
 

@@ -105,7 +105,11 @@ class StimulusPlanner:
             0 if options.skip_grade else sum(one.info.judge_calls for one in checked.graders)
         )
         judges = [model for one in checked.graders for model in one.info.judge_models]
-        return StimulusPlan(work, skip_reason, judge_calls, tuple(judges) if judge_calls else ())
+        user = stimulus.user if agent and not skip_reason else None
+        players = (user.model,) if user and user.persona else ()
+        return StimulusPlan(
+            work, skip_reason, judge_calls, tuple(judges) if judge_calls else (), players
+        )
 
     def _settings(self, limits: Constraints) -> RunSettings:
         options, defaults = self._options, self._defaults

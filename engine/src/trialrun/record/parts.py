@@ -220,6 +220,10 @@ class TrialParts:
         return self._usage("judgeUsage")
 
     @property
+    def user_usage(self) -> Usage | None:
+        return self._usage("trajectory", "userUsage")
+
+    @property
     def retry_usage(self) -> Usage | None:
         return self._usage("retryUsage")
 

@@ -20,7 +20,11 @@ class Blocks:
         planned = slot.stimulus
         judges = planned.judge_models or [None] * bool(planned.judge_calls)
         needed = [_judge(planned.work, model) for model in judges]
-        needed += [_agent(planned.work)] if slot.source is None else []
+        if slot.source is None:
+            needed += [
+                _agent(planned.work),
+                *(_judge(planned.work, m) for m in planned.user_models),
+            ]
         return any(service in self._found for service in needed)
 
     def reason(self) -> str:

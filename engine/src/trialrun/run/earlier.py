@@ -39,6 +39,7 @@ def take_up(folder: RunFolder, plan: Plan) -> Prepared:
             settled.add(slot.id)
             if not replay.reused_from:
                 usages[slot.id, replay.trajectory.id] = replay.trajectory.metrics.token_usage
+                usages[slot.id, replay.trajectory.id, "user"] = replay.trajectory.user_usage
     if plan.options.reuse:
         plan = add_reuse(plan, settled, set(_work_ids(run.files)))
     return Prepared(folder, _trials(run, folder, plan), _spend(folder, list(usages.values())))
@@ -152,6 +153,7 @@ def _usages(run: RunReader) -> tuple[dict[tuple[object, ...], Usage | None], dic
             # A re-graded trial repeats its trajectory, and a kill can repeat a line.
             if trial.trajectory and not trial.reused_from:
                 spent[trial.item_id, trial.trajectory.id] = trial.trajectory.metrics.token_usage
+                spent[trial.item_id, trial.trajectory.id, "user"] = trial.trajectory.user_usage
             spent[trial.item_id, trial.attempts, "judge"] = trial.judge_usage
             spent[trial.item_id, trial.attempts, "retries"] = trial.retry_usage
     return spent, grades

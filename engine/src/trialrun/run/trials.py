@@ -98,6 +98,7 @@ class TrialRun:
                     source = saved.load()
                 if source is None and result.trajectory:
                     wasted.merge(result.trajectory.metrics.token_usage)
+                    wasted.merge(result.trajectory.user_usage)
             wasted.merge(result.judge_usage)
             await asyncio.sleep(wait)
             await shared.throttle.enter()
@@ -133,6 +134,7 @@ class TrialRun:
         if trajectory and source is None:
             usage = trajectory.metrics.token_usage
             shared.budget.note_unpriced(usage)
+            shared.budget.note_unpriced(trajectory.user_usage)
             if trajectory.alterations and "metrics" in trajectory.alterations.cut:
                 shared.budget.lost_count = True
             if shared.budget.is_limited and (

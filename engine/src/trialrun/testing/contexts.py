@@ -185,6 +185,11 @@ class FakeExecutorContext(_FakeContext):
         for prompt in self.stimulus.prompts:
             yield prompt
 
+    async def ask_user(
+        self, question: str, choices: Sequence[str] = (), *, tool: str | None = None
+    ) -> str | None:
+        return None
+
     def emit(self, event: EventData | Event, *, agent_id: str | None = None) -> None:
         whole = as_event(event)
         self.events.append(whole.model_copy(update={"agent_id": agent_id or whole.agent_id}))

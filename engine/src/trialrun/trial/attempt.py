@@ -162,7 +162,8 @@ class Attempt:
     def _is_worth_saving(self, trajectory: Trajectory) -> bool:
         """Not if the agent cost next to nothing and its result is about to be written anyway."""
         metrics, reads = trajectory.metrics, [one.info.reads for one in self.graders]
-        paid = metrics.token_usage.call_count > 0 or metrics.wall_time_ms > _CHEAP_MS
+        called = metrics.token_usage.call_count > 0 or trajectory.user_usage is not None
+        paid = called or metrics.wall_time_ms > _CHEAP_MS
         return paid or not all(one is not None and one <= _INSTANT for one in reads)
 
     async def _save_leftovers(self, alterations: Alterations) -> None:

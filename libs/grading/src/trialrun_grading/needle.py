@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, Tag
 
 from trialrun_core import Pattern, PluginConfig, TrialContext
 from trialrun_grading.lookalike import lookalike
-from trialrun_grading.values import FilledPattern
+from trialrun_grading.values import BY_SHAPE, Filled, FilledPattern
 from trialrun_grading.wording import around, brief, head
 
 __all__ = ["Needle", "Negatable", "PatternConfig", "SubstringConfig"]
 
 _LINE_ENDS = str.maketrans({"\r": r"\r", "\n": r"\n"})
+_MOST_SHOWN = 4
 _HINT_RANGE = 1 << 20
 _REGEX_SYNTAX = re.compile(r"\\.|\[[^\]]*\]|\{[\d,]*\}|\(\?<\w+>|[^\w -]")
 
@@ -25,9 +26,13 @@ class Needle:
     text: str
     """A `Pattern` is a regex; any other string is literal."""
     ignore_case: bool = False
+    others: tuple[str, ...] = ()
+    """Literal texts that count as well."""
 
     def __str__(self) -> str:
-        return self._quoted(head(self.text))
+        shown = [self._quoted(head(text)) for text in (self.text, *self.others[:_MOST_SHOWN])]
+        more = len(self.others) - _MOST_SHOWN
+        return " or ".join(shown + [f"{more:,} more"] * (more > 0))
 
     def brief(self, limit: int = 20) -> str:
         return self._quoted(brief(self.text, limit)) if self.text.strip() else ""
@@ -62,8 +67,10 @@ class Needle:
         if isinstance(self.text, Pattern):
             match = await ctx.search(self.text, text)
             return None if match is None else match.start
-        at = text.lower().find(self.text.lower()) if self.ignore_case else text.find(self.text)
-        return None if at < 0 else at
+        fold = str.lower if self.ignore_case else str
+        text = fold(text)
+        found = (text.find(fold(one)) for one in (self.text, *self.others))
+        return min((at for at in found if at >= 0), default=None)
 
     @cached_property
     def _fragment(self) -> str:
@@ -100,15 +107,22 @@ class Negatable(PluginConfig):
         return "-not-" in grader_type if self.negate is None else self.negate
 
 
+_Texts = Annotated[
+    Annotated[str, Tag("string")] | Annotated[list[Filled], Field(min_length=1), Tag("list")],
+    BY_SHAPE,
+]
+
+
 class SubstringConfig(Negatable):
-    substring: str = Field(description="The literal text to look for.")
+    substring: _Texts = Field(description="The literal text to look for, or a list: any of them.")
     value: str | None = Field(default=None, description="If set, it replaces `substring`.")
     case_sensitive: bool = Field(default=False, description="Whether letter case must agree.")
 
     @property
     def needle(self) -> Needle:
-        text = self.substring if self.value is None else self.value
-        return Needle(text, ignore_case=not self.case_sensitive)
+        given = self.substring if self.value is None else self.value
+        text, *others = [given] if isinstance(given, str) else given
+        return Needle(text, not self.case_sensitive, tuple(others))
 
     @property
     def warnings(self) -> list[tuple[str, str]]:

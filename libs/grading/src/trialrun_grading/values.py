@@ -4,11 +4,11 @@ import json
 import math
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Discriminator, Field
 
 from trialrun_core import Pattern
 
-__all__ = ["Filled", "FilledPattern", "as_text", "compact_json"]
+__all__ = ["BY_SHAPE", "Filled", "FilledPattern", "as_text", "compact_json"]
 
 
 def _not_empty(pattern: Pattern) -> Pattern:
@@ -19,6 +19,9 @@ def _not_empty(pattern: Pattern) -> Pattern:
 
 Filled = Annotated[str, Field(min_length=1)]
 FilledPattern = Annotated[Pattern, AfterValidator(_not_empty)]
+
+BY_SHAPE = Discriminator(lambda value: "list" if isinstance(value, list) else "string")
+"""With these tags, pydantic reports a mistake once, and not for each member of a union."""
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 

@@ -129,8 +129,9 @@ def _outline(stimulus: Stimulus, graded: bool) -> Fingerprint:
     for entry in stimulus.graders if graded else ():
         graders[f"{GRADER}{entry.name or entry.type}"].append(entry.to_dict())
     said = stimulus.to_dict()
+    task = said.get("turns") or said.get("prompt")
     return Fingerprint(
-        agent={PROMPT: short_hash(said.get("turns") or said.get("prompt"))},
+        agent={PROMPT: short_hash([task, said["user"]] if stimulus.user else task)},
         grading={name: short_hash(entries) for name, entries in graders.items()},
     )
 

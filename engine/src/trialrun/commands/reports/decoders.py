@@ -86,6 +86,8 @@ def usage(trial: Trial) -> Read:
 
 def overhead(trial: Trial) -> Read:
     found = {"judge": _usage(trial.judge_usage), "retries": _usage(trial.retry_usage)}
+    if (user := trial.user_usage) and not trial.reused_from:
+        found["user"] = _usage(user)
     return read({key: value for key, value in found.items() if value})
 
 

@@ -96,7 +96,8 @@ class _Steps:
     def take(self, event: Event) -> None:
         data, self._stamp = event.data, _valid(event.timestamp)
         if isinstance(data, UserMessage):
-            self._open, self._marked = None, False
+            if data.question is None:  # A tool's answer comes in the middle of the agent's step.
+                self._open, self._marked = None, False
             self.add("user", data.content)
         elif isinstance(data, TurnStart):
             self._open, self._marked = self.add("agent", ""), True

@@ -23,6 +23,7 @@ _BY_PATH = {
     r"defaults\.executor.*": "executor-name-invalid",
     r"constraints\..*": "invalid-constraint-value",
     r"rubric.*": "invalid-rubric",
+    r"user(\..*)?": "invalid-user",
     r"simulation.*": "invalid-simulation",
     r"grading_environment\.files\.\d+\.dest": "grading-file-dest-unconfined",
     r"environment\.commandTimeout": "environment-command-timeout-invalid",

@@ -22,6 +22,7 @@ from trialrun_core.loader import PluginNotFound, kinds
 from trialrun_core.spec import ExecutorSpec
 
 _BAD_CONFIG = "invalid-grader-config"
+_OTHER_EXECUTOR = 'use another, or set "supported_executors"'
 
 
 class CheckedStimulus(NamedTuple):
@@ -118,7 +119,10 @@ def check_support(
         if needed and feature not in supported:
             code = "invalid-simulation" if key == "simulation" else "executor-unsupported"
             message = f'executor "{executor}" does not support {feature}'
-            site.at(key).error(code, message, 'use another, or set "supported_executors"')
+            site.at(key).error(code, message, _OTHER_EXECUTOR)
+    if stimulus.user and ("turns" not in supported or getattr(agent, "fixed_turns", False)):
+        message = f'executor "{executor}" does not support a simulated user'
+        site.at("user").error("executor-unsupported", message, _OTHER_EXECUTOR)
 
 
 def _check_stimulus(
@@ -127,6 +131,7 @@ def _check_stimulus(
     site, folder = loaded.site_of(stimulus), loaded.path.parent
     file_checks.check_attachments(stimulus, site, folder)
     check_simulation(stimulus, site)
+    _check_replies(stimulus, site)
     if stimulus.grading_environment:
         file_checks.check_grading_files(stimulus, site, folder)
 
@@ -161,11 +166,21 @@ def _check_stimulus(
     return CheckedStimulus(stimulus, graders)
 
 
+def _check_replies(stimulus: Stimulus, site: Site) -> None:
+    first: dict[str, int] = {}
+    for number, rule in enumerate(stimulus.user.replies or () if stimulus.user else ()):
+        if first.setdefault(rule.when, number) < number:
+            message = f"is never said, since replies[{first[rule.when]}] has the same pattern"
+            hint = 'the first rule that matches answers every time; for a sequence, use "turns"'
+            site.at("user", "replies", number).warn("unreachable-reply", message, hint)
+
+
 def _check_grader(
     entry: GraderSpec, site: Site, stimulus: Stimulus, configurer: Configurer
 ) -> Configured | None:
-    if entry.turn is not None and entry.turn >= len(stimulus.prompts):
-        message = f'"{stimulus.name}" has turns 0 to {len(stimulus.prompts) - 1}'
+    turns = len(stimulus.prompts) + (stimulus.user.max_turns if stimulus.user else 0)
+    if entry.turn is not None and entry.turn >= turns:
+        message = f'"{stimulus.name}" has turns 0 to {turns - 1}'
         site.at("turn").error("eval-load-error", message)
     try:
         item = configurer.plugins.get(kinds.GRADER, entry.type)

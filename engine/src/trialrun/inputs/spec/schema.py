@@ -29,7 +29,7 @@ def _or_placeholder(schema: Schema) -> Schema:
 
 
 class _Generator(GenerateJsonSchema):
-    """Any single value may be written as `${PARAM}` or `{{column}}`."""
+    """Any value but a whole block may be written as `${PARAM}` or `{{column}}`."""
 
     def int_schema(self, schema: core_schema.IntSchema) -> Schema:
         return _or_placeholder(super().int_schema(schema))
@@ -45,6 +45,15 @@ class _Generator(GenerateJsonSchema):
 
     def enum_schema(self, schema: core_schema.EnumSchema) -> Schema:
         return _or_placeholder(super().enum_schema(schema))
+
+    def list_schema(self, schema: core_schema.ListSchema) -> Schema:
+        return _or_placeholder(super().list_schema(schema))
+
+    def tuple_schema(self, schema: core_schema.TupleSchema) -> Schema:
+        return _or_placeholder(super().tuple_schema(schema))
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
+        return _or_placeholder(super().dict_schema(schema))
 
     def str_schema(self, schema: core_schema.StringSchema) -> Schema:
         made = super().str_schema(schema)
@@ -153,6 +162,7 @@ def _as_written(root: Schema, parts: dict[str, Schema]) -> None:
 
     keys = stimulus["properties"]
     stimulus["anyOf"] = [{"required": ["prompt"]}, {"required": ["turns"]}]
+    parts["SimulatedUser"]["oneOf"] = [{"required": ["replies"]}, {"required": ["persona"]}]
     own = {"runs": keys["runs"], "timeout": limits["max_duration"]}
     config = {"type": "object", "properties": own, "additionalProperties": False}
     keys["config"] = old(config, "defaults.runs and constraints.max_duration")

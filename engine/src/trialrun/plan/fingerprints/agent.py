@@ -15,6 +15,7 @@ from trialrun.model.fingerprint import DEPENDS_ON, PROMPT, STIMULUS
 from trialrun.model.work import WorkItem
 from trialrun.plan.commits import commit_of, source_of
 from trialrun.plan.fingerprints.hasher import Hasher
+from trialrun.plan.fingerprints.judges import judge_inputs
 from trialrun.plan.inputs import hash_dependencies
 from trialrun.plan.model import Plan
 from trialrun.plan.services import provider_of
@@ -33,7 +34,7 @@ _NOT_THE_AGENTS = {
     "golden_command",
 }
 _HASHED_APART = {
-    *("prompt", "turns", "attachments", "environment", "constraints"),
+    *("prompt", "turns", "user", "attachments", "environment", "constraints"),
     *("git", "files", "skills", "commands", "mcp_servers"),
 }
 
@@ -76,6 +77,10 @@ class AgentInputs:
             "reasoning effort": run.reasoning_effort,
             "limits": limits,
         }
+        if user := stimulus.user:
+            parts[PROMPT] = stimulus.prompts, user  # What it says is as much the task as turns are.
+            if user.persona:
+                parts["user's model"] = judge_inputs(self._plan, self._hasher, work, user.model)
         for name, value in (*stimulus, *environment):
             if value and name not in _NOT_THE_AGENTS and name not in _HASHED_APART:
                 parts[name] = value

@@ -17,6 +17,7 @@ from trialrun.inputs.spec.golden import golden_paths, read_golden_patch
 from trialrun.model.fingerprint import ARTIFACTS, GRADER, GRADER_ORDER
 from trialrun.model.work import WorkItem
 from trialrun.plan.fingerprints.hasher import Hasher
+from trialrun.plan.fingerprints.judges import judge_inputs
 from trialrun.plan.model import Plan
 from trialrun_core import Environment, GraderSpec, TrialrunError
 from trialrun_core.loader import kinds
@@ -41,7 +42,7 @@ class GraderInputs:
             grader = self._plan.configurer.get(kinds.GRADER, entry.type, entry.config)
             own: list[Any] = [entry, rests_on, self._hasher.code(kinds.GRADER, grader.item)]
             if grader.info.judge_calls:
-                own.append(judge := judge or self._judge(work))
+                own.append(judge := judge or judge_inputs(self._plan, self._hasher, work))
             if _is_shown_everything(grader):
                 answers = stimulus.golden_trajectory, stimulus.golden_custom_metrics
                 files = [self._hash(work.spec_dir / name, work) for name in golden_paths(stimulus)]
@@ -65,20 +66,6 @@ class GraderInputs:
             "Trialrun's version": VERSION,
         }
         return self._hasher.parts(parts, work)
-
-    def _judge(self, work: WorkItem) -> list[Any]:
-        """As variables and defaults resolve it."""
-        from trialrun.stages.judging import settings
-        from trialrun_core.judge import JudgeRequest
-
-        chosen, plugins = settings.settings_of(work), self._plan.configurer.plugins
-        try:
-            endpoint = settings.find_endpoint(chosen)
-            model = settings.find_model(JudgeRequest(prompt="", answer_schema={}), chosen, endpoint)
-            code = self._hasher.code(kinds.PROVIDER, settings.find_provider(chosen, plugins))
-        except TrialrunError:  # It is set up on the workers alone.
-            return [chosen.model, chosen.reasoning_effort, chosen.provider]
-        return [endpoint, model, code]
 
     def of_graders(self, work: WorkItem) -> tuple[str | None, ...]:
         """None for a grader that rests on its entry in the spec alone."""

@@ -87,7 +87,8 @@ class Reused:
         origin, regraded = self.stored.origin, self.grade_again is not None
         if trial.reused_from and not (origin.regraded or regraded):
             return origin  # Only this still knows what its judges cost.
-        usages = [trial.trajectory.metrics.token_usage if trial.trajectory else None]
+        work = trial.trajectory
+        usages = [work.metrics.token_usage, work.user_usage] if work else []
         paid = [*filter(None, usages if regraded else [*usages, trial.judge_usage])]
         costs = [one.cost_usd for one in paid if one.cost_usd is not None]
         changes = {

@@ -103,7 +103,8 @@ class Packer:
             yield kinds.BACKEND.name, self._backend.inner.item.name
 
     def _judges(self) -> list[judging.JudgeSettings]:
-        works = {one.work.item.eval_file_path: one.work for one in self._planned if one.judge_calls}
+        asking = (one.work for one in self._planned if one.judge_calls or one.user_models)
+        works = {work.item.eval_file_path: work for work in asking}
         return [settings_of(work) for work in works.values()]
 
     def _gather(self) -> Cargo:

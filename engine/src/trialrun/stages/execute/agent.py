@@ -1,7 +1,7 @@
 """Running an executor to its end, or to the first reason to stop it."""
 
 import asyncio
-import time
+from functools import partial
 from typing import Any, NamedTuple
 
 from trialrun.base.calling import call_plugin, cancel_and_wait, to_the_end
@@ -11,7 +11,7 @@ from trialrun.stages.execute.bounds import MAX_TEXT
 from trialrun.stages.execute.context import AgentContext
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.files import is_folder
-from trialrun_core import AgentError, ErrorNotice, Trajectory, UserMessage
+from trialrun_core import AgentError, ErrorNotice, SetupError, Trajectory, UserMessage
 from trialrun_core.outcomes import ENDINGS, RefusalError
 from trialrun_core.trajectory import Alterations, TrajectoryMetadata
 
@@ -31,26 +31,28 @@ async def run_agent(trial: TrialState, executor: Any, ctx: AgentContext) -> Agen
     soft = None if getattr(executor, "keeps_soft_limit", False) else settings.max_agent_duration_ms
     soft_first = soft is not None and soft < settings.timeout_ms
     seconds = min(settings.timeout_ms, soft or settings.timeout_ms) / 1000
-    started_at, began = timestamp(), time.monotonic()
+    started_at, clock = timestamp(), ctx.clock
 
     task = ctx.task = asyncio.create_task(call_plugin(executor.execute, ctx))
-    timer = trial.loop.call_later(seconds, ctx.stop, "agent_timeout" if soft_first else "timeout")
+    clock.start(seconds, partial(ctx.stop, "agent_timeout" if soft_first else "timeout"))
     try:
         await asyncio.wait([task, ctx.stopped], return_when=asyncio.FIRST_COMPLETED)
     finally:
-        timer.cancel()
+        clock.cancel()
         trial.abandoned |= not task.done() or task.cancelled()
-        wall_time_ms = round((time.monotonic() - began) * 1000)
+        wall_time_ms = round(clock.seconds * 1000)
         if not task.done() or ctx.scope.used:
             await to_the_end(_wind_down(trial, ctx, task))
     if ctx.end_reason is None:
-        await ctx.stopper.caught_up(within=seconds - (time.monotonic() - began))
+        await ctx.stopper.caught_up(within=seconds - clock.seconds)
 
     returned, error = _result_of(task, ctx)
     if ctx.end_reason == "timeout":
         error = AgentTimeout(
             f"the agent timed out after {seconds:g}s; raise defaults.timeout, or pass --timeout"
         )
+    elif ctx.dialogue and ctx.dialogue.failure:
+        error = ctx.dialogue.failure
     elif ctx.switched_to:
         ctx.end_reason = "model_switch"
         error = AgentError(
@@ -62,8 +64,8 @@ async def run_agent(trial: TrialState, executor: Any, ctx: AgentContext) -> Agen
         ctx.emit(error.notice)
         ctx.finish_turn()
         error = None
-    elif error is None and ctx.end_reason is None and not ctx.adopted:
-        error = _finish_turns(ctx)
+    elif error is None and ctx.end_reason is None:
+        error = _user_unheard(ctx, returned) or (None if ctx.adopted else _finish_turns(ctx))
     ctx.close()
 
     # Turns and tokens can be reported late, so they are checked once more.
@@ -109,13 +111,23 @@ def _result_of(
     return None, TypeError(f"execute returned {found}; return a string or None, and emit events")
 
 
+def _user_unheard(ctx: AgentContext, returned: str | None) -> SetupError | None:
+    only_returned = (returned or "").strip() and not ctx.answer
+    if ctx.dialogue is None or (ctx.dialogue.ended and not (ctx.adopted or only_returned)):
+        return None
+    return SetupError(
+        "the executor did not talk with the simulated user; "
+        "it must loop over ctx.prompts(), and emit each turn's AssistantMessage"
+    )
+
+
 def _finish_turns(ctx: AgentContext) -> AgentError | None:
     wanted = len(ctx.stimulus.prompts)
     if ctx.prompts_sent == 0 and wanted == 1:
         # A sync executor cannot use ctx.prompts(), and reads ctx.stimulus.prompt instead.
         if not any(isinstance(event.data, UserMessage) for event in ctx.events):
             marked = ctx.tally.turns > 0
-            ctx.begin_turn(0, 0)
+            ctx.begin_turn(0, 0, ctx.stimulus.prompts[0])
             if marked:
                 return None
     elif ctx.prompts_sent < wanted:
@@ -162,6 +174,7 @@ def _trajectory(
     loaded = (
         [skill.name for skill in ctx.skills] if ctx.skills_loaded is None else ctx.skills_loaded
     )
+    user = ctx.dialogue.user.usage if ctx.dialogue else None
     return Trajectory(
         id=ctx.session_id,
         stimulus=item.stimulus,
@@ -181,4 +194,5 @@ def _trajectory(
         artifact_dir=_artifact_dir(ctx),
         assets_dir=str(ctx.assets_dir) if ctx.assets_dir else None,
         alterations=Alterations(cut=tuple(sorted(cut))) if cut else None,
+        user_usage=user.usage() if user and user.calls else None,
     )

@@ -1,13 +1,14 @@
 """The context that an executor is given. It records what the agent does."""
 
 import asyncio
+import itertools
 import json
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from trialrun.base.text import storable, timestamp
 from trialrun.inputs.project.skills import read_skill
@@ -16,6 +17,7 @@ from trialrun.model.metrics import MetricsTally
 from trialrun.model.prices import priced
 from trialrun.stages.context import BaseContext
 from trialrun.stages.execute.bounds import Bounds, countable
+from trialrun.stages.execute.clock import Clock
 from trialrun.stages.execute.stopping import Stopper
 from trialrun.stages.simulation.matching import simulated_output
 from trialrun.stages.state import TrialState
@@ -36,6 +38,9 @@ from trialrun_core import (
 )
 from trialrun_core.events import BaseEvent
 from trialrun_core.models import EMPTY
+
+if TYPE_CHECKING:
+    from trialrun.stages.execute.dialogue import Dialogue
 
 _MAX_LOG_BYTES = 64 << 20
 _LOG_CUT = b'{"type":"trialrun.cut","message":"the rest of the log was over the size limit"}\n'
@@ -77,6 +82,14 @@ class AgentContext(BaseContext):
         self.stopper = Stopper(
             self.stimulus, self.tally, searcher, self.stop, trial.warn, ignore_limits=ignore
         )
+        self.clock = Clock(trial.loop)
+        self.dialogue: Dialogue | None = None
+        if self.stimulus.user:
+            from trialrun.stages.execute import dialogue
+            from trialrun.stages.user.answering import User
+
+            user = User(trial, self.stimulus.user, self.events)
+            self.dialogue = dialogue.Dialogue(user, self.clock, self.stop)
         self._open_log, self._end_turn = open_log, end_turn
         self._log: IO[bytes] | None = None
         self._logged = 0
@@ -105,16 +118,41 @@ class AgentContext(BaseContext):
         return self._trial.folder.scratch("agent/artifacts")
 
     async def prompts(self, *, record: bool = True) -> AsyncIterator[str]:
-        for turn, prompt in enumerate(self.stimulus.prompts):
+        written = self.stimulus.prompts
+        for turn in itertools.count():
+            if turn < len(written):
+                prompt: str | None = written[turn]
+            elif self.dialogue:
+                prompt = await self._reply(self.dialogue, record)
+            else:
+                return
             if self.end_reason:
                 raise asyncio.CancelledError
+            if prompt is None:
+                return
             self.prompts_sent = turn + 1
             if record:
-                self.begin_turn(turn, len(self.events))
+                self.begin_turn(turn, len(self.events), prompt)
             yield prompt
             self.finish_turn()
             if self._end_turn:
                 await self._end_turn(turn)
+
+    async def _reply(self, dialogue: "Dialogue", live: bool) -> str | None:
+        if not live:
+            self.warn("the simulated user says nothing, since the executor replays a session")
+            self.dialogue = None
+            return None
+        await self.stopper.caught_up()  # The user is not paid to answer an agent that must stop.
+        return await dialogue.reply()
+
+    async def ask_user(
+        self, question: str, choices: Sequence[str] = (), *, tool: str | None = None
+    ) -> str | None:
+        answer = await self.dialogue.answer(question, choices, tool) if self.dialogue else None
+        if answer is not None:
+            self.emit(UserMessage(content=answer, simulated=True, question=question))
+        return answer
 
     def emit(self, event: EventData | Event, *, agent_id: str | None = None) -> None:
         if isinstance(event, EventData):
@@ -188,12 +226,17 @@ class AgentContext(BaseContext):
         if self.end_reason is None and not self._closed:
             self.end_reason = reason
             self.stopped.set_result(None)
+            if self.dialogue:
+                self.dialogue.close()
             if self.task:
                 self.task.cancel()
 
-    def begin_turn(self, turn: int, position: int) -> None:
+    def begin_turn(self, turn: int, position: int, prompt: str) -> None:
         self._turn, self._marks_turns = turn, False
-        self._mark(UserMessage(content=self.stimulus.prompts[turn]), position)
+        simulated = turn >= len(self.stimulus.prompts) or None
+        self._mark(UserMessage(content=prompt, simulated=simulated), position)
+        if self.dialogue:
+            self.dialogue.begin_turn()
         self._turn_open_at = position + 1
 
     def finish_turn(self) -> None:
@@ -206,6 +249,8 @@ class AgentContext(BaseContext):
     def close(self) -> None:
         self._closed = True
         self.stopper.close()
+        if self.dialogue:
+            self.dialogue.close()
         if self._log:
             self._log.close()
 
@@ -239,6 +284,8 @@ class AgentContext(BaseContext):
         if isinstance(data, AssistantMessage) and event.agent_id is None and data.content.strip():
             self.answer = data.content
         kept = self.bounds.fit(event)
+        if self.dialogue:
+            self.dialogue.see(kept or event)
         if kept:
             self.events.append(kept)
         self.tally.add((kept or event).data)

@@ -9,7 +9,6 @@ from trialrun.base.calling import blocking
 from trialrun.base.globs import find_files
 from trialrun.base.process.scope import Scope
 from trialrun.inputs.spec.golden import read_golden_patch
-from trialrun.model.work import Block
 from trialrun.stages.context import BaseContext
 from trialrun.stages.grade import lookalikes
 from trialrun.stages.grade.evidence import Evidences
@@ -21,7 +20,6 @@ from trialrun_core import (
     FileChanges,
     GraderError,
     Match,
-    TokenUsage,
     Trajectory,
 )
 from trialrun_core.context import Command
@@ -135,16 +133,9 @@ class GradingContext(BaseContext):
         return read_golden_patch(self.stimulus, self.spec_dir)
 
     async def judge(self, request: "JudgeRequest") -> "JudgeAnswer":
-        from trialrun.stages import judging
-        from trialrun.stages.judging.asking import JudgeBlocked
-        from trialrun.stages.judging.settings import settings_of
+        from trialrun.stages.judging.trial_host import ask_in_trial
 
-        settings = settings_of(self._trial.work)
-        try:
-            return await judging.ask(request, settings, _JudgeHost(self._trial))
-        except JudgeBlocked as error:
-            self._trial.blocks.append(Block(message=str(error), of_judge=True, model=request.model))
-            raise
+        return await ask_in_trial(self._trial, request, self._trial.judge_usage)
 
     def _folder(self, missing: Sequence[str]) -> Path:
         evidence = self._evidence
@@ -160,20 +151,3 @@ class GradingContext(BaseContext):
     def _refuse(self, why: str) -> NoReturn:
         self.altered = why
         raise GraderError(why)
-
-
-class _JudgeHost:
-    def __init__(self, trial: TrialState) -> None:
-        self._trial = trial
-        self.plugins = trial.services.configurer.plugins
-        self.redact = trial.services.redactor.text
-        self.on_rate_limit = trial.watcher.rate_limited
-        self.launcher = trial.scope("judge", lambda: self.scratch).launcher
-
-    @property
-    def scratch(self) -> Path:
-        return self._trial.folder.scratch("judge")
-
-    def on_usage(self, call: TokenUsage) -> None:
-        self._trial.judge_usage.add(call)
-        self._trial.spent(call)

@@ -3,6 +3,7 @@
 from trialrun.base.text import storable
 from trialrun.model.prices import Prices
 from trialrun.stages.judging.host import JudgeHost
+from trialrun.stages.judging.plain import PlainRequest
 from trialrun.stages.judging.settings import (
     DEFAULT_MODEL,
     JudgeSettings,
@@ -41,7 +42,8 @@ async def ask(request: JudgeRequest, settings: JudgeSettings, host: JudgeHost) -
             else setup.wire_model
         )
         kind = JudgeBlocked if isinstance(error, BlockedError) else GraderError
-        raise kind(f"judge {who}: {storable(host.redact(setup.mask(why)))}") from None
+        role = "model" if isinstance(request, PlainRequest) else "judge"
+        raise kind(f"{role} {who}: {storable(host.redact(setup.mask(why)))}") from None
 
 
 async def _ask(

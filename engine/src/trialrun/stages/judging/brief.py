@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from trialrun.base.text import storable
 from trialrun.stages.judging.documents import Documents
+from trialrun.stages.judging.plain import PlainRequest
 from trialrun_core import GraderError
 from trialrun_core.judge import ChatSetup, JudgeRequest, JudgeTool, ToolSpec
 
@@ -39,7 +40,9 @@ def write_brief(request: JudgeRequest, setup: ChatSetup, redact: Callable[[str],
 
     tools: dict[str, JudgeTool] = {}
     read_limit = 0
-    if request.answer_format == "json_schema":
+    if isinstance(request, PlainRequest):
+        documents, how = Documents({}, 0), "Write it as plain text."
+    elif request.answer_format == "json_schema":
         room = _SHOWN_WITHOUT_TOOLS if room is None else room
         documents = Documents(texts, room)
         _check_toolless(request, documents, texts, room)

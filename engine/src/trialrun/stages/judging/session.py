@@ -15,6 +15,7 @@ from trialrun.model.prices import Prices, priced
 from trialrun.stages.judging.answers import is_quoted, objects_in, unfenced
 from trialrun.stages.judging.brief import Brief
 from trialrun.stages.judging.host import JudgeHost
+from trialrun.stages.judging.plain import PlainRequest
 from trialrun.stages.judging.retries import with_retries
 from trialrun_core import ErrorNotice, GraderError, TokenUsage, TransientError
 from trialrun_core.context import EnvChanges
@@ -177,6 +178,12 @@ class JudgeSession:
 
     def _end_turn(self) -> None:
         text, self._last_text = self._last_text.strip(), ""
+        if isinstance(self._brief.request, PlainRequest):
+            if text and not self._ending:
+                self.answer = {"text": storable(text)}
+            else:
+                self._miss("it did not finish" if text else "it was empty")
+            return
         request, found = self._brief.request, list(objects_in(text))
         # What a broken-off reply holds may be a draft.
         read = [] if self._ending else [(one, *self._read(one)) for one in found]

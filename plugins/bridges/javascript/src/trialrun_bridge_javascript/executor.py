@@ -37,6 +37,7 @@ class Executor:
     """It never supports `sandbox`: Node, and all that it starts, is outside any."""
 
     keeps_soft_limit = True  # Stopped from here, it would leave no trajectory to grade.
+    fixed_turns = True
 
     def __init__(self, remote: Remote) -> None:
         self._remote, self.name = remote, remote.about["name"]

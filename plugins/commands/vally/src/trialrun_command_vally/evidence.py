@@ -9,6 +9,8 @@ def in_vallys_words(grader_type: str, config: object, passed: bool) -> str | Non
         grader_type.startswith("output-") and isinstance(config, PatternConfig | SubstringConfig)
     ):
         return None
+    if config.needle.others:
+        return None
     found, text = passed != config.negated(grader_type), config.needle.text
     if isinstance(config, PatternConfig):
         return f"Output {'matches' if found else 'does not match'} pattern /{text}/"

@@ -17,7 +17,7 @@ from trialrun_core.eval_provider import (
     YamlFile,
 )
 from trialrun_eval_provider_dataset.rows import Row, Source, read_rows
-from trialrun_eval_provider_dataset.template import Template, column_named, columns_in
+from trialrun_eval_provider_dataset.template import Template, columns_in, find_column
 
 __all__ = ["register_eval_providers"]
 
@@ -88,9 +88,10 @@ def _expand(file: YamlFile, rows: list[Row]) -> ProvidedSpec:
         if len(keys) > 1 and keys[0] == "stimuli" and isinstance(keys[1], int):
             _, index, row = made[keys[1]]
             keys = ("stimuli", index, *keys[2:])
-            if blanks := templates[index].blanks.get(keys[2:]):
-                columns = ", ".join(f'"{name}"' for name in dict.fromkeys(blanks))
-                return (f"{columns} (used at {file.locate(keys)})",), row.location
+            for end in range(len(keys), 2, -1):  # It may lie inside a list cell.
+                if blanks := templates[index].blanks.get(keys[2:end]):
+                    columns = ", ".join(f'"{name}"' for name in dict.fromkeys(blanks))
+                    return (f"{columns} (used at {file.locate(keys[:end])})",), row.location
             if len(keys) == 2 and templates[index].varying:
                 return keys, row.location
         return keys, file.locate(keys)
@@ -102,7 +103,7 @@ def _check_root(value: Any, keys: Keys, columns: Collection[str], file: YamlFile
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             _check_root(item, (*keys, key), columns, file)
-    elif isinstance(value, str) and any(column_named(one, columns) for one in columns_in(value)):
+    elif isinstance(value, str) and any(find_column(one, columns) for one in columns_in(value)):
         raise TrialrunError(f"{file.locate(keys)}: a column can be used only under stimuli")
 
 

@@ -1,19 +1,19 @@
-"""Reading a CSV, TSV or JSONL file into rows of text."""
+"""Reading a CSV, TSV or JSONL file into rows of cells."""
 
 import csv
 import io
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from trialrun_core import Location, PluginConfig, TrialrunError
+from trialrun_eval_provider_dataset.cells import Cell, parse, unique
 
 __all__ = ["Row", "Source", "read_rows"]
 
@@ -42,8 +42,8 @@ class Source(PluginConfig):
 class Row:
     file: Path
     line: int
-    cells: dict[str, str | None]
-    """None stands for a JSON list or object."""
+    cells: dict[str, Cell]
+    """An object's members are cells too, under dotted names."""
 
     @property
     def location(self) -> Location:
@@ -156,38 +156,18 @@ def _json_rows(lines: io.StringIO, path: Path) -> Iterator[Row]:
         if not text.strip():
             continue
         try:
-            # Numbers stay as they are written: 1.50 is not 1.5.
-            value = json.loads(
-                text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_object
-            )
-            if not isinstance(value, dict):
+            if not isinstance(value := parse(text), dict):
                 raise ValueError("it is not an object")
-            cells = _object(list(_flatten(value)))
-            "".join(filter(None, cells.values())).encode()
-        except UnicodeEncodeError:
-            raise TrialrunError(f"{path}:{line}: it holds half of a surrogate pair") from None
-        except (ValueError, RecursionError) as error:
-            problem = error.msg if isinstance(error, json.JSONDecodeError) else error
+            cells = unique(list(_flatten(value)))
+        except ValueError as error:
             raise TrialrunError(
-                f"{path}:{line}: {problem}; write one JSON object on each line"
+                f"{path}:{line}: {error}; write one JSON object on each line"
             ) from None
         yield Row(path, line, cells)
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        raise ValueError(
-            f'"{Counter(key for key, _ in pairs).most_common(1)[0][0]}" is given twice'
-        )
-    return found
-
-
-def _flatten(value: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
+def _flatten(value: dict[str, Cell], prefix: str = "") -> Iterator[tuple[str, Cell]]:
     for key, item in value.items():
         if isinstance(item, dict):
             yield from _flatten(item, f"{prefix}{key}.")
-        if isinstance(item, dict | list):
-            yield prefix + key, None
-        else:
-            yield prefix + key, json.dumps(item) if isinstance(item, bool) else item or ""
+        yield prefix + key, item

@@ -1,24 +1,26 @@
 """A stimulus with `{{column}}` in its strings. It is parsed before any cell is put in."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
 from trialrun_core import Location, TrialrunError
 from trialrun_core.eval_provider import Keys
+from trialrun_eval_provider_dataset.blanks import Blank
 from trialrun_eval_provider_dataset.rows import Row
-from trialrun_eval_provider_dataset.syntax import ESCAPES, is_shell_word, syntax_at
+from trialrun_eval_provider_dataset.syntax import ESCAPES, is_shell_word, place_of, syntax_at
 
-__all__ = ["Template", "column_named", "columns_in"]
+__all__ = ["Template", "columns_in", "find_column"]
 
 _PLACEHOLDER = re.compile(r"\{\{\{\{|\{\{([^{}]*)\}\}")
-_NUMBER = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]+)?([eE][+-]?[0-9]+)?")
-_FILTERS = (*ESCAPES, "number", "optional")
+_WAYS = (*ESCAPES, "number")
+_SHAPES = ("list", "lines", "json")
+_FILTERS = (*_WAYS, *_SHAPES, "optional")
 _CHECKS = ("graders", "rubric", "stop_when", "constraints")
 
 
@@ -26,7 +28,21 @@ def columns_in(text: str) -> list[str]:
     return [found[1].split("|")[0].strip() for found in _PLACEHOLDER.finditer(text) if found[1]]
 
 
-def column_named(name: str, columns: Collection[str]) -> str | None:
+def find_column(name: str, columns: Collection[str]) -> tuple[str, tuple[str, ...]] | None:
+    """The column, and the steps into its cell: `turns.0` and `turns[0]` are its first item."""
+    if column := _column_named(name, columns):
+        return column, ()
+    parts = re.sub(r"\[(-?[0-9]+)\]", r".\1", name).split(".")
+    # Keys before the first index are in a column's name, where a misspelt one is found out.
+    for at in range(len(parts) - 1, 0, -1):
+        if re.fullmatch(r"-?[0-9]+", parts[at]) and (
+            column := _column_named(".".join(parts[:at]), columns)
+        ):
+            return column, tuple(parts[at:])
+    return None
+
+
+def _column_named(name: str, columns: Collection[str]) -> str | None:
     """Letter case matters only where it tells two columns apart."""
     alike = [one for one in columns if _folded(one) == _folded(name)]
     return name if name in columns else alike[0] if len(alike) == 1 else None
@@ -37,34 +53,8 @@ def _folded(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class _Blank:
-    column: str
-    syntax: str
-    optional: bool
-    in_env: bool
-    used_at: Location
-
-    def fill(self, row: Row) -> Any:
-        cell = row.cells.get(self.column, "")
-        if cell is None:
-            self._refuse(row, "is a list or an object, and only text can be put in")
-        if not cell.strip() and not self.optional:
-            self._refuse(row, "is empty; fill it in, or remove the row")
-        if self.in_env and "${EVALUATE_ASSETS}" in cell:
-            self._refuse(row, "holds ${EVALUATE_ASSETS}, which would be replaced in a variable")
-        if self.syntax != "number":
-            return ESCAPES[self.syntax](cell)
-        if not _NUMBER.fullmatch(cell.strip()) or not math.isfinite(number := float(cell)):
-            self._refuse(row, f'is "{cell[:40]}"; write a number such as 1200 or 0.5')
-        return int(number) if number.is_integer() else number
-
-    def _refuse(self, row: Row, problem: str) -> NoReturn:
-        raise TrialrunError(f'{row.location}: "{self.column}" {problem} (used at {self.used_at})')
-
-
-@dataclass(frozen=True, slots=True)
 class _Text:
-    parts: list[str | _Blank]
+    parts: list[str | Blank]
 
     def fill(self, row: Row) -> Any:
         values = [part if isinstance(part, str) else part.fill(row) for part in self.parts]
@@ -92,8 +82,13 @@ class Template:
             if isinstance(node, dict):
                 return {key: build(value) for key, value in node.items()}
             if isinstance(node, list):
-                return [build(item) for item in node]
+                return [one for item in node for one in items_of(item)]
             return node.fill(row) if isinstance(node, _Text) else node
+
+        def items_of(node: Any) -> list[Any]:
+            """A list cell that stands as an item gives its own items."""
+            made = build(node)
+            return made if isinstance(node, _Text) and isinstance(made, list) else [made]
 
         return dict(build(self._tree))
 
@@ -106,7 +101,7 @@ class Template:
             return [self._parse(item, (*keys, index)) for index, item in enumerate(value)]
         if not isinstance(value, str) or "{{" not in value:
             return value
-        parts, end = list[str | _Blank](), 0
+        parts, end = list[str | Blank](), 0
         for found in _PLACEHOLDER.finditer(value):
             blank = "{{" if found[1] is None else self._blank(found, keys)
             parts += [value[end : found.start()], blank]
@@ -115,11 +110,11 @@ class Template:
             self._refuse(keys, "{{ is not closed by }}; write {{{{ for the braces themselves")
         return _Text([part for part in (*parts, value[end:]) if part])
 
-    def _blank(self, found: re.Match[str], keys: Keys) -> _Blank:
+    def _blank(self, found: re.Match[str], keys: Keys) -> Blank:
         name, *filters = (word.strip() for word in found[1].split("|"))
-        column = column_named(name, self._columns) or self._refuse(keys, self._no_such_column(name))
-        ways = [name for name in filters if name != "optional"]
-        if len(ways) > 1 or not set(filters) <= set(_FILTERS):
+        known = find_column(name, self._columns) or self._refuse(keys, self._no_such_column(name))
+        ways, shapes = ([one for one in filters if one in kind] for kind in (_WAYS, _SHAPES))
+        if len(ways) > 1 or len(shapes) > 1 or not set(filters) <= set(_FILTERS):
             self._refuse(keys, f"{found[0]}: use one of the filters {', '.join(_FILTERS)}")
         if keys[0] == "graders" and keys[2:] == ("type",):
             self._refuse(keys, "a cell cannot choose the grader; write a stimulus for each type")
@@ -134,9 +129,21 @@ class Template:
                 f"{found[0]} is quoted for the shell, so it must stand outside quotes, comments "
                 'and here-documents; or pass it in "env" or "args"',
             )
-        self.blanks.setdefault(keys, []).append(column)
-        in_env = keys[0] != "graders" and "env" in keys and "raw" not in ways
-        return _Blank(column, syntax, "optional" in filters, in_env, self._locate(keys))
+        blank = Blank(
+            column=known[0],
+            steps=known[1],
+            keys=keys,
+            place=place_of(self._raw, keys),
+            whole=found[0] == found.string,
+            is_regex=syntax != "number" and "regex" in (syntax, syntax_at(self._raw, keys)),
+            syntax_at=lru_cache(lambda at: syntax if ways else syntax_at(self._raw, at)),
+            shape=shapes[0] if shapes else None,
+            optional="optional" in filters,
+            raw="raw" in ways,
+            used_at=self._locate(keys),
+        )
+        self.blanks.setdefault(keys, []).append(blank.name)
+        return blank
 
     def _no_such_column(self, column: str) -> str:
         by_lower = {name.lower(): name for name in self._columns}

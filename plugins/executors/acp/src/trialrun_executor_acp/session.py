@@ -30,9 +30,10 @@ _ABILITIES: dict[str, Any] = {"subagents": {}, "session": {"notices": {}, "compa
 
 
 async def greet(ctx: ExecutorContext, agent: ClientSideConnection) -> InitializeResponse:
+    forms: dict[str, Any] = {"elicitation": {"form": {}}} if ctx.stimulus.user else {}
     hello = await agent.initialize(
         protocol_version=PROTOCOL_VERSION,
-        client_capabilities=ClientCapabilities.model_validate(_ABILITIES),
+        client_capabilities=ClientCapabilities.model_validate(_ABILITIES | forms),
         client_info=Implementation(name="trialrun", version="1"),
     )
     if hello.protocol_version != PROTOCOL_VERSION:

@@ -33,6 +33,7 @@ from trialrun_core import (
     TrialrunError,
 )
 from trialrun_core.outcomes import BlockedError, empty_ending, ending, failure
+from trialrun_executor_acp.forms import fill_in
 from trialrun_executor_acp.launch import opencode_login, start_agent
 from trialrun_executor_acp.mcp import Servers
 from trialrun_executor_acp.renewal import renewing
@@ -61,6 +62,12 @@ async def run(ctx: ExecutorContext) -> None:
 class _Client:
     """Approves every request. Updates are read as JSON, where the SDK's checks drop none."""
 
+    def __init__(self, ctx: ExecutorContext) -> None:
+        self._ctx = ctx
+
+    async def create_elicitation(self, message: str, mode: Any, **_: Any) -> Any:
+        return await fill_in(self._ctx, message, mode)
+
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         pass
 
@@ -87,7 +94,12 @@ class _Trial:
 
     async def run(self) -> None:
         pipes = Pipes(self._ctx, self._process)
-        agent = connect_to_agent(cast(Client, _Client()), pipes, observers=[self._observe])
+        agent = connect_to_agent(
+            cast(Client, _Client(self._ctx)),
+            pipes,
+            observers=[self._observe],
+            use_unstable_protocol=True,  # For elicitation.
+        )
         stderr = asyncio.create_task(self._read_stderr())
         renewed = asyncio.create_task(self._end_renewal())
         self._talk = asyncio.create_task(self._converse(agent))

@@ -5,6 +5,7 @@ import json
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, cast, get_args
 
 import claude_agent_sdk as sdk
@@ -69,7 +70,7 @@ async def _options(
         extra_args={"mcp-config": str(servers)},
         strict_mcp_config=True,
         permission_mode="default",
-        can_use_tool=approve,
+        can_use_tool=partial(approve, ctx),
         hooks={"PreToolUse": [simulation_hook(ctx)]} if ctx.stimulus.simulation else None,
         include_partial_messages=True,
         forward_subagent_text=True,

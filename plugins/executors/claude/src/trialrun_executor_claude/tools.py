@@ -8,6 +8,7 @@ from typing import Any
 from claude_agent_sdk import HookMatcher, PermissionResultAllow, PermissionResultDeny
 
 from trialrun_core import ExecutorContext, SimulatedOutput, ToolKind
+from trialrun_core.user import NO_ANSWER
 
 _KINDS: dict[str, ToolKind] = {
     **dict.fromkeys(("Bash", "PowerShell", "Monitor"), "shell"),
@@ -23,11 +24,22 @@ def kind_of(tool: str) -> ToolKind:
     return "mcp" if tool.startswith("mcp__") else _KINDS.get(tool, "other")
 
 
-async def approve(tool: str, *_: Any) -> PermissionResultAllow | PermissionResultDeny:
+async def approve(
+    ctx: ExecutorContext, tool: str, arguments: dict[str, Any], *_: Any
+) -> PermissionResultAllow | PermissionResultDeny:
     """Allow everything. The mode that does the same is refused to root."""
-    if tool == "AskUserQuestion":
+    if tool != "AskUserQuestion":
+        return PermissionResultAllow()
+    if not ctx.stimulus.user:
         return PermissionResultDeny(message="Nobody is here to answer. Use your own judgement.")
-    return PermissionResultAllow()
+    answers = {}
+    for asked in arguments["questions"]:
+        choices = [option["label"] for option in asked.get("options", ())]
+        if answer := await ctx.ask_user(asked["question"], choices, tool=tool):
+            answers[asked["question"]] = answer
+    if not answers:
+        return PermissionResultDeny(message=NO_ANSWER)
+    return PermissionResultAllow(updated_input={**arguments, "answers": answers})
 
 
 async def scripted_output(

@@ -1,7 +1,7 @@
 """The SDK's blocking client, as two coroutines."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -17,9 +17,20 @@ from trialrun_core import SetupError
 
 T = TypeVar("T")
 Document = dict[str, Any]
+Ask = Callable[[Document], Coroutine[Any, Any, Document]]
 
 
 class _Client(CodexClient):
+    def __init__(self, config: CodexConfig, ask: Ask | None) -> None:
+        super().__init__(config, approval_handler=self._answer)
+        self._ask, self._loop = ask, asyncio.get_running_loop()
+
+    def _answer(self, method: str, params: Any) -> Document:
+        """The SDK calls it on its reader's thread, which must wait for the result."""
+        if self._ask and method == "item/tool/requestUserInput":
+            return asyncio.run_coroutine_threadsafe(self._ask(params), self._loop).result()
+        return self._default_approval_handler(method, params)
+
     def _coerce_notification(self, method: str, params: Any) -> Notification:
         # The SDK sorts notifications by turn and drops those of turns that it did not start,
         # which subagents' are. With the turn's id out of sight, all reach `next_notification`.
@@ -45,10 +56,12 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(launcher: Path, workspace: Path) -> AsyncIterator[Connection]:
+async def connect(
+    launcher: Path, workspace: Path, ask: Ask | None = None
+) -> AsyncIterator[Connection]:
     if not hasattr(CodexClient, "_coerce_notification"):
         raise SetupError("this version of openai-codex is not supported; install 0.167")
-    client = _Client(CodexConfig(codex_bin=str(launcher), cwd=str(workspace)))
+    client = _Client(CodexConfig(codex_bin=str(launcher), cwd=str(workspace)), ask)
     # The SDK's own async client would hold a thread of the loop's small pool for a whole trial.
     threads = ThreadPoolExecutor(2, "codex")
     connection = Connection(client, threads)

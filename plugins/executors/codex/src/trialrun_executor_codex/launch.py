@@ -14,6 +14,15 @@ from trialrun_executor_codex.servers import server_config, server_paths
 
 NO_CLI = "the Codex CLI is missing; reinstall the package openai-codex"
 _NETWORK = re.compile(r"(?i:(https?|no)_proxy)|CODEX_(CA_CERTIFICATE|REFRESH_TOKEN_URL_OVERRIDE)")
+_FEATURES = {
+    # These bring in what the user has installed, or connected to their account.
+    "apps": False,
+    "plugins": False,
+    "shell_snapshot": False,
+    "goals": False,  # A goal would start turns of its own after the last prompt.
+    "unbounded_connection_retries": False,  # An outage would look like a slow agent.
+    "omit_skill_descriptions": False,
+}
 _CONFIG = {
     "analytics": {"enabled": False},
     "feedback": {"enabled": False},
@@ -23,15 +32,7 @@ _CONFIG = {
     "sandbox_mode": "danger-full-access",  # Confinement is the backend's job.
     "project_root_markers": [],  # No instructions or skills from above the workspace.
     "allow_login_shell": False,  # A login shell reads the user's profile and resets PATH.
-    "features": {
-        # These bring in what the user has installed, or connected to their account.
-        "apps": False,
-        "plugins": False,
-        "shell_snapshot": False,
-        "goals": False,  # A goal would start turns of its own after the last prompt.
-        "unbounded_connection_retries": False,  # An outage would look like a slow agent.
-        "omit_skill_descriptions": False,
-    },
+    "features": _FEATURES,
 }
 
 
@@ -72,6 +73,8 @@ def prepare(ctx: ExecutorContext, login: Login, usual_tmp: str) -> Path:
             "set": {"TMPDIR": usual_tmp},  # Codex's own is too long to hold a socket.
         },
     }
+    if ctx.stimulus.user:  # Otherwise request_user_input works only in plan mode.
+        config["features"] = {**_FEATURES, "default_mode_request_user_input": True}
     model = (provider.wire_model or ctx.model or provider.model_id) if provider else ctx.model
     chosen = {"model": model, "model_reasoning_effort": ctx.reasoning_effort}
     config |= {key: value for key, value in chosen.items() if value}

@@ -2,11 +2,13 @@
 
 import asyncio
 import itertools
+from functools import partial
 
 from openai_codex import CodexError, JsonRpcError
 
 from trialrun_core import AgentError, ErrorNotice, ExecutorContext
 from trialrun_core.outcomes import BlockedError, RefusalError
+from trialrun_core.user import NO_ANSWER
 from trialrun_executor_codex.attachments import attachment_input
 from trialrun_executor_codex.connection import Connection, Document, connect
 from trialrun_executor_codex.errors import failure, start_failure
@@ -27,7 +29,7 @@ async def run(ctx: ExecutorContext) -> None:
     try:
         if login.tokens:
             await renew(login.tokens, launcher, ctx.workspace)
-        async with connect(launcher, ctx.workspace) as codex:
+        async with connect(launcher, ctx.workspace, partial(_ask_user, ctx)) as codex:
             session = await _start(ctx, codex)
             async for prompt in ctx.prompts():
                 await session.send([*attached, {"type": "text", "text": prompt}])
@@ -37,6 +39,15 @@ async def run(ctx: ExecutorContext) -> None:
         if session is None:
             raise server_failure(ctx, reason) or start_failure(reason) from None
         raise AgentError(f"Codex stopped: {reason}") from None
+
+
+async def _ask_user(ctx: ExecutorContext, request: Document) -> Document:
+    answers = {}
+    for asked in request["questions"]:
+        choices = [option["label"] for option in asked.get("options") or ()]
+        answer = await ctx.ask_user(asked["question"], choices, tool="request_user_input")
+        answers[asked["id"]] = {"answers": [answer or NO_ANSWER]}
+    return {"answers": answers}
 
 
 async def _start(ctx: ExecutorContext, codex: Connection) -> "_Session":

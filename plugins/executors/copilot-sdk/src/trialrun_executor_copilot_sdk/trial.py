@@ -3,14 +3,16 @@
 import json
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from copilot import CopilotClient, CopilotSession
 from copilot.rpc import SessionUpdateOptionsParams
-from copilot.session import PermissionHandler
+from copilot.session import PermissionHandler, UserInputRequest, UserInputResponse
 
 from trialrun_core import ExecutorContext, SetupError
+from trialrun_core.user import NO_ANSWER
 from trialrun_executor_copilot_sdk import install
 from trialrun_executor_copilot_sdk.client import (
     GITHUB_SERVERS,
@@ -114,6 +116,8 @@ async def _start(
         tools=await simulator.connect(client, options),
         hooks={"on_pre_tool_use": simulator.before_tool} if simulator.overrides else None,
         on_permission_request=PermissionHandler.approve_all,
+        # The agent has the tool ask_user only if there is a handler.
+        on_user_input_request=partial(_ask_user, ctx) if ctx.stimulus.user else None,
         on_event=conversation.on_event,
     )
     ctx.describe(session_id=session.session_id, model=options["model"])
@@ -123,6 +127,11 @@ async def _start(
     if root and Path(root).resolve() != ctx.workspace.resolve() and not _uses_host_home():
         await _ignore_outer_repository(session)
     return session
+
+
+async def _ask_user(ctx: ExecutorContext, asked: UserInputRequest, _: object) -> UserInputResponse:
+    answer = await ctx.ask_user(asked["question"], asked["choices"], tool="ask_user") or NO_ANSWER
+    return {"answer": answer, "wasFreeform": answer not in asked["choices"]}
 
 
 async def _ignore_outer_repository(session: CopilotSession) -> None:

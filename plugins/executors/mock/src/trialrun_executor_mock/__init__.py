@@ -5,7 +5,14 @@ import json
 import os
 from typing import Any
 
-from trialrun_core import Executor, ExecutorContext, Registry, SetupError, parse_event
+from trialrun_core import (
+    AssistantMessage,
+    Executor,
+    ExecutorContext,
+    Registry,
+    SetupError,
+    parse_event,
+)
 
 __all__ = ["Mock", "register_executors"]
 
@@ -26,10 +33,14 @@ class Mock:
         }
     )
 
-    async def execute(self, ctx: ExecutorContext) -> str:
+    async def execute(self, ctx: ExecutorContext) -> str | None:
         ctx.describe(model=ctx.model or "mock")
-        prompts = [prompt async for prompt in ctx.prompts(record=False)]
         script = _read_script(f"{ctx.workspace}/.mock-executor/{ctx.stimulus.name}.json")
+        if script is None and ctx.stimulus.user:
+            async for prompt in ctx.prompts():
+                ctx.emit(AssistantMessage(content=prompt))
+            return None
+        prompts = [prompt async for prompt in ctx.prompts(record=False)]
         if script is None:
             return prompts[-1]
         import asyncio  # Lint imports this module, and should not pay for that.

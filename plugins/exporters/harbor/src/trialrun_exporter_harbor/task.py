@@ -35,6 +35,8 @@ def write_task(ctx: ExportContext, stimulus: Stimulus, folder: Path) -> Path:
     """Returns the folder. Raises `NotExportable`."""
     if len(stimulus.prompts) > 1:
         raise NotExportable("it has several turns")
+    if stimulus.user:
+        raise NotExportable("nobody would play its simulated user")
     if stimulus.simulation and stimulus.simulation.tool_overrides:
         raise NotExportable("its simulated tools would run for real")
     if stimulus.attachments:

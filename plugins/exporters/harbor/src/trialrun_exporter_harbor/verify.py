@@ -42,7 +42,9 @@ def units(text: str) -> str:
 
 def has(text: str, needle: Check) -> bool:
     if "text" in needle:
-        return needle["text"].lower() in text.lower() if needle["fold"] else needle["text"] in text
+        fold = str.lower if needle["fold"] else str
+        wanted = needle["text"] if isinstance(needle["text"], list) else [needle["text"]]
+        return any(fold(one) in fold(text) for one in wanted)
     import regress
 
     source = re.sub(

@@ -1,9 +1,9 @@
 """The grader that runs a command in the workspace, such as the project's tests."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field, Tag
 
 from trialrun_core import (
     CommandResult,
@@ -25,27 +25,21 @@ from trialrun_grading.commands import (
 )
 from trialrun_grading.files import path_warnings
 from trialrun_grading.needle import Needle
-from trialrun_grading.values import Filled, FilledPattern
+from trialrun_grading.values import BY_SHAPE, Filled, FilledPattern
 from trialrun_grading.wording import around, brief, tail, verdict
 
 __all__ = ["register_graders"]
 
 _TEXT_CHECKS = "stdout_contains", "stderr_contains", "stdout_matches", "stdout_not_matches"
 
-
-def _shape(value: Any) -> str:
-    return "list" if isinstance(value, list) else "string"
-
-
-# The tags keep pydantic from reporting one mistake once for each member of the union.
 _Texts = Annotated[
     Annotated[Filled, Tag("string")] | Annotated[list[Filled], Field(min_length=1), Tag("list")],
-    Discriminator(_shape),
+    BY_SHAPE,
 ]
 _Patterns = Annotated[
     Annotated[FilledPattern, Tag("string")]
     | Annotated[list[FilledPattern], Field(min_length=1), Tag("list")],
-    Discriminator(_shape),
+    BY_SHAPE,
 ]
 
 

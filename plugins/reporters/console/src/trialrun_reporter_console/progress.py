@@ -24,9 +24,9 @@ class Progress:
     def add(self, result: TrialResult) -> Outcome:
         self.running.pop(result.item_id, None)
         self.done += 1
-        agent = result.trajectory.metrics.token_usage if result.trajectory else None
+        work = None if result.reused_from else result.trajectory
         for usage in (
-            None if result.reused_from else agent,
+            *((work.metrics.token_usage, work.user_usage) if work else ()),
             result.judge_usage,
             result.retry_usage,
         ):

@@ -82,7 +82,7 @@ class Timeline:
         call = self._calls.get(agent)
         if event.type == "turn_start":
             self._open(agent, now, marked=True)
-        elif event.type in ("turn_end", "user_message"):
+        elif event.type == "turn_end" or (event.type == "user_message" and not event.data.question):
             self._calls.pop(agent, None)
             self._idle_since[agent] = now
             if call and event.type == "turn_end" and not (call.output or call.usage):

@@ -113,7 +113,8 @@ def spec_source(source: Node, graders: Sequence[Node]) -> Node:
 
 
 def usage_table(own: Node | None, others: Node) -> Node | None:
-    parts = {"Agent": own, "Judges": others.get("judge"), "Earlier attempts": others.get("retries")}
+    names = {"user": "Simulated user", "judge": "Judges", "retries": "Earlier attempts"}
+    parts = {"Agent": own, **{name: others.get(key) for key, name in names.items()}}
     keys = ("callCount", "inputTokens", "cacheReadTokens", "outputTokens", "costUsd")
     rows = [
         [
