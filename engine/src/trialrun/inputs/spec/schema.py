@@ -50,7 +50,9 @@ class _Generator(GenerateJsonSchema):
         return _or_placeholder(super().list_schema(schema))
 
     def tuple_schema(self, schema: core_schema.TupleSchema) -> Schema:
-        return _or_placeholder(super().tuple_schema(schema))
+        made = super().tuple_schema(schema)
+        # An editor points into a list of blocks, such as the stimuli, only if it is no union.
+        return made if "$ref" in made.get("items", ()) else _or_placeholder(made)
 
     def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
         return _or_placeholder(super().dict_schema(schema))
@@ -162,6 +164,7 @@ def _as_written(root: Schema, parts: dict[str, Schema]) -> None:
 
     keys = stimulus["properties"]
     stimulus["anyOf"] = [{"required": ["prompt"]}, {"required": ["turns"]}]
+    parts["SimulatedUser"]["properties"]["replies"]["anyOf"].append(_PLACEHOLDER)
     parts["SimulatedUser"]["oneOf"] = [{"required": ["replies"]}, {"required": ["persona"]}]
     own = {"runs": keys["runs"], "timeout": limits["max_duration"]}
     config = {"type": "object", "properties": own, "additionalProperties": False}
