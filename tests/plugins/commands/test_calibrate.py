@@ -109,7 +109,7 @@ def test_min_kappa_gates(five, project, calibrate):
 @pytest.mark.parametrize(
     "content",
     [
-        "\ufeffTrial;Label\r\na;PASS\r\n\r\nb;Yes\r\n;\r\nc;FALSE\r\nd;0\r\ne;no\r\n",
+        "\ufeffTrial;Label\r\na;PASS\r\n\r\nb;Yes.\r\n;\r\nc;ＦＡＬＳＥ\r\nd;0\r\ne;no\r\n",
         'sep=,\nMy labels\n"note, if any", LABEL , trial\n"x\ny",1.0,a\n,true, b\n,Fail,c\n,0,d\n,N,e',
         "trial\tlabel\ra\t1\ra\tpass\rb\t1\rtrial\tlabel\rc\t0\rd\t0\re\t0\r",
         "trial,label,note\na,1,café\nb,1\nc,0\nd,0\ne,0\n".encode("cp1252"),
@@ -290,3 +290,24 @@ def test_a_judge_that_fails_cannot_pass_the_gate(judged, calibrate):
     done = calibrate("--judge-model", "flaky", "--min-kappa", 0.5, run_dir=judged.run)
     assert (done.exit_code, "against 2 labels" in done.stdout) == (1, True)
     assert "wrong-too::trial-0 has no verdict" in done.stderr
+
+
+def test_a_variants_diff_is_judged_again_and_shown(judged, project, calibrate):
+    judged.write("eval.yaml", {"evidence": ["diff"]})
+    spec = json.loads((project.path / "eval.yaml").read_text())
+    spec["defaults"]["executor"] = {"name": "command", "config": {"command": "echo mended > f"}}
+    project.write("eval.yaml", spec | {"stimuli": spec["stimuli"][:1]})
+    variants = {"a": {}, "b": {"overrides": {"model": "other"}}}
+    experiment = {"name": "x", "evals": ["eval.yaml"], "baseline": "a", "variants": variants}
+    project.write("x.yaml", experiment | {"vary": ["/defaults/model"]})
+    ran = project.cli("experiment", "run", "x.yaml", "--output-dir", "out")
+    assert ran.exit_code == 0, ran.output
+    (run,) = find_runs(project.path / "out")
+    calibrate("--sample", 2, run_dir=run, labels="new.csv")
+    pages = [one.read_text() for one in (project.path / "new-trials").iterdir()]
+    assert [("+mended" in one, SECRET in one) for one in pages] == [(True, False)] * 2
+    label(project, {row["trial"]: True for row in sheet(project, "new.csv")})
+    judged.requests.clear()
+    done = project.cli("calibrate", "--run-dir", run, "--labels", "labels.csv", "--repeat", "2")
+    assert (done.exit_code, "against 2 labels" in done.stdout) == (0, True), done.output
+    assert ["+mended" in one.text for one in judged.requests] == [True] * 4

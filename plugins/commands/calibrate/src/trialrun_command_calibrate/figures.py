@@ -88,6 +88,7 @@ def _strata(
     """By the stored verdict. Empty if the labelled trials need no weights, or can have none."""
     sides = {trial: stored[trial].passed if trial in stored else None for trial in pairs}
     seen, sizes = Counter(sides.values()), Counter(one.passed for one in stored.values())
+    sizes[None] = seen[None]  # No sample is drawn from these, so each stands for itself.
     if not (seen[True] and seen[False]) or all(seen[side] == sizes[side] for side in seen):
         return []
     low, high = wilson_interval(seen[True], seen[True] + seen[False])

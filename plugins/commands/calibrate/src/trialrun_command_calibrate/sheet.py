@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -49,7 +50,7 @@ def read_labels(path: Path, trials: Collection[str]) -> Labels:
     known = {_as_text(one): one for one in trials} | {one: one for one in trials}
     for line, row in _rows(path):
         name, word = row.get("trial", ""), row.get("label", "")
-        trial, label = known.get(name), _WORDS.get(re.sub(r"[.,]0+$", "", word.lower()))
+        trial, label = known.get(name), _label(word)
         labels.stratified |= row.get("sample", "").lower() == STRATIFIED
         if not word:
             labels.blank += bool(name)
@@ -68,6 +69,11 @@ def read_labels(path: Path, trials: Collection[str]) -> Labels:
             problem = f"the labels of {trial} conflict (lines {lines})"
             labels.problems.append(f"{path}:{rows[0][0]}: {problem}")
     return labels
+
+
+def _label(word: str) -> bool | None:
+    """Also `Pass.` and `1,00`."""
+    return _WORDS.get(re.sub(r"[.,]0*$", "", unicodedata.normalize("NFKC", word).lower()))
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
