@@ -93,9 +93,14 @@ def _install() -> str:
     if not re.fullmatch(r"[\w,-]*", extras):
         raise Problem("extras: give names with commas between, such as claude,otel")
     source = os.environ["GITHUB_ACTION_PATH"].rstrip("/") + f"[{extras}]" * bool(extras)
-    pip = [folder / "bin/python", "-I", "-m", "pip", "install", "--quiet", source]
-    for command in ([sys.executable, "-I", "-m", "venv", folder], pip):
-        if subprocess.run(command, check=False).returncode:
+    python = [folder / "bin/python", "-I", "-m"]
+    # pip would take minutes, since it builds our packages one after another.
+    for command in (
+        [sys.executable, "-I", "-m", "venv", folder],
+        [*python, "pip", "install", "--quiet", "uv"],
+        [*python, "uv", "pip", "install", "--quiet", "--python", python[0], source],
+    ):
+        if subprocess.run(command, cwd=_home(), check=False).returncode:
             raise Problem("cannot install Trialrun; the lines above say why")
     return str(folder / "bin/trialrun")
 

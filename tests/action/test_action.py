@@ -161,6 +161,7 @@ def test_inputs_stay_text(job, project, stand_in):
 
 
 @pytest.mark.release
+@pytest.mark.timeout(900)
 def test_it_installs_trialrun(job, project):
     write_suite(project, "good perfect")
     done = job(program="")

@@ -39,7 +39,7 @@ def test_the_first_pair_shows_the_change_and_equal_results_look_equal(project):
 def test_a_stimulus_with_no_trial_on_one_side_still_has_a_page(project):
     old = folder(project, "old", [trial("kept"), errored("gone")], unrun=[trial("late")])
     texts, _ = pages(old, folder(project, "new", [trial("kept"), trial("odd\nname")]))
-    assert "new against old: incomplete" in texts["Comparison"]
+    assert "2 stimuli that new never planned: gone, late" in texts["Comparison"]
     assert "errored → none" in texts["gone"]
     assert "not run → none" in texts["late"]
 
