@@ -21,6 +21,7 @@ MINIMAL = (
     "trialrun-engine",
     "trialrun-executor-mock",
     "trialrun-grading",
+    "trialrun-reporting",
     "trialrun-grader-output",
 )
 SPEC = """\
