@@ -50,6 +50,7 @@ def test_the_examples_and_the_manuals_specs_are_valid(validator):
     for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         text = page.read_text()
         own = set(re.findall(r'^    name = "(.*)"', text, re.MULTILINE))  # Plugins of the page.
+        own |= set(re.findall(r'metadata: \{ name: "(.*?)"', text))
         blocks = re.findall(r"^```yaml[^\n]*\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
         for number, block in enumerate(blocks):
             if any(name in block for name in own):

@@ -11,6 +11,8 @@ from support.specs import only_trial, records, run, says, shell, spec, stimulus
 from trialrun.base.patterns import search
 from trialrun.inputs.atif.reading import from_atif
 from trialrun.inputs.atif.writing import to_atif
+from trialrun.record import open_run
+from trialrun.record.parts import TrialParts
 from trialrun.stages.execute.clock import Clock
 from trialrun.testing import execute
 from trialrun_core import AssistantMessage, ToolCall, ToolResult, TrialrunError, TurnEnd, TurnStart
@@ -133,6 +135,19 @@ def test_the_budget_holds_the_user_too(project, player):
     assert len(result.summary.unrun) == 2 and len(player.requests) == 3
     document["stimuli"][0]["user"] = {**PERSONA, "model": "unheard-of"}
     assert '"unheard-of" has no price' in run(project, document, max_cost=1).summary.evals[0].error
+
+
+def test_resume_counts_what_the_user_used(project, player):
+    document = painting(PERSONA, defaults={**player.defaults, "runs": 2})
+    folder = run(project, document, max_cost=0.25, workers=1).run_dir
+    (folder / "spend.ndjson").unlink()  # The results alone must tell it.
+    assert "--max-cost is 0.25" in project.cli("resume", str(folder)).output
+    assert len(player.requests) == 3
+    assert project.cli("resume", str(folder), "--max-cost", "1").exit_code == 0
+    assert len(player.requests) == 6
+    lines = open_run(folder).files.lines()
+    costs = [TrialParts(line).user_usage for line in lines]
+    assert [round(one.cost_usd, 6) for one in costs if one] == [0.3, 0.3]
 
 
 def test_a_personas_failure_keeps_the_evidence_and_blocks_further_trials(project, player):
