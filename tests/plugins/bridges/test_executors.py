@@ -119,6 +119,13 @@ def test_a_turn_has_a_diff_only_if_its_end_is_marked(project, marks, expected):
     assert [one.turn for one in trial.trajectory.events] == [0, 1]
 
 
+def test_a_simulated_user_is_refused_at_planning(project):
+    source = executor_js("", "supportsMultiTurn: true,")
+    document = spec(stimulus(user={"replies": [{"when": "a", "say": "b"}]}), executor="js")
+    [summary] = run(project, document, **plugin(project, source)).summary.evals
+    assert "does not support a simulated user" in summary.error
+
+
 def test_options_logs_and_clean_up(project):
     project.write("tea/SKILL.md", "---\nname: tea\ndescription: Brews.\n---\n")
     body = """const child = spawn("sleep", ["300"], { cwd: options.workDir });

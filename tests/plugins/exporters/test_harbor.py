@@ -16,6 +16,7 @@ HARBOR = Path(__file__).parents[3] / ".tools/harbor/bin/python"
 EXISTS = grader("file-exists", path="done")
 GRADERS = [
     *(says("DONE"), says("absent"), grader("output-contains", substring="x", value="done")),
+    *(says(["absent", "DONE"]), says(["absent", "missing"])),
     grader("output-contains", substring="done", case_sensitive=True),
     grader("output-not-contains", substring="done"),
     grader("output-not-contains", substring="done", negate=False),
