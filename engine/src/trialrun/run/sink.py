@@ -22,11 +22,11 @@ class Finished(NamedTuple):
     result: TrialResult
     line: bytes
     location: Location | None = None
-    """Set if the record holds it already."""
+    """Set if the run folder holds it already."""
 
 
 class Sink:
-    """This one keeps nothing. Any method may raise `RecordError`, which aborts the run."""
+    """The base keeps nothing. Any method may raise `RecordError`, which aborts the run."""
 
     run_id = ""
     path = Path()

@@ -13,7 +13,7 @@ from trialrun.model.work import Block, Outcome
 from trialrun.record.manifest import EXECUTOR_ARTIFACTS
 from trialrun.stages.execute.agent import run_agent
 from trialrun.stages.execute.context import AgentContext
-from trialrun.stages.grade.evidence import Evidences, without_caches
+from trialrun.stages.grade.evidence import TrialEvidence, without_caches
 from trialrun.stages.grade.graders import Grading
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.artifacts import save_artifacts
@@ -95,7 +95,7 @@ class Attempt:
             blocks=blocks,
         )
 
-    async def gather_evidence(self) -> Evidences:
+    async def gather_evidence(self) -> TrialEvidence:
         trial, executor = self.trial, self.work.executor
         trial.watcher.phase("preparing")
         with self.stage("setup", "setup"):
@@ -127,7 +127,7 @@ class Attempt:
         finally:
             self._timings[name] = round((time.monotonic() - began) * 1000, 1)
 
-    async def _grade(self, evidence: Evidences) -> dict[str, Any]:
+    async def _grade(self, evidence: TrialEvidence) -> dict[str, Any]:
         trial, item, trajectory = self.trial, self.item, evidence.trajectory
         assert self.stored
         if trajectory.artifact_dir:
@@ -182,7 +182,7 @@ class Attempt:
                 if packed := await blocking(pack, root, paths, redactor.holds_secret):
                     self.output.save_leftovers(packed)
 
-    async def _add_grading_files(self, evidence: Evidences) -> None:
+    async def _add_grading_files(self, evidence: TrialEvidence) -> None:
         stimulus, grading = self.item.stimulus, self.item.stimulus.grading_environment
         if grading and grading.files and evidence.workspace:
             sources = [(self.work.spec_dir / file.src, file.dest) for file in grading.files]

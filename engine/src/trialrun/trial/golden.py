@@ -11,7 +11,7 @@ from trialrun.base.text import cut_middle
 from trialrun.inputs.atif.reading import from_atif
 from trialrun.model import defaults
 from trialrun.model.work import Golden
-from trialrun.stages.grade.evidence import Evidences
+from trialrun.stages.grade.evidence import TrialEvidence
 from trialrun.stages.workspace.differ import GitFailed
 from trialrun.trial.attempt import Attempt
 from trialrun.trial.patches import Patches
@@ -25,7 +25,7 @@ _METRICS_FILE = "custom_metrics.json"
 
 
 class GoldenAttempt(Attempt):
-    async def gather_evidence(self) -> Evidences:
+    async def gather_evidence(self) -> TrialEvidence:
         trial, golden = self.trial, self.work.golden
         assert golden
         trial.watcher.phase("preparing")
@@ -51,7 +51,7 @@ class GoldenAttempt(Attempt):
     def _is_worth_saving(self, trajectory: Trajectory) -> bool:
         return False  # It costs nothing to make again.
 
-    async def _grade(self, evidence: Evidences) -> dict[str, Any]:
+    async def _grade(self, evidence: TrialEvidence) -> dict[str, Any]:
         fields = await super()._grade(evidence)
         if self.work.golden and self.work.golden.control and (grade := fields.get("grade")):
             held = not unsound(grade.details, [one.info for one in self.graders])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trialrun.inputs.plugins import Configured
-from trialrun.stages.grade.evidence import Evidences
+from trialrun.stages.grade.evidence import TrialEvidence
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.changes import Patch
 from trialrun.stages.workspace.differ import GitFailed
@@ -49,7 +49,7 @@ class Patches:
             file_changes=patch.files,
         )
 
-    async def finish(self, trajectory: Trajectory, prompts_sent: int) -> Evidences:
+    async def finish(self, trajectory: Trajectory, prompts_sent: int) -> TrialEvidence:
         folder, last = self._trial.folder, max(prompts_sent - 1, 0)
         if self.by_turn and last and last - 1 not in self._turns:
             self._turns[last] = TurnDiff(turn=last, error="the executor did not mark its turns")
@@ -76,4 +76,6 @@ class Patches:
         if cut or patch.left_out:
             changes["alterations"] = Alterations(cut=tuple(sorted(cut)), left_out=patch.left_out)
         trajectory = trajectory.model_copy(update=changes)
-        return Evidences(trajectory, folder.workspace, diff, problem, self._turns, frozenset(cut))
+        return TrialEvidence(
+            trajectory, folder.workspace, diff, problem, self._turns, frozenset(cut)
+        )

@@ -14,7 +14,7 @@ from trialrun.base.redaction import placeholders, restore
 from trialrun.base.text import parse_json
 from trialrun.model.facts import Facts
 from trialrun.model.work import Replay
-from trialrun.stages.grade.evidence import Evidences, identity
+from trialrun.stages.grade.evidence import TrialEvidence, identity
 from trialrun.stages.workspace.differ import GitFailed
 from trialrun.trial.attempt import Attempt
 from trialrun.trial.setup import set_up
@@ -25,7 +25,7 @@ _AS_IT_WAS = Alterations()
 
 
 class ReplayAttempt(Attempt):
-    async def gather_evidence(self) -> Evidences:
+    async def gather_evidence(self) -> TrialEvidence:
         replay = self.work.replay
         assert replay
         self.trial.watcher.phase("preparing")
@@ -63,7 +63,7 @@ class ReplayAttempt(Attempt):
     def _is_worth_saving(self, trajectory: Trajectory) -> bool:
         return False  # It was saved when the agent ran.
 
-    def _restore(self, replay: Replay) -> tuple["_SavedEvidences", bytes | None]:
+    def _restore(self, replay: Replay) -> tuple["_SavedEvidence", bytes | None]:
         """Put back the secrets that are still to hand, and note where some are not."""
         trajectory, patch = replay.trajectory, replay.patch
         alterations = trajectory.alterations or _AS_IT_WAS
@@ -76,7 +76,7 @@ class ReplayAttempt(Attempt):
         if trajectory.diff_path and not no_diff:
             where = "is missing" if replay.rebuild else "is in the run folder; pass --run-dir"
             no_diff = f"the diff, {trajectory.diff_path}, {where}"
-        evidence = _SavedEvidences(
+        evidence = _SavedEvidence(
             trajectory,
             replay.workspace,
             trajectory.diff if patch is None else patch.decode(errors="replace"),
@@ -110,7 +110,7 @@ class ReplayAttempt(Attempt):
         await self.trial.folder.stage(assets)
 
     async def _rebuild(
-        self, evidence: "_SavedEvidences", patch: bytes | None, replay: Replay
+        self, evidence: "_SavedEvidence", patch: bytes | None, replay: Replay
     ) -> None:
         if patch is None or replay.workspace_problem:
             no_patch = "there is no patch to rebuild the workspace from"
@@ -137,7 +137,7 @@ class ReplayAttempt(Attempt):
 
 
 @dataclass
-class _SavedEvidences(Evidences):
+class _SavedEvidence(TrialEvidence):
     ignored: Callable[[list[str]], set[str]] | None = None
     """Set where the patch may lack any path that git ignores."""
 

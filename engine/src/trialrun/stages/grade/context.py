@@ -11,7 +11,7 @@ from trialrun.base.process.scope import Scope
 from trialrun.inputs.spec.golden import read_golden_patch
 from trialrun.stages.context import BaseContext
 from trialrun.stages.grade import lookalikes
-from trialrun.stages.grade.evidence import Evidences
+from trialrun.stages.grade.evidence import TrialEvidence
 from trialrun.stages.grade.trust import shows_absence, watched
 from trialrun.stages.state import TrialState
 from trialrun_core import (
@@ -34,7 +34,7 @@ class GradingContext(BaseContext):
         trial: TrialState,
         config: Any,
         scope: Scope,
-        evidence: Evidences,
+        evidence: TrialEvidence,
         trajectory: Trajectory,
         turn: int | None,
     ) -> None:

@@ -17,7 +17,7 @@ _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 
 
 @dataclass
-class Evidences:
+class TrialEvidence:
     trajectory: Trajectory
     workspace: Path | None
     diff: str | None = None

@@ -12,7 +12,7 @@ from trialrun.base.calling import call_plugin, cancel_and_wait
 from trialrun.base.text import shorten, storable, storable_value, timestamp
 from trialrun.inputs.plugins import Configured
 from trialrun.stages.grade.context import GradingContext
-from trialrun.stages.grade.evidence import Evidences, identity, narrow
+from trialrun.stages.grade.evidence import TrialEvidence, identity, narrow
 from trialrun.stages.grade.trust import trusted
 from trialrun.stages.state import TrialState
 from trialrun_core import Evidence, GraderResult, GraderSpec, PhaseDetail, TrialrunError
@@ -25,7 +25,7 @@ _DEFAULT_SECONDS = 3600.0
 
 
 class Grading:
-    def __init__(self, trial: TrialState, evidence: Evidences) -> None:
+    def __init__(self, trial: TrialState, evidence: TrialEvidence) -> None:
         self._trial, self._evidence = trial, evidence
         folder = trial.folder
         self._scope = trial.scope("grading", lambda: evidence.workspace or folder.scratch("empty"))
