@@ -61,7 +61,7 @@ class GraderContext(TrialContext, Protocol):
         """The changed files that match a glob. Raises `GraderError` if there is no diff."""
 
     async def golden_patch(self) -> str | None:
-        """The stimulus's reference solution."""
+        """The stimulus's golden patch."""
 
     async def glob(self, pattern: str) -> Sequence[str]:
         """Sorted workspace-relative paths of the regular files that match. Links never do."""

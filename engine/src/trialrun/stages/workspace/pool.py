@@ -26,7 +26,7 @@ class Staging(NamedTuple):
     files: tuple[tuple[Path, str], ...] = ()
     skills: tuple[Path, ...] = ()
     never: frozenset[str] = frozenset()
-    """Paths that are not copied, such as the results folder."""
+    """Paths that are not copied, such as the folder that holds the runs."""
     not_in_skills: frozenset[str] = frozenset()
 
     def __bool__(self) -> bool:
