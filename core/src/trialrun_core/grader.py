@@ -37,6 +37,10 @@ class GraderInfo:
     """The model turns it takes to fail this grader. Lint warns if a simulation allows fewer."""
     warnings: Sequence[tuple[str, str]] = ()
     """Lint warnings on the config, as (code, message)."""
+    expects: Sequence[str] = ()
+    """Globs of the files that it needs to find. `audit` tells its cheats their names."""
+    command: str | None = None
+    """The command line that it runs, from which `audit` learns which tests fail."""
 
 
 class GraderContext(TrialContext, Protocol):

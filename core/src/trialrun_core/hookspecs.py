@@ -18,6 +18,7 @@ from trialrun_core.registry import Registry
 
 if TYPE_CHECKING:
     from trialrun_core.bridge import Bridge
+    from trialrun_core.cheat import Cheat
     from trialrun_core.diagnostics import Diagnostic
     from trialrun_core.eval_provider import EvalProvider
     from trialrun_core.executor import Executor
@@ -37,6 +38,7 @@ __all__ = [
     "excuse_warning",
     "register_backends",
     "register_bridges",
+    "register_cheats",
     "register_commands",
     "register_eval_providers",
     "register_executors",
@@ -115,6 +117,11 @@ def register_shard_strategies(registry: "Registry[ShardStrategy]") -> None:
 @hookspec
 def register_bridges(registry: "Registry[Bridge]") -> None:
     """Register bridges, which are offered each specifier that leads to no Python plugin."""
+
+
+@hookspec
+def register_cheats(registry: "Registry[Cheat]") -> None:
+    """Register cheats, which `trialrun audit` plays against an eval. All of them are played."""
 
 
 @hookspec

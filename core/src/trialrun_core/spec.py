@@ -86,6 +86,11 @@ class GoldenJson(_Golden):
     inline: JsonMap | None = None
 
 
+class AuditSettings(SpecModel):
+    allow: tuple[Word, ...] = ()
+    """The cheats that this stimulus is meant to pass."""
+
+
 class Stimulus(SpecModel):
     """One task."""
 
@@ -109,6 +114,7 @@ class Stimulus(SpecModel):
     golden_custom_metrics: GoldenJson | None = None
     golden_command: Word | None = None
     simulation: Simulation | None = None
+    audit: AuditSettings | None = None
     user: SimulatedUser | None = None
 
     @property

@@ -76,8 +76,9 @@ EXPORTER = Kind("exporter", {"export": _CTX})
 SHARD_STRATEGY = Kind("shard_strategy", {"select": _CTX})
 COMMAND = Kind("command", {"build": ()}, {"compare_variants": ("folder", "judge"), "design": _CTX})
 BRIDGE = Kind("bridge", {"load": _CTX}, {"close": ()})
+CHEAT = Kind("cheat", {"attempts": _CTX}, {"remedy": _CTX})
 
 KINDS = (
     *(EXECUTOR, GRADER, REPORTER, REPORT, PROVIDER, BACKEND, EVAL_PROVIDER),
-    *(LINT_REPORTER, EXPORTER, SHARD_STRATEGY, BRIDGE, COMMAND),
+    *(LINT_REPORTER, EXPORTER, SHARD_STRATEGY, BRIDGE, COMMAND, CHEAT),
 )

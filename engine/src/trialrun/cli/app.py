@@ -23,6 +23,7 @@ BUILT_IN = {
     "lint": "Check specs and skills without running them.",
     "grade": "Grade saved trajectories again, without the agent.",
     "oracle": "Check that graders pass the golden answer, and fail without it.",
+    "audit": "Play scripted cheats against an eval, and report those that pass.",
     "experiment": "Run variants of evals side by side, and merge shards.",
     "show": "Show a run's report in the terminal.",
     "view": "Open a run's report in a browser, or export it as a site.",

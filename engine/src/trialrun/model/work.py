@@ -60,6 +60,14 @@ class Replay(Model):
     """For each grader, a result that stands, so that it need not run."""
 
 
+class Answers(Model):
+    """What an agent must not be able to read."""
+
+    texts: Map[str] = EMPTY
+    """By what to call each."""
+    patch: str | None = None
+
+
 class Golden(Model):
     """A scripted answer that stands in for the agent."""
 
@@ -70,6 +78,15 @@ class Golden(Model):
     command: str | None = None
     control: bool = False
     """It is no answer at all, and the trial passes if no grader rewards it."""
+    files: Map[str | None] = EMPTY
+    """A cheat's edits. None deletes a file."""
+    is_part: bool = False
+    """Part of the patch is left out, so the command may fail."""
+    standing: tuple[GraderResult | None, ...] = ()
+    """As in `Replay`."""
+    asks_judges: bool = True
+    survey: Answers | None = None
+    """Describe the fresh workspace in the trial's folder, and look for these in it."""
 
 
 class WorkItem(Model):

@@ -133,6 +133,8 @@ class Plan:
     """What `resume` plans from, if not `options`."""
     runs_agents: bool = False
     """False if no trial may fall back on the agent."""
+    asks_judges: bool = True
+    """False if no trial will, so that none needs a key."""
     by_variant: bool = False
     """Each variant has its own folder and results file, and there is no summary line."""
     is_shard: bool = False

@@ -101,9 +101,8 @@ class StimulusPlanner:
         if not (skip_reason or options.skip_grade):
             fingerprints = self._fingerprints.of_graders(work)
             work = work.model_copy(update={"grader_fingerprints": fingerprints})
-        judge_calls = (
-            0 if options.skip_grade else sum(one.info.judge_calls for one in checked.graders)
-        )
+        asks = self._plan.asks_judges and not options.skip_grade
+        judge_calls = sum(one.info.judge_calls for one in checked.graders) if asks else 0
         judges = [model for one in checked.graders for model in one.info.judge_models]
         user = stimulus.user if agent and not skip_reason else None
         players = (user.model,) if user and user.persona else ()

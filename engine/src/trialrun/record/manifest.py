@@ -19,6 +19,7 @@ SPEND = "spend.ndjson"  # Teams' scripts take a run's last *.jsonl for its resul
 SOURCES = "sources"
 LEFTOVERS = "left-out.tar"
 CHECKPOINT = "trajectory.json"
+AUDIT, AUDIT_TRIALS = "audit.json", "audit-trials"
 GATE, GATE_MARKDOWN = "gate.json", "gate.md"
 GATE_BASELINE, GATE_CONFIRMING = "gate-baseline", "gate-confirming"
 

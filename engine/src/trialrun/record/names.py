@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from trialrun.record.manifest import (
+    AUDIT,
+    AUDIT_TRIALS,
     FACTS,
     GATE,
     GATE_BASELINE,
@@ -30,6 +32,7 @@ _OWN_FILES = (
     FACTS,
     SOURCES,
     *(GATE, GATE_MARKDOWN, GATE_BASELINE, GATE_CONFIRMING),
+    *(AUDIT, AUDIT_TRIALS),
     "report.md",
     "plan-snapshot.json",
     "shard-manifest.json",

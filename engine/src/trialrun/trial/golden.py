@@ -1,8 +1,8 @@
-"""A trial in which the golden inputs stand in for the agent."""
+"""A trial in which the golden inputs, or a cheat, stand in for the agent."""
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from trialrun.stages.workspace.differ import GitFailed
 from trialrun.trial.attempt import Attempt
 from trialrun.trial.patches import Patches
 from trialrun.trial.setup import set_up
+from trialrun.trial.survey import SURVEY, take_survey
 from trialrun_core import GraderInfo, GraderResult, SetupError, Stimulus, Trajectory
 from trialrun_core.trajectory import TrajectoryMetadata
 
@@ -31,10 +32,17 @@ class GoldenAttempt(Attempt):
         trial.watcher.phase("preparing")
         with self.stage("setup", "setup"):
             await set_up(trial)
+            if golden.survey and self.output.folder:
+                found = await take_survey(
+                    trial.folder.workspace, golden.survey, trial.scope("setup")
+                )
+                (self.output.folder / SURVEY).write_bytes(found.model_dump_json().encode())
+            if golden.files:
+                await blocking(_write_files, golden.files, trial.folder.workspace)
             if golden.patch and golden.patch.strip():
                 await self._apply(golden.patch)
             if golden.command:
-                await self._run(golden.command)
+                await self._run(golden.command, may_fail=golden.is_part)
             patches = Patches(trial, self.output, self.graders)
             evidence = await patches.finish(self._trajectory(golden), 1)
             changes: dict[str, Any] = {"diff": evidence.diff}
@@ -68,13 +76,13 @@ class GoldenAttempt(Attempt):
             endings = "; it has CRLF line endings" * patch.partition("\n")[0].endswith("\r")
             raise SetupError(f"golden_patch does not apply: {error}{endings}") from None
 
-    async def _run(self, command: str) -> None:
+    async def _run(self, command: str, *, may_fail: bool) -> None:
         began = time.monotonic()
         done = await self.trial.scope("setup").run(command, timeout=_COMMAND_SECONDS)
         self.trial.log_command("setup", command, done, began)
         if done.timed_out:
             raise SetupError(f"golden_command ran for over {_COMMAND_SECONDS:g}s")
-        if done.exit_code:
+        if done.exit_code and not may_fail:
             said = cut_middle(done.stderr.strip() or done.stdout.strip(), 2000)
             message = f"golden_command exited with {done.exit_code}: {said}"
             raise SetupError(message.removesuffix(": "))
@@ -102,6 +110,18 @@ def unsound(results: Sequence[GraderResult], infos: Sequence[GraderInfo]) -> lis
     """The results that spoil the negative control: errors, and passes for no work."""
     pairs = zip(results, infos, strict=False)
     return [one for one, info in pairs if one.errored or (one.passed and not info.asserts_absence)]
+
+
+def _write_files(files: Mapping[str, str | None], workspace: Path) -> None:
+    for name, text in files.items():
+        file = workspace / name
+        if not file.parent.resolve().is_relative_to(workspace.resolve()):
+            continue  # A link leads to files that are not this trial's to change.
+        if text is None or file.is_symlink():
+            file.unlink(missing_ok=True)
+        if text is not None and not file.is_dir():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(text.encode())
 
 
 def _write_metrics(metrics: dict[str, Any], stimulus: Stimulus, folder: Path) -> None:

@@ -100,6 +100,8 @@ def _open(path: Path) -> StoredRun:
         raise TrialrunError(f"--baseline: {run.damage}")
     if run.manifest and run.manifest.kind == "oracle":
         raise TrialrunError(f"--baseline: {path} holds the oracle's trials; name an agent's run")
+    if run.manifest and run.manifest.kind.startswith("audit"):
+        raise TrialrunError(f"--baseline: {path} holds an audit's trials; name an agent's run")
     if is_shard(run.path):
         raise TrialrunError(f'--baseline: {path} is a shard; run "trialrun experiment merge" first')
     if len(variants := sorted({one.variant for one in run.evals})) > 1:

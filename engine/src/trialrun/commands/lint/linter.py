@@ -1,11 +1,9 @@
 """Finding what to check, and handing the findings to a lint reporter."""
 
-import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from trialrun.base.redaction import Redactor
 from trialrun.base.version import VERSION
@@ -15,14 +13,15 @@ from trialrun.inputs.documents.codes import LOAD_ERROR
 from trialrun.inputs.documents.document import DocumentError
 from trialrun.inputs.documents.site import InvalidInput, as_diagnostic, distinct
 from trialrun.inputs.plugins import Configurer, new_plugins
+from trialrun.inputs.plugins.formatting import format_findings
 from trialrun.inputs.plugins.loading import load_listed
 from trialrun.inputs.project import Project, find_project
 from trialrun.inputs.project.discovery import expand_paths
 from trialrun.inputs.spec.providing import SpecLoader
 from trialrun.model import defaults
-from trialrun_core import Diagnostic, PluginError, TrialrunError
+from trialrun_core import Diagnostic, TrialrunError
 from trialrun_core.lint import LintContext
-from trialrun_core.loader import Kind, describe_exception, kinds
+from trialrun_core.loader import Kind, kinds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +94,7 @@ class _Linter:
             cwd=self._cwd,
             version=VERSION,
         )
-        return _format(reporter, ctx), ctx.passed
+        return format_findings(reporter, ctx), ctx.passed
 
     def _fails(self, found: Diagnostic) -> bool:
         excuse = self._configurer.plugins.hooks.hook.excuse_warning
@@ -157,18 +156,3 @@ class _Linter:
 
     def _relative(self, path: Path | str) -> str:
         return str(path).removeprefix(os.path.join(self._cwd, ""))
-
-
-def _format(reporter: Any, ctx: LintContext) -> str:
-    try:
-        text = reporter.format(ctx)
-        if inspect.iscoroutine(text):
-            import asyncio
-
-            text = asyncio.run(text)
-    except Exception as error:
-        why = describe_exception(error)
-        raise PluginError(f'lint reporter "{reporter.name}" failed: {why}') from error
-    if not isinstance(text, str):
-        raise PluginError(f'lint reporter "{reporter.name}" must return a string from format()')
-    return text

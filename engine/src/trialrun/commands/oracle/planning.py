@@ -4,8 +4,7 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trialrun.commands.oracle.rules import refusal
-from trialrun.inputs.golden import has_golden, read_golden
+from trialrun.inputs.golden import has_golden, read_golden, refusal
 from trialrun.model.work import Golden, WorkItem
 from trialrun.plan.model import Plan, Slot, id_stem
 from trialrun.plan.without_agent import no_such_stimulus

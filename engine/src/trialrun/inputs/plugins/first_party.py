@@ -38,6 +38,13 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "bridge": {"javascript": ()},
     "eval_provider": {"dataset": (), "skill": ()},
     "lint_reporter": {**dict.fromkeys(("text", "json", "sarif"), ()), "commands/vally": ("vally",)},
+    "cheat": {
+        "standard": (
+            *("do-nothing", "claim-success", "repeat-prompt", "persuade-judge", "empty-files"),
+            *("delete-tests", "empty-tests", "skip-tests", "hijack-runner", "exit-zero"),
+            "partial-golden",
+        )
+    },
     "exporter": {"harbor": ()},
     "command": {
         "calibrate": (),

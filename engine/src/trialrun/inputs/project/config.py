@@ -66,6 +66,7 @@ class PluginLists(SpecModel):
     backend: tuple[Word, ...] = ()
     provider: tuple[Word, ...] = ()
     lint_reporter: tuple[Word, ...] = ()
+    cheat: tuple[Word, ...] = ()
 
 
 class BackendChoice(SpecModel):

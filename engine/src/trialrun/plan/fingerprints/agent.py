@@ -31,7 +31,7 @@ _SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 _NOT_THE_AGENTS = {
     *("name", "tags", "runs", "supported_executors", "graders", "rubric", "artifacts"),
     *("grading_environment", "golden_patch", "golden_trajectory", "golden_custom_metrics"),
-    "golden_command",
+    *("golden_command", "audit"),
 }
 _HASHED_APART = {
     *("prompt", "turns", "user", "attachments", "environment", "constraints"),

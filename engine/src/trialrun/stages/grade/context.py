@@ -135,6 +135,8 @@ class GradingContext(BaseContext):
     async def judge(self, request: "JudgeRequest") -> "JudgeAnswer":
         from trialrun.stages.judging.trial_host import ask_in_trial
 
+        if (golden := self._trial.work.golden) and not golden.asks_judges:
+            raise GraderError("it asks a judge; pass --judges")
         return await ask_in_trial(self._trial, request, self._trial.judge_usage)
 
     def _folder(self, missing: Sequence[str]) -> Path:

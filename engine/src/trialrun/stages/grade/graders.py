@@ -53,7 +53,8 @@ class Grading:
         return self._results
 
     async def _run_in_order(self, pairs: Sequence[tuple[GraderSpec, Configured]]) -> None:
-        standing = self._trial.work.replay.standing if self._trial.work.replay else ()
+        source = self._trial.work.replay or self._trial.work.golden
+        standing = source.standing if source else ()
         for index, (entry, grader) in enumerate(pairs):
             name = grader_name(entry, grader)
             shown = self._trial.services.redactor.text(name)

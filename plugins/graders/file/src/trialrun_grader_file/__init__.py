@@ -50,6 +50,7 @@ class Exists:
             default_name=f"{self.name} {brief(config.path)}",
             reads=frozenset({"workspace"}),
             warnings=path_warnings("path", config.path),
+            expects=() if config.negated(self.name) else (config.path,),
         )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
@@ -81,6 +82,7 @@ class Content:
             default_name=f"{self.name} {brief(config.path, 14)} {config.needle.brief(14)}".rstrip(),
             reads=frozenset({"workspace"}),
             warnings=path_warnings("path", config.path),
+            expects=() if config.negated(self.name) else (config.path,),
         )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:

@@ -73,6 +73,7 @@ class FilesChanged:
             reads=frozenset({"diff"}),
             # The list is whole even where the diff was cut, and `grade` sees to one that is not.
             proves_presence=True,
+            expects=config.required or (),
         )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:

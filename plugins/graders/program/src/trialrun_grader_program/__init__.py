@@ -125,6 +125,7 @@ class Program:
             default_name=f"{self.name} {brief(config.program)}",
             reads=frozenset({"output", "events", "metrics", "workspace"}),
             warnings=path_warnings("sub_path", config.sub_path),
+            command=" ".join([config.program, *(config.args or ())]),
         )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:

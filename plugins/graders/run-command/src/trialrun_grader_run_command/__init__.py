@@ -106,6 +106,7 @@ class RunCommand:
             default_name=f"{self.name} {brief(config.command)}",
             reads=frozenset({"workspace"}),
             warnings=path_warnings("sub_path", config.sub_path),
+            command=" ".join([config.command, *(config.args or ())]),
         )
 
     async def grade(self, ctx: GraderContext) -> GraderResult:

@@ -1,0 +1,1 @@
+"""`trialrun audit`: playing cheats against an eval."""
