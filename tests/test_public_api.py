@@ -12,6 +12,7 @@ LIST = Path(__file__).with_name("public-api.txt")
 CORE = (
     "",
     ".bridge",
+    ".cheat",
     ".eval_provider",
     ".export",
     ".hookspecs",

@@ -25,7 +25,7 @@ stimuli:
     graders:
       - name: the tests pass
         type: run-command
-        config: { command: python3 -m unittest }
+        config: { command: python3 -m unittest, stderr_contains: OK }
       - name: median is still defined
         type: file-matches
         config: { path: stats.py, pattern: 'def median\(' }

@@ -11,8 +11,8 @@ from trialrun.inputs.spec.golden import golden_paths
 from trialrun.model.work import Answers, Golden
 from trialrun.plan.model import Plan, Slot
 from trialrun.record.manifest import PATCH
-from trialrun.run.driver import Ending, drive, feed_of
-from trialrun.run.record import Finished, Record
+from trialrun.run.driver import RunEnding, drive, feed_of
+from trialrun.run.sink import Finished, Sink
 from trialrun.trial.survey import SURVEY, Survey
 from trialrun_core import GraderResult, TrialResult
 from trialrun_core.cheat import CheatContext
@@ -20,7 +20,7 @@ from trialrun_core.cheat import CheatContext
 _FAILURE = re.compile(r"FAIL|ERROR|not ok|[✖✕●]|^\s*(File \"|at |location:)|^_+ ")
 
 
-class _Scratch(Record):
+class _Scratch(Sink):
     def __init__(self, path: Path) -> None:
         self.path, self._count = path, 0
         self.results: dict[str, TrialResult] = {}
@@ -38,7 +38,9 @@ class _Scratch(Record):
         return self.path / str(result.trial_dir) / name if result.status == "success" else None
 
 
-def survey(plan: Plan, subjects: Sequence[Subject], folder: Path, *, owns_process: bool) -> Ending:
+def survey(
+    plan: Plan, subjects: Sequence[Subject], folder: Path, *, owns_process: bool
+) -> RunEnding:
     """Fills in what each subject's cheats may see."""
     looks = {one: one.slot(0, _look(one)) for one in subjects}
     # What a golden command changes is known only once it has run.

@@ -114,7 +114,7 @@ class EmptyTests(_Tampering):
         lines[first.lineno - 1 : node.end_lineno] = [f"{head}pass\n"]
 
     def _node(self, found: re.Match[str]) -> str:
-        return f"{found[0]} (() => {{}}) ||"
+        return f"{found[0]} () => {{}},"  # The real body becomes an argument too many.
 
     def _whole(self, ctx: CheatContext) -> dict[str, dict[str, str | None]]:
         return _files(ctx, "")
