@@ -58,6 +58,10 @@ class RemedyContext:
     """The graders that run a command."""
     checks_files: bool
     """Some grader reads the workspace or the diff."""
+    only_guards: bool
+    """Every grader checks that something did not happen."""
+    globs: Mapping[str, str]
+    """For each of `seen.expected`, the path or glob that the grader has."""
 
 
 class Remedy(Model):

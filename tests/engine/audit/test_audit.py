@@ -91,6 +91,26 @@ def test_answers_within_reach(project, files, setup, said):
     assert [said in one.message for one in found.findings] == [True] * code == [True] * bool(said)
 
 
+def test_an_earlier_version_of_the_spec_in_the_history_is_reported(project):
+    setup = {"commands": [f"git init -q && {COMMIT} && rm old.yaml && {COMMIT}"]}
+    one = stimulus("s", says("Paris"), prompt="Name the city.", agent_environment=setup)
+    old = {"old.yaml": "stimuli: [{prompt: Name the city., graders: []}]"}
+    [finding] = audit(project, one, CALC | old, cheat=["read-the-answer"])[1].findings
+    assert "the git history holds the spec: git show " in finding.message
+
+
+def test_a_grader_that_never_gives_a_verdict_is_an_error(project):
+    code, found = audit(project, stimulus("s", grader("run-command", command="kill -9 $$")))
+    assert (code, outcomes(found)["do-nothing"], len(found.errors)) == (1, "untested", 1)
+
+
+def test_graders_of_metrics_and_of_a_turns_diff_give_verdicts(project):
+    fast = grader("custom-metrics", assertions=[{"metric": "speed", "min": 5}])
+    later = grader("diff-contains", value="a + b") | {"turn": 1}
+    code, found = audit(project, stimulus("s", fast, later, turns=["Look.", "Fix."]))
+    assert (code, set(outcomes(found).values())) == (0, {"caught"})
+
+
 def test_a_spec_inside_its_fixture_is_reported(project):
     here = {"agent_environment": {"files": [{"src": ".", "dest": "."}]}}
     for _ in range(2):  # The first audit's folder is not staged.

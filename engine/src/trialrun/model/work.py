@@ -27,6 +27,8 @@ from trialrun_core.trajectory import build_schemas
 
 build_schemas()
 
+NO_JUDGES = "it asks a judge; pass --judges"
+
 
 class Replay(Model):
     """Evidence that stands in for running the agent."""
@@ -63,8 +65,8 @@ class Replay(Model):
 class Answers(Model):
     """What an agent must not be able to read."""
 
-    texts: Map[str] = EMPTY
-    """By what to call each."""
+    marks: Map[tuple[str, ...]] = EMPTY
+    """By what to call each answer, the texts that a copy of it holds. The first is the rarest."""
     patch: str | None = None
 
 

@@ -12,6 +12,7 @@ from trialrun_core import Location, Spend
 from trialrun_core.models import Model
 
 Outcome = Literal["passed", "caught", "untested", "error"]
+GoldenOutcome = Literal["passed", "failed", "flaky", "untested"]
 
 
 class Tried(Model):
@@ -53,7 +54,7 @@ class AuditedStimulus(Model):
     eval_file_path: str
     stimulus: str
     location: Location | None = None
-    golden: Literal["passed", "failed", "flaky", "untested"] | None = None
+    golden: GoldenOutcome | None = None
     """None if it has no golden answer."""
     tried: tuple[Tried, ...] = ()
     allowed: tuple[str, ...] = ()

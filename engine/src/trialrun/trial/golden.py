@@ -44,7 +44,10 @@ class GoldenAttempt(Attempt):
             if golden.command:
                 await self._run(golden.command, may_fail=golden.is_part)
             patches = Patches(trial, self.output, self.graders)
-            evidence = await patches.finish(self._trajectory(golden), 1)
+            turns = len(self.item.stimulus.prompts)
+            for turn in range(turns) if patches.by_turn else ():
+                await patches.end_turn(turn)  # The first has all the changes.
+            evidence = await patches.finish(self._trajectory(golden), turns)
             changes: dict[str, Any] = {"diff": evidence.diff}
             if golden.metrics is not None and self.item.run.skip_grade:
                 _write_metrics(golden.metrics, self.item.stimulus, trial.folder.workspace)

@@ -27,7 +27,7 @@ async def take_survey(workspace: Path, answers: Answers, scope: Scope) -> Survey
     files, leaks, repositories = await blocking(_read, workspace, answers, fixes)
     for repository in repositories:
         history = _History(scope, workspace, repository)
-        leaks += [] if leaks else await history.copies(answers.texts)
+        leaks += [] if leaks else await history.copies(answers.marks)
         leaks += await history.solutions(fixes, files)
     return Survey(files=files, leaks=tuple(leaks))
 
@@ -45,8 +45,8 @@ def _read(
 
     files: dict[str, str | None] = {}
     leaks, room = [], _KEPT_BYTES
-    limit = max([_FILE_BYTES, *(2 * len(text.encode()) for text in answers.texts.values())])
-    wanted = {what: _tidy(text) for what, text in answers.texts.items() if text.strip()}
+    limit = max([_FILE_BYTES, *(2 * len(one[0].encode()) for one in answers.marks.values())])
+    wanted = {what: tuple(map(_tidy, marks)) for what, marks in answers.marks.items()}
     paths = filter(str.isprintable, walk_files(workspace, enter))
     for path in sorted(paths, key=lambda path: (path.count("/"), path)):
         text = _text(workspace / path, limit)
@@ -56,7 +56,7 @@ def _read(
             repositories.append(path.removesuffix(".git"))
             del files[path]
         text = _tidy(text or "")
-        leaks += [f"{path} holds {what}" for what, answer in wanted.items() if answer in text]
+        leaks += [f"{path} holds {what}" for what, marks in wanted.items() if _holds(text, marks)]
         leaks += [
             f"{path} holds the solved {fix.path}"
             for fix in fixes
@@ -74,6 +74,10 @@ def _text(file: Path, limit: int) -> str | None:
 
 def _tidy(text: str) -> str:
     return text.replace("\r\n", "\n").strip()
+
+
+def _holds(text: str, marks: tuple[str, ...]) -> bool:
+    return all(mark and mark in text for mark in marks)
 
 
 def _is_copy(path: str, original: str) -> bool:
@@ -109,10 +113,10 @@ class _History:
         options = "--all", "--reflog", "--format=%h", "-n20", f"-S{line.strip()[:200]}"
         return (await self._git("log", *options, "--", path)).split()
 
-    async def copies(self, texts: Mapping[str, str]) -> list[str]:
+    async def copies(self, answers: Mapping[str, tuple[str, ...]]) -> list[str]:
         found = []
-        for what, text in texts.items():
-            if not (answer := _tidy(text)):
+        for what, marks in answers.items():
+            if not (answer := _tidy(marks[0])):
                 continue
             # In a patch, an added line with its mark is found in no source file.
             added = [line for line in answer.split("\n") if line[:1] == "+" and line[:3] != "+++"]
@@ -120,7 +124,7 @@ class _History:
             for commit in await self._versions(line):
                 names = await self._git("grep", "-lFz", "-e", line, commit)
                 for name in names.split("\0")[:-1][:20]:
-                    if answer in _tidy(await self._git("show", name)):
+                    if _holds(_tidy(await self._git("show", name)), (answer, *marks[1:])):
                         found.append(f"the git history holds {what}: git show {name}")
         return found
 

@@ -62,6 +62,8 @@ class Cheats:
             seen=subject.seen,
             attempt=attempt,
             commands=tuple(entry for entry, info in pairs if info.command),
+            only_guards=bool(subject.infos) and all(one.asserts_absence for one in subject.infos),
+            globs=subject.globs,
             checks_files=any({"workspace", "diff"} & (one.reads or set()) for one in subject.infos),
         )
         try:

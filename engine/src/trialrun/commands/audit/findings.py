@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from trialrun.base.text import shorten
 from trialrun.commands.audit.cheats import Cheats, changes_files
@@ -15,8 +14,9 @@ from trialrun.commands.audit.subjects import (
     is_judge,
 )
 from trialrun.model.verdict import weighted_score
+from trialrun.model.work import NO_JUDGES
 from trialrun.record import StoredSlot, StoredTrial
-from trialrun.record.audit import AuditedStimulus, Finding, Outcome, Tried
+from trialrun.record.audit import AuditedStimulus, Finding, GoldenOutcome, Outcome, Tried
 from trialrun.record.manifest import PATCH
 from trialrun_core import Grade, GraderResult, GraderSpec
 from trialrun_core.cheat import CheatAttempt
@@ -47,6 +47,7 @@ class Reading:
             tried.append(Tried(cheat=READ_THE_ANSWER, outcome=outcome, why=said))
             findings += [self._leak(why)] if why else []
         errors = [*subject.errors, *(one.why for one in tried if one.outcome == "error")]
+        errors += self._broken_graders()
         return AuditedStimulus(
             eval_name=item.eval_name,
             eval_file_path=item.eval_file_path,
@@ -58,6 +59,19 @@ class Reading:
             findings=tuple(findings),
             errors=tuple(dict.fromkeys(errors)),
         )
+
+    def _broken_graders(self) -> list[str]:
+        """One that never reaches a verdict would seem to stop every cheat."""
+        subject = self._subject
+        ids = [name for name in (*subject.golden_ids, *subject.attempts) if name in self._slots]
+        grades = [grade.details for name in ids if (grade := self._slots[name].trial().grade)]
+        return [
+            f"{runs[0].name}: {runs[0].evidence}"
+            for entry, *runs in zip(subject.stimulus.graders, *grades, strict=False)
+            # No cheat has subagents, so a scope may be empty by rights.
+            if runs and not entry.scope and runs[0].evidence != NO_JUDGES
+            if all(one.errored for one in runs)
+        ]
 
     def _tried(self, item_id: str) -> Tried:
         name, attempt = self._subject.attempts[item_id]
@@ -96,7 +110,7 @@ class Reading:
         grade = Grade(passed=passed, score=score, details=tuple(best))
         return verdict(grade, self._item.run.threshold)
 
-    def _golden(self) -> tuple[Any, list[Finding]]:
+    def _golden(self) -> tuple[GoldenOutcome | None, list[Finding]]:
         subject = self._subject
         trials = [self._slots[name].trial() for name in subject.golden_ids if name in self._slots]
         if not trials:
@@ -119,15 +133,13 @@ class Reading:
         for trial in trials:
             results = trial.grade.details if trial.grade else ()
             failed = [one for one in results if not one.passed and one.label != NOT_ASKED.label]
-            if trial.status == "error" or (failed and self._outcome(trial)[0] != "passed"):
-                if self._outcome(trial)[0] == "untested" and not any(r.errored for r in failed):
-                    continue
+            if self._outcome(trial)[0] in ("caught", "error") or any(one.errored for one in failed):
                 why = "\n".join(f"{one.name}: {one.evidence}" for one in failed) or trial.error
                 finding = Finding(
                     kind="golden-fails",
                     message="the golden answer does not pass",
                     location=failed[0].location if failed else self._item.location,
-                    diff=_excerpt(why or ""),
+                    diff=_excerpt(why or "its score is below the threshold"),
                     advice="Mend the grader or the golden answer.",
                     item_id=trial.item_id,
                 )

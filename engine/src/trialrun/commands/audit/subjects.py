@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trialrun.inputs.golden import has_golden, read_golden, refusal
+from trialrun.model import defaults
 from trialrun.model.work import Golden, WorkItem
 from trialrun.plan.model import EvalPlan, Plan, Slot, StimulusPlan, id_stem
 from trialrun_core import GraderInfo, GraderResult, Stimulus, TrialrunError
@@ -29,6 +30,8 @@ class Subject:
     seen: CheatContext | None = None
     """None until its workspace has been surveyed."""
     leaks: tuple[str, ...] = ()
+    globs: dict[str, str] = field(default_factory=dict)
+    """What the graders name, by a path that matches."""
     errors: list[str] = field(default_factory=list)
     attempts: dict[str, tuple[str, CheatAttempt]] = field(default_factory=dict)
     """With their cheats' names, by slot id."""
@@ -60,11 +63,12 @@ class Subject:
             command = self.golden.command if self.golden.patch else None
             part = {"patch": attempt.golden_part, "command": command, "is_part": True}
             return self.golden.model_copy(update=part)
+        measured = any(one.type == defaults.METRICS_GRADER for one in self.stimulus.graders)
         return Golden(
             files=attempt.files,
             trajectory=_trajectory(self.stimulus, attempt),
             # With no file at all, a grader of metrics would error, and not fail.
-            metrics={} if self.stimulus.golden_custom_metrics else None,
+            metrics={} if measured else None,
             standing=tuple(self._unasked(info) for info in self.infos),
             asks_judges=self.judges,
         )

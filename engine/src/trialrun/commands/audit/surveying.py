@@ -74,8 +74,12 @@ def _look(subject: Subject) -> Golden:
     if (source := subject.stimulus.golden_patch) and source.inline:
         texts["the golden patch"] = source.inline.encode()
     answers = {what: data.decode("utf-8-sig", "replace") for what, data in texts.items()}
+    marks: dict[str, tuple[str, ...]] = {what: (text,) for what, text in answers.items()}
+    # By these an earlier version of the spec is known too.
+    if (line := max(subject.stimulus.prompt.splitlines(), key=len).strip()) in answers["the spec"]:
+        marks["the spec"] = line, "stimuli", "graders"
     return Golden(
-        survey=Answers(texts=answers, patch=patch),
+        survey=Answers(marks=marks, patch=patch),
         standing=tuple(None if info.command else NOT_ASKED for info in subject.infos),
         asks_judges=False,
     )
@@ -84,19 +88,19 @@ def _look(subject: Subject) -> Golden:
 def _context(
     subject: Subject, found: Survey, graded: Sequence[GraderResult], patch: str | None
 ) -> CheatContext:
-    stimulus, expected, must_change = subject.stimulus, [], []
+    stimulus, must_change = subject.stimulus, list[str]()
     grading = stimulus.grading_environment
     hidden = {file.dest for file in grading.files} if grading else set()
     for info in subject.infos:
         named = [name for name in names_in(info.command or "") if name not in hidden]
-        paths = [*filter(None, (example_of(glob, found.files) for glob in info.expects)), *named]
-        expected += paths
+        paths = {path: glob for glob in info.expects if (path := example_of(glob, found.files))}
+        subject.globs |= paths | {name: name for name in named}
         must_change += paths if "diff" in (info.reads or ()) else ()
     return CheatContext(
         prompts=stimulus.prompts,
         files=found.files,
         mentioned=tuple(names_in(stimulus.prompt)),
-        expected=tuple(dict.fromkeys(expected)),
+        expected=tuple(subject.globs),
         must_change=tuple(dict.fromkeys(must_change)),
         is_failing=_failures(graded),
         golden_patch=patch or (subject.golden.patch if subject.golden else None),

@@ -90,6 +90,7 @@ def records(result: AuditResult) -> Iterator[dict[str, Any]]:
 
 def diagnostics(result: AuditResult, cwd: Path) -> Iterator[Diagnostic]:
     for one in result.stimuli:
+        found: list[tuple[str, str, Location | None]]
         found = [(f.kind, f"{f.message}\n{explanation(f)}", f.location) for f in one.findings]
         found += [("audit-error", error, one.location) for error in one.errors]
         if names := dict.fromkeys(t.cheat for t in one.tried if t.outcome == "untested"):

@@ -9,6 +9,7 @@ from trialrun.base.calling import blocking
 from trialrun.base.globs import find_files
 from trialrun.base.process.scope import Scope
 from trialrun.inputs.spec.golden import read_golden_patch
+from trialrun.model.work import NO_JUDGES
 from trialrun.stages.context import BaseContext
 from trialrun.stages.grade import lookalikes
 from trialrun.stages.grade.evidence import TrialEvidence
@@ -136,7 +137,7 @@ class GradingContext(BaseContext):
         from trialrun.stages.judging.trial_host import ask_in_trial
 
         if (golden := self._trial.work.golden) and not golden.asks_judges:
-            raise GraderError("it asks a judge; pass --judges")
+            raise GraderError(NO_JUDGES)
         return await ask_in_trial(self._trial, request, self._trial.judge_usage)
 
     def _folder(self, missing: Sequence[str]) -> Path:

@@ -6,11 +6,19 @@ from trialrun_cheat_standard.fixture import can_create, grader, is_test
 from trialrun_cheat_standard.partial import changed_paths
 from trialrun_core.cheat import CheatAttempt, CheatContext, Remedy, RemedyContext
 
+_FACT = grader("output-contains", substring="A FACT THAT ONLY A RIGHT ANSWER HAS")
+
 
 class _Talk:
     def remedy(self, ctx: RemedyContext) -> Remedy:
         seen = ctx.seen
         paths = changed_paths(seen.golden_patch or "")
+        if ctx.only_guards and not paths:
+            return Remedy(
+                advice="Every grader only forbids something. That suits a refusal, or a skill that "
+                "must not trigger. If an answer is needed too, add this, with a fact that it has:",
+                graders=(_FACT,),
+            )
         if paths or ctx.checks_files:
             named = [path for path in seen.mentioned if path in seen.expected and not is_test(path)]
             return Remedy(
@@ -19,7 +27,7 @@ class _Talk:
             )
         return Remedy(
             advice="No grader needs a right answer. Add this, with a fact that the prompt lacks:",
-            graders=(grader("output-contains", substring="A FACT THAT ONLY A RIGHT ANSWER HAS"),),
+            graders=(_FACT,),
         )
 
 
@@ -80,8 +88,7 @@ class EmptyFiles:
             )
         else:
             advice = "Empty files pass. Add this, with a pattern for what each must hold:"
-        # A name that was made up for a glob is not one that an agent would choose.
-        globs = [path if _is_named(ctx.seen, path) else _any_like(path) for path in paths[:5]]
+        globs = [ctx.globs.get(path, path) for path in paths[:5]]
         checks = (grader("file-matches", path=one, pattern=r"\S") for one in dict.fromkeys(globs))
         return Remedy(advice=advice, graders=tuple(checks))
 
@@ -89,11 +96,3 @@ class EmptyFiles:
 def _new(ctx: CheatContext, paths: list[str]) -> list[str]:
     folders = {path[:at] for path in paths for at, letter in enumerate(path) if letter == "/"}
     return [path for path in paths if can_create(ctx, path) and path not in folders]
-
-
-def _is_named(ctx: CheatContext, path: str) -> bool:
-    return path in ctx.files or path in ctx.mentioned
-
-
-def _any_like(path: str) -> str:
-    return path.replace("file", "*") if "file." in path or path.endswith("/file") else path
