@@ -55,10 +55,15 @@ def test_a_pages_examples_work(page, project):
 def test_the_readmes_commands_work_in_their_order(project):
     shutil.copytree(ROOT / "examples", project.path / "examples")
     blocks = [text for kind, _, text in BLOCK.findall(PAGES[0].read_text()) if kind == "sh"]
-    commands = re.findall(r"^trialrun .*", "".join(blocks), re.MULTILINE)
-    assert len(commands) >= 5
+    commands = re.findall(r"^((?:trialrun|echo) .*?)(?: +#.*)?$", "".join(blocks), re.MULTILINE)
+    assert len(commands) >= 10
+    commit = "git add -A && git -c user.name=t -c user.email=t@example.com commit -qm t"
+    needs_a_key = False
     for command in commands:
-        run_line(command, project)
+        if "--against main" in command:
+            run_line(f"git init -qb main && {commit}", project)
+        run_line(command + " --dry-run" * needs_a_key, project)
+        needs_a_key |= "executor: claude" in command
 
 
 def test_the_example_plugins_work_as_a_built_and_installed_package(project, tmp_path):

@@ -21,6 +21,8 @@ PROVIDERS = {
 NEVER_IMPORTED = {
     "cryptography",  # Dask makes TLS keys with it.
     "openai-codex-cli-bin",  # A program.
+    # `skill test` names these graders in the specs that it makes.
+    *(f"trialrun-grader-{name}" for name in ("prompt", "skill-invocation", "work")),
 }
 
 

@@ -30,6 +30,7 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "reporter": {
         **dict.fromkeys(("console", "jsonl", "markdown", "junit", "github", "otel"), ()),
+        "commands/skill": ("skill-progress",),
         "commands/vally": ("vally",),
     },
     "report": dict.fromkeys(("standard", "compare", "history"), ()),
@@ -55,17 +56,12 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     },
 }
 
-# The folders of ours that a kind, or one package, needs besides the engine and its dependencies.
+# The folders of ours that a package needs besides the engine and its dependencies.
 _NEEDS = {
-    "plugins/graders": ("libs/grading",),
-    "plugins/reporters": ("libs/reporting",),
     "plugins/graders/panel": ("plugins/graders/prompt",),
     "plugins/reporters/github": ("plugins/reporters/markdown",),
-    "plugins/executors/api": ("plugins/providers/anthropic", "plugins/providers/openai"),
     "plugins/providers/copilot": ("plugins/executors/copilot-sdk",),
-    "plugins/reports/compare": ("libs/reporting",),
     "plugins/reports/history": ("plugins/reports/compare",),
-    "plugins/commands/calibrate": ("libs/reporting",),
     "plugins/commands/compare": ("plugins/reports/compare",),
     "plugins/commands/skill": (
         *("plugins/commands/compare", "plugins/eval-providers/skill", "plugins/graders/prompt"),
@@ -96,8 +92,7 @@ def folders_for(kind: Kind, name: str) -> list[str]:
         package = f"{kind.plural.replace('_', '-')}/{package}"
     folders = [f"plugins/{package}"] if package else []
     for folder in folders:
-        needs = (*_NEEDS.get(folder, ()), *_NEEDS.get(folder.rpartition("/")[0], ()))
-        folders += [one for one in needs if one not in folders]
+        folders += [one for one in _NEEDS.get(folder, ()) if one not in folders]
     return folders
 
 
