@@ -26,6 +26,32 @@ def plugins_in(modules):
     return {name for name in modules if name.startswith("trialrun_")} - {"trialrun_core"}
 
 
+@pytest.mark.parametrize(
+    ("module", "moment"),
+    [
+        ("signal", "press()"),
+        ("typer", "type('A', (), {'a': type('B', (), {'__set_name__': press})()})"),
+        ("typer", "type('A', (), {'__del__': press})()"),
+    ],
+)
+def test_ctrl_c_during_start_up_prints_nothing(module, moment):
+    script = f"""
+import _signal, sys
+_signal.signal(2, _signal.default_int_handler)
+sys.modules.pop("signal", None)
+def press(*_):
+    _signal.raise_signal(2)
+class Finder:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            {moment}
+sys.meta_path.insert(0, Finder())
+from trialrun.cli import main
+main()"""
+    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
+
+
 def test_start_up_imports_only_what_it_uses(project):
     project.write("eval.yaml", spec(stimulus("s", says("hello"))))
     version = imported_by(project, "--version")
