@@ -102,7 +102,8 @@ def verify(task, folder, agent, *, trajectory=True):
     if (task / "environment/workspace").exists():
         shutil.copytree(task / "environment/workspace", workspace, dirs_exist_ok=True)
     script = [sys.executable, "-I", task / "tests/verify.py"]
-    subprocess.run([*script, "--baseline", workspace, baseline], check=True)
+    if (builder := task / "environment/verify.py").exists():
+        subprocess.run([*script[:2], builder, "--baseline", workspace, baseline], check=True)
     said = subprocess.check_output(agent, shell=True, cwd=workspace, text=True).removesuffix("\n")
     steps = [{"source": "user", "message": "absent"}, {"source": "agent", "message": said}]
     if trajectory:
@@ -121,6 +122,23 @@ def test_the_verifier_scores_each_grader_as_trialrun_does(project, tmp_path, age
     reward, theirs = verify(project.path / "harbor/s", tmp_path / "trial", agent)
     assert [one for one, a, b in zip(GRADERS, ours, theirs, strict=True) if a != b] == []
     assert reward == "0"
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [{"git": {"type": "worktree", "source": "repo"}}, {"files": [{"src": "repo", "dest": "in"}]}],
+)
+def test_the_verifier_counts_a_tracked_file_that_a_rule_matches(project, tmp_path, environment):
+    project.write("repo/.gitignore", "*.lock\n")
+    project.write("repo/a.lock", "1\n")
+    commit = "git init -q; git add -f .; git -c user.name=T -c user.email=t@a.test commit -qm One"
+    subprocess.run(commit, shell=True, cwd=project.path / "repo", check=True)
+    graders = grader("diff-contains", value="a.lock"), grader("diff-not-contains", value="new.lock")
+    assert (
+        export(project, spec(stimulus("s", *graders), agent_environment=environment)).exit_code == 0
+    )
+    agent = "cd in; echo 2 | tee a.lock new.lock"
+    assert verify(project.path / "harbor/s", tmp_path / "trial", agent) == ("1", [1, 1])
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from trialrun_core import Environment, McpServer, Stimulus
 from trialrun_core.environment import GitClone, GitWorktree
 from trialrun_core.export import ExportContext, Part
 from trialrun_exporter_harbor.checks import NotExportable
+from trialrun_exporter_harbor.verify import TRACKED, files_in
 
 __all__ = ["BASELINE", "VERIFIER", "WORKSPACE", "settings_of", "write_image"]
 
@@ -39,7 +40,9 @@ def write_image(ctx: ExportContext, stimulus: Stimulus, folder: Path, *, with_di
         message = f"the task has the files of {environment.git.ref}, and no git history"
         ctx.warn("git-history-dropped", message, stimulus)
 
-    parts: tuple[Part, ...] = "repository", "files", "skills"
+    ctx.stage(stimulus, "repository", folder / "workspace")
+    tracked = sorted(files_in(folder / "workspace"))
+    parts: tuple[Part, ...] = "files", "skills"
     for part in parts:
         ctx.stage(stimulus, part, folder / "workspace")
     lines.append(f"COPY workspace/ {WORKSPACE}/")
@@ -61,6 +64,9 @@ def write_image(ctx: ExportContext, stimulus: Stimulus, folder: Path, *, with_di
     if with_diff:
         shutil.copyfile(VERIFIER, folder / VERIFIER.name)
         lines.append("COPY verify.py /opt/trialrun/")
+        if tracked:  # The image has no index that could say so.
+            (folder / TRACKED).write_text(json.dumps(tracked), encoding="utf-8")
+            lines.append(f"COPY {TRACKED} /opt/trialrun/")
         lines.append(f"RUN python3 -I /opt/trialrun/verify.py --baseline {WORKSPACE} {BASELINE}")
     (folder / "Dockerfile").write_text("\n".join(lines) + "\n", encoding="utf-8")
 

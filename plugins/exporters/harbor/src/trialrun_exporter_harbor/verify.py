@@ -23,7 +23,9 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
+TRACKED = "tracked.json"
 MAX_OUTPUT = 1 << 20
+GIT_ENV = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
 Check = dict[str, Any]
 
 
@@ -103,7 +105,7 @@ class Trial:
         done = subprocess.run(
             ["git", *places, *settings, *arguments],
             cwd=self.workspace,
-            env={"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"},
+            env=GIT_ENV,
             input=b"".join(b"./%b\0" % os.fsencode(name) for name in names),
             stdout=subprocess.PIPE,
             check=False,
@@ -114,13 +116,30 @@ class Trial:
 
     def listing(self) -> tuple[set[str], set[str]]:
         """All files, and those ignored. Git's own listing would stop at a nested repository."""
-        names = {one for one in files_in(self.workspace) if ".git" not in one.split("/")}
+        everything = set(files_in(self.workspace))
+        names = {one for one in everything if ".git" not in one.split("/")}
         # A .gitignore is ignored only along with its folder, so that it cannot hide itself.
         asked = {one: re.sub(r"(^|/)\.gitignore\Z", "", one) for one in names}
         questions = filter(None, asked.values())
         found = self.git("check-ignore", "--no-index", "-z", "--stdin", names=questions)
         matched = {os.fsdecode(one[2:]) for one in found.split(b"\0") if one}
-        return names, {one for one in names if asked[one] in matched}
+        ignored = {one for one in names if asked[one] in matched}
+        for top in {f"/{one}/".partition("/.git/")[0][1:] for one in everything - names}:
+            ignored -= self.tracked(f"{top}/".lstrip("/"), ignored)
+        return names, ignored
+
+    def tracked(self, top: str, names: set[str]) -> set[str]:
+        """Those that the repository at `top` tracks, or all below it if git cannot tell."""
+        done = subprocess.run(
+            ["git", "--git-dir=.git", "-c", "core.fsmonitor=false", "ls-files", "-z"],
+            cwd=self.workspace / top,
+            env=GIT_ENV,
+            capture_output=True,
+            check=False,
+        )
+        if done.returncode:
+            return {one for one in names if one.startswith(top)}
+        return names & {top + one for one in os.fsdecode(done.stdout).split("\0")}
 
     def take_patch(self) -> None:
         before, hidden = map(set, json.loads((self.baseline / "files.json").read_bytes()))
@@ -259,6 +278,8 @@ def record_baseline(workspace: Path, baseline: Path) -> None:
     (baseline / "info").mkdir(exist_ok=True)
     (baseline / "info/attributes").write_text("* !diff -text -filter -ident -working-tree-encoding")
     names, ignored = trial.listing()
+    if (HERE / TRACKED).exists():
+        ignored -= set(json.loads((HERE / TRACKED).read_bytes()))
     trial.git("update-index", "--add", "-z", "--stdin", names=names - ignored)
     trial.git("tag", "baseline", trial.git("write-tree").decode().strip())
     (baseline / "files.json").write_text(json.dumps([sorted(names), sorted(ignored)]))
