@@ -73,6 +73,9 @@ class FileChanges(Model):
     """Files and folders of which only the mode changed."""
     partial: bool | None = None
     """True if more may have changed than is listed."""
+    from_diff: bool | None = None
+    """True if the record had no list, so that this was read from its diff. That may lack a change
+    of mode, and files under a `.gitignore` that hides itself."""
 
 
 class TurnDiff(Model):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support.specs import grader, only_trial, records, run, shell, spec, stimulus
@@ -113,6 +115,28 @@ def test_a_record_with_only_a_diff_is_read_from_that():
         (False, False),
         *[(False, True)] * 3,
     ]
+
+
+def test_a_record_without_a_list_passes_no_guard_unless_its_diff_is_trusted(repo):
+    graders = [
+        GUARD,
+        grader("files-changed", **GUARD["config"], trust_diff=True),
+        grader("files-changed", required=["src"]),
+        grader("files-changed", only=["docs"]),
+    ]
+    [row] = records(run(repo, document({"s": HONEST["fixes"]}, *graders)).run_dir)
+    row["trajectory"]["diff"] = "diff --git a/src/a.py b/src/a.py\n"
+
+    def regraded(*flags):
+        line = "grade", "-e", "eval.yaml", "--output", "jsonl", *flags
+        first = repo.cli(*line, stdin=json.dumps(row)).stdout.splitlines()[0]
+        details = json.loads(first)["gradeResult"]["details"]
+        return ["error" if one.get("status") == "error" else one["passed"] for one in details]
+
+    repo.write("other.diff", "diff --git a/tests/a b/tests/a\n")
+    assert regraded("--diff-file", "other.diff") == [False] * 4
+    del row["trajectory"]["fileChanges"]
+    assert regraded() == ["error", True, True, False]
 
 
 @pytest.mark.parametrize("config", [{}, {"only": ["!a"]}, {"disallowed": ["/a"]}, {"only": "a"}])

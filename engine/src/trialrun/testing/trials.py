@@ -14,6 +14,7 @@ from trialrun.plan.model import Plan
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.planner import add_eval, new_plan
 from trialrun.run.signals import Interrupt, run_interruptibly
+from trialrun.stages.grade.file_changes import from_diff
 from trialrun.trial.worker import Worker
 from trialrun_core import Event, EventData, GraderResult, Trajectory, TrialResult, parse_event
 from trialrun_core.loader import Kind, kinds
@@ -37,6 +38,8 @@ def grade(
     `stimulus` and `defaults` hold further keys of a spec. A bad config raises `TrialrunError`.
     """
     evidence = {**evidence_of(events, output), "end_reason": end_reason, "diff": diff}
+    if diff is not None:  # A made-up diff is all that changed.
+        evidence["file_changes"] = from_diff(diff, None)
     entry = {"type": name_of(grader), "config": config}
     own = {**(stimulus or {}), "graders": [entry]}
     result = _run(kinds.GRADER, grader, own, defaults or {}, spec_dir, evidence, workspace)

@@ -14,6 +14,7 @@ from trialrun.commands.grade.subjects import Subject
 from trialrun.commands.grade.targets import Target
 from trialrun.model.work import Replay
 from trialrun.record.replays import SavedFiles, load_replay, with_turn_diffs
+from trialrun.stages.grade.file_changes import from_diff
 from trialrun_core import Environment, Trajectory, TrialrunError
 from trialrun_core.environment import GitClone
 
@@ -86,7 +87,9 @@ class ReplayMaker:
         changes: dict[str, Any] = {}
         if self._diff is not None:
             fields["patch"] = self._diff
-            changes |= {"diff": self._diff.decode(errors="replace"), "diff_error": None}
+            diff = self._diff.decode(errors="replace")
+            # It replaces the record's diff, so the record's list of files no longer holds.
+            changes |= {"diff": diff, "diff_error": None, "file_changes": from_diff(diff, None)}
         if places.artifact_dir:
             changes |= {"artifact_dir": str(places.artifact_dir), "artifact_dir_strict": True}
         if places.assets_dir:

@@ -113,20 +113,21 @@ class GradingContext(BaseContext):
         return own.diff
 
     async def file_changes(self, pattern: str = "**") -> FileChanges:
-        from trialrun.stages.grade.file_changes import from_diff, matching
+        from trialrun.stages.grade.file_changes import from_diff, matching, paths_in
 
         self.read.add("diff")
         whole = self._evidence.trajectory
         own = whole if self.turn is None else self._evidence.turn_diffs.get(self.turn)
-        changes = (own and own.file_changes) or from_diff(await self.diff(), whole.alterations)
-        if pattern == "**" or changes == FileChanges():
+        if not (changes := own and own.file_changes):
+            changes = from_diff(await self.diff(), whole.alterations)
+            changes = changes.model_copy(update={"from_diff": True})
+        if pattern == "**" or not (paths := paths_in(changes)):
             return changes
         try:
             found = await blocking(matching, changes, pattern)
         except ValueError as error:
             raise GraderError(str(error)) from None
-        if found == FileChanges() and not self.lookalike:
-            paths = [*changes.added, *changes.edited, *changes.deleted, *changes.mode_changed]
+        if not (paths_in(found) or self.lookalike):
             self.lookalike = await blocking(lookalikes.for_paths, paths, pattern)
         return found
 

@@ -8,6 +8,10 @@ from trialrun_core.trajectory import Alterations
 _KINDS = "added", "edited", "deleted", "mode_changed"
 
 
+def paths_in(changes: FileChanges) -> list[str]:
+    return [path for kind in _KINDS for path in getattr(changes, kind)]
+
+
 def matching(changes: FileChanges, pattern: str) -> FileChanges:
     matches = matcher(pattern)
     lists = {kind: tuple(filter(matches, getattr(changes, kind))) for kind in _KINDS}

@@ -48,6 +48,11 @@ class ChangedConfig(PluginConfig):
     )
     required: Globs = Field(default=[], description="Each must match a change.")
     disallowed: Globs = Field(default=[], description="No change may match one.")
+    trust_diff: bool = Field(
+        default=False,
+        description="Let a record that has only a diff, such as Vally's, pass `only` and "
+        "`disallowed`. Such a diff can miss a change of mode, or a `.gitignore` that hides itself.",
+    )
 
     @model_validator(mode="after")
     def _checks_something(self) -> Self:
@@ -90,11 +95,17 @@ class FilesChanged:
         broken = {rule: paths for rule, paths in broken.items() if paths}
         unmet = [one for one in config.required if not await _matching(ctx, [one])]
 
-        rests_on_absence = unmet or config.disallowed or config.only is not None
-        if changes.partial and rests_on_absence and not broken:
+        guards = config.disallowed or config.only is not None
+        if changes.partial and (unmet or guards) and not broken:
             raise GraderError(
                 "the record does not list every changed file; "
                 "put generated files in the fixture's .gitignore, and run the trial again"
+            )
+        if changes.from_diff and guards and not (broken or unmet or config.trust_diff):
+            raise GraderError(
+                "the diff breaks no rule, but it is all that this record has, and it can miss a "
+                "change of mode or a .gitignore that hides itself; "
+                "set trust_diff: true to accept that, or run the trial again"
             )
         everything = _described(kinds, kinds) or "nothing changed"
         if not (broken or unmet):
