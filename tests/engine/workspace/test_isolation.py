@@ -145,6 +145,38 @@ def test_a_git_environment_is_the_trials_own(project, repo, kind):
     assert sh(project, f"cd repo; {state}; find .git -type f | sort") == before
 
 
+def test_a_clone_from_a_server_can_fetch_but_not_push(project, repo, monkeypatch):
+    url = "https://git.invalid/repo"  # Git rewrites it, so nothing leaves this machine.
+    config = project.write("gitconfig", f'[url "{repo}"]\ninsteadOf = {url}\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
+    work = "git fetch -q && git branch mine && ! git push -q origin mine && echo refused"
+    assert said(project, {"git": {"type": "clone", "url": url}}, work) == ["refused"]
+    assert sh(project, "git -C repo branch -l mine") == ""
+
+
+def test_a_commit_during_the_run_reaches_no_later_trial(project, repo):
+    commit = f"cd {repo}; echo 2 > a; git commit -qam Two; git tag new; cat a"
+    assert said(project, WORKTREE, commit, "cat a; git tag") == ["2", "1"]
+
+
+def test_in_place_the_repository_around_the_workspace_says_what_is_tracked(project, repo):
+    script = """cd repo; mkdir sub; echo '*.lock' > sub/.gitignore; echo 1 > sub/a.lock
+    git add -f .; git commit -qm Two"""
+    sh(project, script)
+    document = spec(executor=shell("echo 2 | tee a.lock new.lock"))
+    patch = patch_of(run(project, document, in_place=True, workspace=repo / "sub"))
+    assert "a.lock" in patch and "new.lock" not in patch
+
+
+@pytest.mark.parametrize("environment", [WORKTREE, {"files": [{"src": "repo", "dest": "."}]}])
+def test_the_record_names_a_change_that_only_the_index_or_a_mode_shows(project, repo, environment):
+    prompts = ["touch -t 200101010000 a; git status", "git rm -q --cached a", "chmod o+w a"]
+    tasks = [stimulus(f"s{n}", prompt=prompt) for n, prompt in enumerate(prompts)]
+    result = run(project, spec(*tasks, executor=OBEY, agent_environment=environment), workers=1)
+    found = [one.trajectory.alterations for one in result.trials()]
+    assert [one and one.left_out for one in found] == [None, (".git/",), ("a",)]
+
+
 def test_a_fixture_that_is_a_linked_worktree_is_cut_off_from_its_repository(project, repo):
     sh(project, "git -C repo worktree add -q ../linked")
     said(project, {"files": [{"src": "linked", "dest": "."}]}, "git branch mine; true")

@@ -26,8 +26,11 @@ def words_in(config: Any) -> Iterator[str]:
     """Each string, and each word of it as a command line."""
     for text in texts_in(config):
         yield text
-        yield from (word for written, word in _WORD.findall(text) if not written)
-        yield from (one or other for written, one, other in _QUOTED.findall(text) if not written)
+        words = [word for written, word in _WORD.findall(text) if not written]
+        words += [one or other for written, one, other in _QUOTED.findall(text) if not written]
+        yield from words
+        # As in `pytest checks.py::test_total`.
+        yield from filter(None, (word.partition("::")[0] for word in words if "::" in word))
 
 
 def relative_paths(value: Any) -> Iterator[str]:

@@ -73,7 +73,9 @@ class Worker:
         A trial's failure is in the outcome. Only `RecordError` is raised.
         """
         name = f"{next(self._numbers)}-{os.urandom(4).hex()}"
-        trial_folder = TrialFolder(self.services.storage, name, staging_of(work), work.workspace)
+        trial_folder = TrialFolder(
+            self.services.storage, name, staging_of(work), work.workspace, in_place=work.in_place
+        )
         if self._sandbox is None:
             return await _attempt(TrialState(self.services, work, watcher, trial_folder), folder)
 

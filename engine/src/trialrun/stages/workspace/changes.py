@@ -16,7 +16,15 @@ from trialrun.base import posix
 from trialrun.base.text import storable
 from trialrun.stages.workspace import files
 from trialrun.stages.workspace.differ import Content, Differ
-from trialrun.stages.workspace.ignoring import Rules, in_git, matched, rules_in, untracked
+from trialrun.stages.workspace.ignoring import (
+    Rules,
+    in_git,
+    is_index,
+    matched,
+    rules_in,
+    stages_the_same,
+    untracked,
+)
 from trialrun.stages.workspace.scan import Signature, Snapshot, differing, only_read, scan
 from trialrun_core import FileChanges
 
@@ -63,9 +71,11 @@ class Tracker:
         differ: Differ,
         temp_dir: Path,
         skip: Container[str],
+        around: Path | None = None,
     ) -> None:
+        """`around` is the top of a repository that tracks the workspace's files from above."""
         self._root, self._template, self._differ = str(workspace), template, differ
-        self._temp_dir, self._skip = temp_dir, skip
+        self._temp_dir, self._skip, self._around = temp_dir, skip, around
         self._pack: IO[bytes] | None = None
 
     def close(self) -> None:
@@ -79,7 +89,7 @@ class Tracker:
     def remember(self, earlier: Baseline, *, is_setup: bool) -> Baseline:
         """A baseline of the workspace as it is now. Only what differs from `earlier` is copied."""
         now = scan(self._root, self._skip)
-        paths = [path for path in self._changed(earlier, now) if _diffable(path, now.get(path))]
+        paths = [path for path in self._changed(earlier, now) if _is_kept(path, now.get(path))]
         if is_setup:
             fixture = self.ignores_in(now)
             ignored = fixture.paths
@@ -163,8 +173,7 @@ class Tracker:
             old, new = before.get(path), now.get(path)
             in_old, in_new = _diffable(path, old), _diffable(path, new)
             if path in ignored or not (in_old or in_new):
-                # Even `git status` rewrites the index.
-                if not f"/{path}".endswith("/.git/index"):
+                if not (is_index(path) and self._stages_as_before(baseline, path)):
                     left_out.append(path)
             elif _size(old, new) > room:
                 left_out.append(path)
@@ -173,7 +182,7 @@ class Tracker:
                 was = (old.mode, self._old(baseline, path, old)) if old and in_old else None
                 is_now = (new.mode, _read(f"{self._root}/{path}", new)) if new and in_new else None
                 if was and is_now and stat.S_IFMT(was[0]) == stat.S_IFMT(is_now[0]):
-                    if (was[0] ^ is_now[0]) & 0o100:
+                    if was[0] != is_now[0]:
                         left_out.append(path)
                     is_now = was[0], is_now[1]  # As in Vally, a diff shows no change of mode.
                 if was != is_now:
@@ -188,6 +197,13 @@ class Tracker:
         summary = _summarise(left_out, [path for path, _, _ in changes], before, now)
         return Patch(data, summary, cut or withheld)
 
+    def _stages_as_before(self, baseline: Baseline, path: str) -> bool:
+        old = baseline.snapshot.get(path)
+        if not (old and _is_kept(path, old) and old.size <= MAX_PATCH_BYTES):
+            return False
+        dot_git = Path(self._root, path).parent
+        return stages_the_same(self._differ, dot_git, self._old(baseline, path, old))
+
     def _old(self, baseline: Baseline, path: str, signature: Signature) -> bytes:
         if isinstance(place := baseline.packed.get(path), tuple):
             assert self._pack
@@ -199,7 +215,8 @@ class Tracker:
 
     def _ignored(self, rules: Rules, now: Snapshot, paths: Iterable[str]) -> set[str]:
         wanted = (path for path in paths if _is_file(now[path]) and not in_git(path))
-        return untracked(self._differ, self._root, now, matched(self._differ, rules, wanted))
+        found = matched(self._differ, rules, wanted)
+        return untracked(self._differ, self._root, now, found, self._around)
 
 
 def _list(
@@ -232,6 +249,11 @@ def _is_file(one: Signature | None) -> bool:
 
 def _diffable(path: str, one: Signature | None) -> bool:
     return bool(one and (stat.S_ISREG(one.mode) or stat.S_ISLNK(one.mode))) and not in_git(path)
+
+
+def _is_kept(path: str, one: Signature | None) -> bool:
+    """Whether a baseline holds its content."""
+    return _diffable(path, one) or bool(one and stat.S_ISREG(one.mode) and is_index(path))
 
 
 def _size(*signatures: Signature | None) -> int:

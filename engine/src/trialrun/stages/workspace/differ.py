@@ -57,7 +57,7 @@ class Differ:
             found = self._git(check, folder, listed)
         return {os.fsdecode(path[2:]) for path in found.split(b"\0") if path}
 
-    def tracked(self, index_files: Mapping[str, bytes]) -> list[str]:
+    def tracked(self, index_files: Mapping[str, bytes], *options: str) -> list[str]:
         """The paths in a repository's index, from copies of it and of its shared parts."""
         if not index_files:
             return []
@@ -68,7 +68,8 @@ class Differ:
             index = index_files["index"]
             is_sha256 = hashlib.sha256(index[:-32]).digest() == index[-32:]
             _make_repository(Path(folder), _SHA256 if is_sha256 else "")
-            found = self._git((f"--git-dir={folder}", "ls-files", "-z"), folder, may_differ=False)
+            listing = f"--git-dir={folder}", "ls-files", "-z", *options
+            found = self._git(listing, folder, may_differ=False)
         return os.fsdecode(found).split("\0")[:-1]
 
     def diff(

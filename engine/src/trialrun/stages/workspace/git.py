@@ -6,13 +6,14 @@ from pathlib import Path
 
 from trialrun.base.git import LIST_INDEX, submodules_in
 from trialrun.base.process.scope import Scope
-from trialrun.stages.workspace.trial_folder import TrialFolder
+from trialrun.stages.workspace.trial_folder import Source, TrialFolder
 from trialrun_core import SetupError
 from trialrun_core.environment import GitClone, GitWorktree
 
 _TIMEOUT_SECONDS = 300.0
 _MOST_OUTPUT = 1 << 30
 _ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_DEFAULT_REF_FORMAT": "files"}
+_NO_PUSH = "config", "remote.origin.pushurl", "pushing-is-off-in-a-trial"
 _SHARED_REFS = "refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace"
 
 
@@ -52,7 +53,11 @@ class Checkout:
             raise SetupError(f"{' '.join(command)} failed: {why[-2000:]}")
         return done.stdout.removesuffix("\n")
 
-    async def _from_local(self, source: Path, ref: str, target: Path) -> None:
+    async def _read_source(self, source: Path, ref: str) -> Source:
+        """Once for a run, so that a commit made meanwhile does not change what later trials get."""
+        known = self._folder.sources
+        if (source, ref) in known:
+            return known[source, ref]
         # In two steps, since a suffix would become part of a ref such as ":/message".
         try:
             named = await self._git(source, "rev-parse", "--verify", "--end-of-options", ref)
@@ -61,18 +66,34 @@ class Checkout:
         questions = "--show-object-format", "--git-common-dir", "--show-cdup"
         found = await self._git(source, "rev-parse", *questions, "--verify", f"{named}^{{commit}}")
         hashes, common, *up, commit = found.split("\n")
-        top, repository = source.resolve().joinpath(*up), (source / common).resolve()
+        listing = "for-each-ref", "--format=%(objectname) %(refname)", *_SHARED_REFS
+        config = await self._git(source, "config", "--local", "--list", "-z")
+        settings = (setting.partition("\n") for setting in config.split("\0"))
+        read = Source(
+            top=source.resolve().joinpath(*up),
+            repository=(source / common).resolve(),
+            hashes=hashes,
+            commit=commit,
+            refs=await self._git(source, *listing),
+            user={key: value for key, _, value in settings if key in ("user.name", "user.email")},
+        )
+        return known.setdefault((source, ref), read)
 
-        await self._git(target, "init", "--quiet", f"--object-format={hashes}")
+    async def _from_local(self, path_of_source: Path, ref: str, target: Path) -> None:
+        source = await self._read_source(path_of_source, ref)
+        top, commit = source.top, source.commit
+        await self._git(target, "init", "--quiet", f"--object-format={source.hashes}")
         if self._scope.trial_is_confined:
             # A sandbox hides the source's objects. Given a ref to store, git also brings the tags.
-            wanted = str(repository), f"{commit}:refs/source"
+            wanted = str(source.repository), f"{commit}:refs/source"
             await self._git(target, "fetch", "--quiet", "--update-shallow", *wanted)
         else:
-            await self._borrow(source, repository, target)
+            await self._borrow(source, target)
         await self._git(target, "checkout", "--quiet", "--force", "--detach", commit)
 
-        for path, pinned in (await self._submodules(target)).items():
+        if source.submodules is None:
+            source.submodules = await self._submodules(target)
+        for path, pinned in source.submodules.items():
             hint = f"run `git submodule update --init --recursive` in {os.path.normpath(top)}"
             if not (top / path / ".git").exists():
                 self._missing[target / path] = f"it is not checked out in the source; {hint}"
@@ -85,19 +106,16 @@ class Checkout:
             await self._from_local(top / path, pinned, target / path)
             await self._git(target, "config", "--add", "submodule.active", f":(literal){path}")
 
-    async def _borrow(self, source: Path, repository: Path, target: Path) -> None:
+    async def _borrow(self, source: Source, target: Path) -> None:
         """Read the source's objects where they are, and copy its refs and the user's name."""
-        own = target / ".git"
+        own, repository = target / ".git", source.repository
         (own / "objects/info/alternates").write_bytes(os.fsencode(f"{repository}/objects\n"))
         if (repository / "shallow").exists():
             shutil.copyfile(repository / "shallow", own / "shallow")
-        listing = "for-each-ref", "--format=%(objectname) %(refname)", *_SHARED_REFS
-        if refs := await self._git(source, *listing):
-            (own / "packed-refs").write_text(f"{refs}\n", "utf-8")
-        for setting in (await self._git(source, "config", "--local", "--list", "-z")).split("\0"):
-            key, _, value = setting.partition("\n")
-            if key in ("user.name", "user.email"):
-                await self._git(target, "config", "--", key, value)
+        if source.refs:
+            (own / "packed-refs").write_text(f"{source.refs}\n", "utf-8")
+        for key, value in source.user.items():
+            await self._git(target, "config", "--", key, value)
 
     async def _clone(self, source: GitClone, target: Path) -> None:
         await self._git(target, "init", "--quiet")
@@ -123,9 +141,13 @@ class Checkout:
                     raise
                 self._missing[target / path] = str(error)
         if is_local and not self._scope.trial_is_confined:
-            await self._replace_origin(source.url, target, has_submodules=bool(submodules))
+            await self._replace_origin(source.url, target)
+        elif not is_local:
+            await self._git(target, *_NO_PUSH)
+        if submodules:
+            await self._git(target, "submodule", "foreach", "--recursive", "git", *_NO_PUSH)
 
-    async def _replace_origin(self, url: str, target: Path, *, has_submodules: bool) -> None:
+    async def _replace_origin(self, url: str, target: Path) -> None:
         """A push would change the user's repository, so it goes to a copy."""
         from urllib.parse import unquote, urlsplit
 
@@ -134,9 +156,6 @@ class Checkout:
         await self._git(target, "clone", "--quiet", *copy)
         await self._git(origin, "--git-dir=.", "config", "--remove-section", "remote.origin")
         await self._git(target, "remote", "set-url", "origin", origin.as_uri())
-        if has_submodules:
-            no_push = "git config remote.origin.pushurl pushing-is-off-in-a-trial"
-            await self._git(target, "submodule", "foreach", "--recursive", no_push)
 
     async def _submodules(self, target: Path) -> dict[str, str]:
         found = submodules_in(await self._git(target, *LIST_INDEX))

@@ -4,6 +4,7 @@ import os
 import posixpath
 import stat
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from trialrun.base import posix
@@ -44,19 +45,48 @@ def matched(differ: Differ, rules: Rules, paths: Iterable[str]) -> set[str]:
     return {path for path, question in asked.items() if question in found}
 
 
-def untracked(differ: Differ, root: str, snapshot: Snapshot, paths: set[str]) -> set[str]:
-    """Those that no repository in the workspace tracks. None, if an index cannot be read."""
-    repositories = (path for path in snapshot if path == ".git" or path.endswith("/.git"))
-    for repository in repositories if paths else ():
-        top = repository.removesuffix(".git")
-        if any(path.startswith(top) for path in paths):
-            try:
-                tracked = differ.tracked(_index_files(Path(root, repository)))
-            except (OSError, GitFailed):
-                paths = {path for path in paths if not path.startswith(top)}
-            else:
-                paths = paths - {top + path for path in tracked}
+def repository_around(workspace: Path) -> Path | None:
+    """The top of the repository that the workspace is a subfolder of."""
+    here = workspace.resolve()
+    top = next((one for one in (here, *here.parents) if os.path.lexists(one / ".git")), None)
+    return None if top == here else top
+
+
+def untracked(
+    differ: Differ, root: str, snapshot: Snapshot, paths: set[str], around: Path | None
+) -> set[str]:
+    """Those that no repository in or `around` the workspace tracks.
+
+    All of a repository's count as tracked if its index cannot be read.
+    """
+    if not paths:
+        return paths
+    found = (path for path in snapshot if path == ".git" or path.endswith("/.git"))
+    # Each .git, where its top lies in the workspace, and where the workspace lies in its top.
+    repositories = [(Path(root, path), path.removesuffix(".git"), "") for path in found]
+    if around:
+        repositories.append((around / ".git", "", f"{Path(root).resolve().relative_to(around)}/"))
+    for dot_git, top, inside in repositories:
+        if own := {path for path in paths if path.startswith(top)}:
+            with suppress(OSError, GitFailed):
+                tracked = set(differ.tracked(_index_files(dot_git)))
+                own = {path for path in own if inside + path.removeprefix(top) in tracked}
+            paths = paths - own
     return paths
+
+
+def is_index(path: str) -> bool:
+    return f"/{path}".endswith("/.git/index")
+
+
+def stages_the_same(differ: Differ, dot_git: Path, earlier_index: bytes) -> bool:
+    """Even `git status` rewrites the index, so only its entries can tell."""
+    try:
+        now = _index_files(dot_git)
+        then = {**now, "index": earlier_index}
+        return now == then or differ.tracked(now, "--stage") == differ.tracked(then, "--stage")
+    except (OSError, GitFailed):
+        return False
 
 
 def _index_files(dot_git: Path) -> dict[str, bytes]:

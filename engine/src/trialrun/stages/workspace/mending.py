@@ -6,11 +6,12 @@ time or order of entries has to be put back one by one. The rest is moved over.
 
 import os
 import posixpath
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from trialrun.stages.workspace import files
-from trialrun.stages.workspace.scan import Snapshot, differing, only_read, scan
+from trialrun.stages.workspace.scan import Snapshot, differing, only_read, scan, signature
 
 
 class Used(NamedTuple):
@@ -32,20 +33,23 @@ def mend(template: str, used: Used, target: str) -> Snapshot:
             stale.add(path)
             path = posixpath.dirname(path)
 
-    _restore("", stale, template, old, target)
+    placed = set(_restore("", stale, template, old, target)) - {""}
     for path in read - stale:
         one = pristine[path]
         os.utime(f"{target}/{path}", ns=(one.atime, one.mtime), follow_symlinks=False)
-    return scan(target) if changed or stale else pristine
+    # Moving a folder leaves the signatures of what it holds as they were.
+    return pristine | {path: signature(os.lstat(f"{target}/{path}")) for path in placed | read}
 
 
-def _restore(path: str, stale: set[str], template: str, old: str, target: str) -> None:
+def _restore(path: str, stale: set[str], template: str, old: str, target: str) -> Iterator[str]:
+    """Yields each path that it moved or copied."""
     source, kept, place = (f"{top}/{path}".rstrip("/") for top in (template, old, target))
     if path not in stale:
         os.rename(kept, place)
     elif files.is_folder(source):
         with files.copying_folder(source, place) as names:
             for name in names:
-                _restore(posixpath.join(path, name), stale, template, old, target)
+                yield from _restore(posixpath.join(path, name), stale, template, old, target)
     else:
         files.overlay(source, place, fresh=True)
+    yield path

@@ -52,7 +52,10 @@ def scan(root: str, skip: Container[str] = ()) -> Snapshot:
 
 
 def differing(before: Snapshot, after: Snapshot) -> set[str]:
-    return set() if before == after else {path for path, _ in before.items() ^ after.items()}
+    if before == after:
+        return set()
+    gone = before.keys() - after.keys()
+    return {path for path, one in after.items() if before.get(path) != one} | gone
 
 
 def only_read(before: Signature | None, after: Signature | None) -> bool:

@@ -11,10 +11,25 @@ from trialrun.base.calling import blocking
 from trialrun.stages.workspace import files
 from trialrun.stages.workspace.changes import Baseline, Patch, Tracker
 from trialrun.stages.workspace.differ import Differ
+from trialrun.stages.workspace.ignoring import repository_around
 from trialrun.stages.workspace.pool import Clone, Pool, Staging, Template, check_skill_fits
 from trialrun.stages.workspace.scan import Signature, signature
 
 _MODE = 0o755
+
+
+@dataclass(kw_only=True)
+class Source:
+    """A repository that `worktree` environments start from, as the run first saw it."""
+
+    top: Path
+    repository: Path
+    hashes: str
+    commit: str
+    refs: str
+    user: dict[str, str]
+    submodules: dict[str, str] | None = None
+    """None until the first checkout."""
 
 
 @dataclass
@@ -28,11 +43,16 @@ class Storage:
     """Empty workspaces that nothing touched. Renaming one is far cheaper than rmdir and mkdir."""
     wants_spares: bool = False
     """Whether the last trial left one. Getting one ready costs a wait for the clock."""
+    sources: dict[tuple[Path, str], Source] = field(default_factory=dict)
+    """By path and ref."""
 
 
 class TrialFolder:
-    def __init__(self, storage: Storage, name: str, staging: Staging, kept: Path | None) -> None:
-        """`kept` is a workspace that outlives the trial."""
+    def __init__(
+        self, storage: Storage, name: str, staging: Staging, kept: Path | None, *, in_place: bool
+    ) -> None:
+        """`kept` is a workspace that outlives the trial. With `in_place`, it is the user's own."""
+        self.sources, self._in_place = storage.sources, in_place
         self._storage, self._staging, self.kept = storage, staging, kept
         # A parent of its own, so that what an agent writes to `..` reaches no other trial.
         self.root = storage.temp_dir / name
@@ -172,7 +192,8 @@ class TrialFolder:
         if self._tracker is None:
             storage, template = self._storage, self._template.path if self._template else None
             skip = self._staging.never
+            around = repository_around(self.workspace) if self._in_place else None
             self._tracker = Tracker(
-                self.workspace, template, storage.differ, storage.temp_dir, skip
+                self.workspace, template, storage.differ, storage.temp_dir, skip, around
             )
         return self._tracker
