@@ -139,7 +139,10 @@ def test_a_record_without_a_list_passes_no_guard_unless_its_diff_is_trusted(repo
     assert regraded() == ["error", True, True, False]
 
 
-@pytest.mark.parametrize("config", [{}, {"only": ["!a"]}, {"disallowed": ["/a"]}, {"only": "a"}])
+@pytest.mark.parametrize(
+    "config",
+    [{}, {"only": ["!a"]}, {"disallowed": ["/a"]}, {"only": "a"}, {"disallowed": [".git/hooks"]}],
+)
 def test_a_config_that_would_guard_nothing_is_refused(config):
     with pytest.raises(TrialrunError):
         grade("files-changed", config=config, diff="")

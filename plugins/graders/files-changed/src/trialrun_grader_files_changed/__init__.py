@@ -1,5 +1,6 @@
 """A grader of which files the agent changed."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Self
 
@@ -36,6 +37,8 @@ def _usable(pattern: str) -> str:
         raise ValueError(
             f'"{pattern}" must be a path or a glob inside the workspace, as "tests/**"'
         )
+    if re.match(r"(\./|\*\*/)*\.git(/|$)", pattern):
+        raise ValueError(f'"{pattern}" is in .git, where changes are not listed; use run-command')
     return pattern
 
 
