@@ -52,8 +52,7 @@ def test_a_reply_that_ends_badly_does_not_complete(bench):
     expected = {name: name for name in ENDINGS} | {"inside": "error", "filtered": "content_filter"}
     expected |= agent.endings
     assert {name: trial["trajectory"]["endReason"] for name, trial in trials.items()} == expected
-    unseen = {name for name, reason in expected.items() if reason == "completed"}
-    assert {name for name, trial in trials.items() if passed(trial)} == unseen
+    assert not [name for name, trial in trials.items() if passed(trial)]
     assert {request.body["model"] for request in bench.model.requests if request.cue} == {
         agent.model
     }
@@ -79,7 +78,7 @@ def test_what_waiting_cannot_cure_is_a_setup_error(bench):
 
 @pytest.mark.parametrize("bench", ["api", "claude", "codex"], indirect=True)
 def test_another_models_answer_does_not_count(bench):
-    """Copilot is tested with its own service. OpenCode does not say which model answered."""
+    """Copilot and OpenCode name the model that they called, and drop the one that answered."""
     asked, other = "gpt-4.1", "gpt-4o-mini"
     bench.model.script("Case dated.", Reply("Hi.", model=f"{asked}-2025-04-14"))
     bench.model.script("Case other.", Reply("Hi.", model=other))

@@ -16,7 +16,6 @@ class OpenCode(Profile):
             "content_filter": "refusal",
             "schema_failure": "error",  # It asks again until the script runs out.
             "refusal": "reply_error",
-            "output_limit": "completed",  # It does not tell the client.
         }
     )
 

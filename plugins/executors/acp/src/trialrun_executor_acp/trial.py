@@ -36,6 +36,7 @@ from trialrun_core.outcomes import BlockedError, empty_ending, ending, failure
 from trialrun_executor_acp.forms import fill_in
 from trialrun_executor_acp.launch import opencode_login, start_agent
 from trialrun_executor_acp.mcp import Servers
+from trialrun_executor_acp.opencode import stored_stop_reason
 from trialrun_executor_acp.renewal import renewing
 from trialrun_executor_acp.session import attachment, configure, greet
 from trialrun_executor_acp.transport import Pipes
@@ -165,9 +166,11 @@ class _Trial:
         elif reply.stop_reason != "end_turn":
             message = f"the agent stopped early: {reply.stop_reason}"
             closing.append(ErrorNotice(message=message, type=reply.stop_reason))
-        elif self._meter.agent == "OpenCode" and reply.usage and not self._translator.last_chunk:
-            # Its usage is that of the last reply alone.
-            closing += filter(None, [empty_ending(reply.usage.output_tokens)])
+        elif self._meter.agent == "OpenCode":
+            notice = ending(await stored_stop_reason(self._ctx, session))
+            if not notice and reply.usage and not self._translator.last_chunk:
+                notice = empty_ending(reply.usage.output_tokens)  # Of the last reply alone.
+            closing += filter(None, [notice])
         last = self._translator.last_chunk
         self._translator.end_prompt(*closing)
         # Copilot reports a failed model call as a last message, and ends the turn as usual.
