@@ -82,7 +82,6 @@ def test_the_oldest_build_backend_builds(clone, python, tmp_path):
 
 
 @pytest.mark.release
-@pytest.mark.real
 @pytest.mark.timeout(1800)
 def test_the_floors_install_and_work(python, wheels, tmp_path):
     env = Environment(tmp_path, python, "uv")
