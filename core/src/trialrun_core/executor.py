@@ -174,6 +174,8 @@ class Executor(Protocol):
     - `read_log(source: Mapping) -> SessionLog`, for `trialrun grade`. `source` is the input
       line, whose `sessionKind` is a name of this executor.
     - `provider_name(config, model) -> str`: the provider that `ctx.converse` will need.
+    - `programs(config) -> Sequence[Path]`: this machine's programs that it brings into a sandbox.
+      A backend that cannot run one refuses before the first trial.
     - `reuse_inputs(config, model) -> Sequence[str | Path]`: what else decides the agent's
       behaviour, such as its version. A path counts by its content. A change prevents reuse.
     - `needs_depends_on = True`: the agent is the user's own program, so its trials are reused

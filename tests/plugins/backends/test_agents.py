@@ -1,5 +1,6 @@
 """Real agents in a sandbox. Only the model is scripted."""
 
+import json
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ from support.judges import grade_answer, submit
 from support.mcp_server import stdio_server
 from support.model_server import ModelServer, Reply
 from support.profiles.copilot_sdk import COPILOT_ENV
+from support.specs import spec
 
 pytestmark = pytest.mark.real
 
@@ -131,10 +133,13 @@ def test_a_copilot_that_never_ran_says_how_to_unpack_it(bench):
 
 
 @pytest.mark.parametrize("bench", ["copilot_sdk"], indirect=True)
-def test_an_agent_built_for_macos_is_a_setup_error(bench, podman_env):
-    program = bench.write("mac/copilot", "")
+@pytest.mark.parametrize("executor", ["copilot-sdk", {"name": "acp", "config": {"command": "mac"}}])
+def test_an_agent_built_for_macos_is_refused_before_any_trial(bench, podman_env, executor):
+    program = bench.write("bin/mac", "")
     program.write_bytes(bytes.fromhex("cffaedfe0c000001"))
     program.chmod(0o755)
-    env = {**podman_env, "COPILOT_CLI_PATH": str(program)}
-    run = bench.eval({"prompt": "Hello"}, flags=Backend("docker").flags(), env=env)
-    assert (run.trial["blame"], "is a macOS program" in run.trial["error"]) == ("setup", True)
+    env = {**podman_env, "COPILOT_CLI_PATH": str(program), "PATH": f"{program.parent}:/usr/bin"}
+    bench.write("eval.yaml", json.dumps(spec(executor=executor)))
+    done = bench.cli("eval", "-e", "eval.yaml", *Backend("docker").flags(), env=env)
+    assert (done.returncode, "is a macOS program" in " ".join(done.stdout.split())) == (1, True)
+    assert not list(bench.project.glob("trialrun-results/*/results.jsonl"))

@@ -48,6 +48,7 @@ EXECUTOR = Kind(
         "requirements": (),
         "read_log": ("source",),
         "provider_name": ("config", "model"),
+        "programs": ("config",),
         "reuse_inputs": ("config", "model"),
     },
 )

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,8 @@ from trialrun.run.signals import Interrupt
 from trialrun.trial import backend
 from trialrun.trial.backend import Channel, RemoteSession
 from trialrun.trial.worker import Worker
-from trialrun_core import TrialrunError
+from trialrun_core import SetupError, TrialrunError
+from trialrun_core.loader import kinds
 from trialrun_core.models import EMPTY
 
 if TYPE_CHECKING:
@@ -65,6 +67,18 @@ class Context:
         self._chosen, self._configurer, self._redactor = chosen, configurer, redactor
         self._view, self._owns_process, self._plan = view, owns_process, plan
         self._packer: Packer | None = None
+
+    def programs(self) -> Sequence[Path]:
+        slots = self._plan.slots if self._plan and self._plan.runs_agents else ()
+        running = (one.stimulus for one in slots if one.source is None)
+        specs = {id(one.work.executor): one.work.executor for one in running if not one.skip_reason}
+        found = []
+        for spec in specs.values():
+            agent = self._configurer.get(kinds.EXECUTOR, spec.name, spec.config)
+            if method := kinds.EXECUTOR.method(agent.item, "programs"):
+                with suppress(SetupError):  # One that is missing is the trials' to report.
+                    found += method(agent.config)
+        return list(dict.fromkeys(found))
 
     def worker(self, sandbox: Callable[[], Sandbox] | None = None) -> Worker:
         worker = Worker(

@@ -73,6 +73,9 @@ class BackendContext(Protocol):
     def base(self) -> Path:
         """Where a relative path in the arguments resolves from."""
 
+    def programs(self) -> Sequence[Path]:
+        """This machine's programs that the run's executors say they will bring into a sandbox."""
+
     def worker(self, sandbox: Callable[[], Sandbox] | None = None) -> Session:
         """Run trials on this machine. `sandbox` makes one for each trial."""
 

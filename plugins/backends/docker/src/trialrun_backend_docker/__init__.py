@@ -10,7 +10,7 @@ from trialrun.backend import Backend, BackendContext, BackendInfo, Session, Side
 from trialrun_backend_docker.config import DockerConfig
 from trialrun_backend_docker.engine import Engine
 from trialrun_backend_docker.probe import find_account, refuse_macos_programs
-from trialrun_backend_docker.sandbox import Containers, Setting
+from trialrun_backend_docker.sandbox import Containers, Setting, is_brought_in
 from trialrun_core import Registry, TrialrunError
 
 __all__ = ["register_backends"]
@@ -37,7 +37,7 @@ class Docker:
     async def open(self, ctx: BackendContext) -> Session:
         config: DockerConfig = ctx.config
         shown = [_existing("read-only", ctx.base, path) for path in config.read_only]
-        refuse_macos_programs(shown)
+        refuse_macos_programs([*shown, *filter(is_brought_in, ctx.programs())])
         file = (
             _existing("compose-file", ctx.base, config.compose_file)
             if config.compose_file

@@ -126,8 +126,7 @@ class Containers(Sandbox):
 
     async def _container(self, launch: Launch) -> Container:
         setting, side = self._setting, launch.side
-        # The image has its own system programs, and this machine's would not run there.
-        mounts = [m for m in launch.mounts(setting.shown) if m.path.parent not in _PROGRAM_FOLDERS]
+        mounts = [one for one in launch.mounts(setting.shown) if is_brought_in(one.path)]
         refuse_macos_programs(_programs(launch, mounts))
         container = self._containers.get(side)
         if container and container.running:
@@ -164,6 +163,11 @@ class Containers(Sandbox):
         argv = ["env", *odd, *launch.argv] if odd else launch.argv
         source = "" if launch.stdin is None else f" <{_SCRIPTS / name}.in"
         return "\n".join([*lines, f'exec {shlex.join(argv)} "$@"{source}\n'])
+
+
+def is_brought_in(path: Path) -> bool:
+    """The image has its own system programs, and this machine's would not run there."""
+    return path.parent not in _PROGRAM_FOLDERS
 
 
 def _programs(launch: Launch, mounts: Sequence[Mount]) -> list[Path]:

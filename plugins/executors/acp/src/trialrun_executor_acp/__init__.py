@@ -1,9 +1,11 @@
 """Any agent that speaks the Agent Client Protocol."""
 
 import asyncio
+import shutil
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from pathlib import Path
 
 from trialrun_core import Executor, ExecutorContext, Feature, Registry, Requirement
 from trialrun_executor_acp.config import AcpConfig
@@ -32,6 +34,12 @@ class Acp:
     def requirements(self) -> Sequence[Requirement]:
         detail = f"{version('agent-client-protocol')}; a spec names the agent in config.command"
         return [Requirement(what="ACP SDK", met=True, detail=detail)]
+
+    def programs(self, config: AcpConfig) -> list[Path]:
+        name = config.command[0]
+        # A relative path is the spec's, which is not known here.
+        found = not name.startswith(".") and shutil.which(name, path=config.env.get("PATH"))
+        return [Path(found).absolute()] if found else []
 
     async def execute(self, ctx: ExecutorContext) -> None:
         # The SDK takes a second to import.

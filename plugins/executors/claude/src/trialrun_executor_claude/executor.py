@@ -71,6 +71,9 @@ class ClaudeExecutor:
             login_requirement(),
         ]
 
+    def programs(self, config: ClaudeConfig) -> list[Path]:
+        return [cli] if (cli := find_cli()) else []
+
     def reuse_inputs(self, config: ClaudeConfig, model: str | None) -> list[str | Path]:
         from importlib.metadata import version
 

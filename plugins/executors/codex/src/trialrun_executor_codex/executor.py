@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -57,6 +58,9 @@ class CodexExecutor:
             Requirement(what="Codex", met=bool(cli), detail=str(cli or NO_CLI)),
             login_requirement(),
         ]
+
+    def programs(self, config: CodexConfig) -> list[Path]:
+        return [cli] if (cli := find_cli()) else []
 
     def reuse_inputs(self, config: CodexConfig, model: str | None) -> list[str]:
         from importlib.metadata import version

@@ -58,6 +58,9 @@ class Copilot:
     def requirements(self) -> Sequence[Requirement]:
         return install.requirements()
 
+    def programs(self, config: Config) -> list[Path]:
+        return [install.find_cli()]
+
     def reuse_inputs(self, config: Config, model: str | None) -> Sequence[str | Path]:
         return install.reuse_inputs()
 
