@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
-from trialrun_core.errors import SetupError
 from trialrun_core.model_names import needs_responses
 from trialrun_core.models import EMPTY, Map, SpecModel
 from trialrun_core.values import Timeout
@@ -175,7 +174,11 @@ class ProviderSettings(SpecModel):
         """The bearer token, else the key, from the variable that the block names."""
         name = self.bearer_token_env or self.api_key_env
         if name and not os.environ.get(name):
-            raise SetupError(f"the provider block names {name}, which is unset or empty; export it")
+            from trialrun_core.outcomes import BlockedError
+
+            raise BlockedError(
+                f"the provider block names {name}, which is unset or empty; export it"
+            )
         return os.environ[name] if name else None
 
     def wire_api_for(self, model: str | None) -> Literal["completions", "responses"]:

@@ -137,7 +137,8 @@ class TrialResult(Model):
     grade: Grade | None = None
     error: str | None = None
     blame: Blame | None = None
-    """Whose error it was. A grader's error has status `success` and blame `grader`."""
+    """Whose error it was. A grader's error has status `success` and blame `grader`, or `setup` if
+    its judge was blocked."""
     blocked: bool | None = None
     """A model service turned it away, as for spent credit, so any `resume` takes it up again."""
     failure: str | None = None

@@ -1,11 +1,19 @@
 """A service that turns the run away: spent credit, a bad key, an unknown model."""
 
+import asyncio
+import json
+
 import pytest
 
 import trialrun
 from support.judges import block, grade_answer, submit
 from support.model_server import Fail, ModelServer, Reply
 from support.specs import grader, records, run, shell, spec, stimulus
+from trialrun.base.redaction import Redactor
+from trialrun.inputs.plugins import new_plugins
+from trialrun.judging import Judge, JudgeSettings
+from trialrun_core import GraderError, ProviderSettings
+from trialrun_core.judge import JudgeRequest
 
 SPENT = Fail(429, "No credit left", code="insufficient_quota")
 
@@ -56,7 +64,60 @@ def test_no_agent_is_paid_for_while_its_judge_is_blocked(project, server, tmp_pa
     result = run(project, document, workers=1)
     assert (len(result.summary.unrun), len(server.requests)) == (1, 1)
     assert log.read_text().count("ran") == 3
+    assert result.summary.errors == {"setup": 1}
 
     server.script("", submit(**grade_answer(5)))
     assert trialrun.resume(result.run_dir).passed
     assert log.read_text().count("ran") == 4
+
+
+@pytest.mark.parametrize("has_block", [True, False])
+def test_a_missing_key_blocks_as_a_bad_one_does(project, server, monkeypatch, has_block):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    config = (
+        {"provider": {"baseUrl": server.url, "apiKeyEnv": "OPENAI_API_KEY"}} if has_block else {}
+    )
+    document = spec(executor={"name": "api", "config": config}, defaults={"runs": 3, "model": "a"})
+    summary = run(project, document, workers=1).summary
+    assert (summary.errors, len(summary.unrun)) == ({"setup": 1}, 2)
+    assert "OPENAI_API_KEY" in summary.stop_reason
+
+
+@pytest.mark.parametrize("command", ["grade", "oracle"])
+def test_grading_alone_stops_asking_a_blocked_judge_and_answers_for_each_input(
+    project, server, command
+):
+    good = submit(**grade_answer(5))
+    server.script("", lambda request: SPENT if request.body["model"] == "spent" else good)
+    graders = grader("prompt"), grader("prompt", model="other")
+    document = spec(
+        *(stimulus(name, *graders, golden_trajectory={"path": "golden.json"}) for name in "abc"),
+        executor=shell("echo Done"),
+        defaults={"judge_provider": block(server), "judge_model": "spent"},
+    )
+    steps = [{"step_id": 1, "source": "agent", "message": "Done"}]
+    agent = {"name": "a", "version": "1"}
+    golden = {"schema_version": "ATIF-v1.6", "session_id": "s", "agent": agent, "steps": steps}
+    project.write("golden.json", json.dumps(golden))
+    stored = run(project, document, skip_grade=True).run_dir
+    source = ["--run-dir", str(stored)] if command == "grade" else []
+    done = project.cli(command, "-e", "eval.yaml", *source, "--workers", "1", "--output", "jsonl")
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [one["blame"] for one in lines if "blame" in one] == ["setup"] * 3, done.output
+    asked = [request.body["model"] for request in server.requests]
+    assert (done.exit_code, asked) == (1, ["spent", *["other"] * 3])
+    assert done.stdout.count("No credit left") >= 3
+
+
+def test_a_judge_outside_any_trial_is_not_asked_again(server):
+    server.script("", SPENT)
+    settings = JudgeSettings(provider=ProviderSettings.model_validate(block(server)))
+
+    async def ask_twice():
+        async with Judge(settings, new_plugins(), Redactor()) as judge:
+            for _ in range(2):
+                with pytest.raises(GraderError, match="No credit left"):
+                    await judge.ask(JudgeRequest(prompt="Well?", answer_schema={"type": "object"}))
+
+    asyncio.run(ask_twice())
+    assert len(server.requests) == 1

@@ -94,8 +94,6 @@ class Golden(Model):
 class WorkItem(Model):
     """One attempt at a trial. Its evidence comes from `replay` or `golden`, or else the agent."""
 
-    """All that a worker needs for one attempt at a trial."""
-
     item: TrialItem
     executor: ExecutorSpec
     spec_dir: Path
@@ -117,6 +115,12 @@ class WorkItem(Model):
     """Its folder, relative to the run folder."""
     replay: Replay | None = None
     golden: Golden | None = None
+    blocked_judges: Map[str] = EMPTY
+    """Why not to ask a judge again, by its model. The name is empty for the default one."""
+
+    def judge_named(self, model: str | None) -> str:
+        """The key in `blocked_judges` for a grader's model, or with None the eval's."""
+        return model or self.item.run.judge_model or ""
 
 
 class Block(Model):

@@ -4,10 +4,13 @@ from trialrun.base.text import shorten
 from trialrun.model.work import Block, WorkItem
 from trialrun.plan.model import Slot
 
+_Service = tuple[object, str]
+"""Where it is, and its model."""
+
 
 class Blocks:
     def __init__(self) -> None:
-        self._found: dict[object, str] = {}
+        self._found: dict[_Service, str] = {}
 
     def add(self, work: WorkItem, block: Block) -> None:
         service = _judge(work, block.model) if block.of_judge else _agent(work)
@@ -27,17 +30,22 @@ class Blocks:
             ]
         return any(service in self._found for service in needed)
 
+    def judges(self, work: WorkItem) -> dict[str, str]:
+        """For a trial that starts all the same, as one that is only graded does."""
+        own, _ = _judge(work, None)
+        return {model: why for (place, model), why in self._found.items() if place == own}
+
     def reason(self) -> str:
         return "; also ".join(dict.fromkeys(self._found.values()))
 
 
-def _agent(work: WorkItem) -> object:
+def _agent(work: WorkItem) -> _Service:
     # The spec's variables can give the agent another key or endpoint.
     environment = work.item.stimulus.environment
     env = frozenset(environment.env.items() if environment else ())
-    return "agent", work.executor.to_json(), work.item.model, env
+    return ("agent", work.executor.to_json(), env), work.item.model or ""
 
 
-def _judge(work: WorkItem, model: str | None) -> object:
+def _judge(work: WorkItem, model: str | None) -> _Service:
     provider = work.judge_provider and work.judge_provider.to_json()
-    return "judge", provider, model or work.item.run.judge_model
+    return ("judge", provider), work.judge_named(model)

@@ -173,7 +173,7 @@ class Driver:
                 self._throttle.leave(succeeded=False)
                 self._stop_at_budget()
                 return None
-            # Grading alone wastes nothing on a blocked judge, and owes a result for each input.
+            # Grading alone owes a result for each input. It does not ask a blocked judge again.
             if self._plan.runs_agents and self._shared.blocks.stop(slot):
                 self._throttle.leave(succeeded=False)
                 self._held_back = True

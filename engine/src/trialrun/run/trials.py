@@ -20,6 +20,7 @@ from trialrun.run.sink import Sink
 from trialrun.run.throttle import LONGEST_WAIT_SECONDS, Throttle
 from trialrun_core import Phase, PhaseDetail, TrialItem, TrialResult
 from trialrun_core.loader import kinds
+from trialrun_core.models import freeze
 
 DEFAULT_RETRIES = 2
 _FIRST_WAIT_SECONDS = 2.0
@@ -118,6 +119,8 @@ class TrialRun:
         try:
             attempt, trial_dir = shared.sink.new_attempt(slot)
             own = {"item": self._item, "attempt": attempt, "trial_dir": trial_dir}
+            if judges := shared.blocks.judges(slot.stimulus.work):
+                own["blocked_judges"] = freeze(judges)
             evidence = {"golden" if isinstance(source, Golden) else "replay": source}
             work = slot.stimulus.work.model_copy(
                 update={**own, "workspace": slot.workspace, **evidence}

@@ -153,7 +153,7 @@ class Attempt:
             grade = combine(item, trajectory, results, limit)
             fields |= {"grade": grade, "passed": verdict(grade, item.run.threshold)}
             if grade.errored:
-                fields["blame"] = "grader"
+                fields["blame"] = "setup" if trial.blocks else "grader"
                 self.output.save_checkpoint(self.stored, agent_facts)
         if limit:
             fields |= {"passed": False, "failure": limit.evidence}

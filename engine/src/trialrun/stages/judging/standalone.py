@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from trialrun.stages.judging.asking import ask
+from trialrun.stages.judging.asking import JudgeBlocked, ask
 from trialrun.stages.judging.settings import JudgeSettings, check
 from trialrun_core import EvalSpec, TokenUsage, TrialrunError, Usage
 from trialrun_core.judge import JudgeAnswer, JudgeRequest
@@ -32,6 +32,7 @@ class Judge:
             raise TrialrunError(problem)
         self.settings, self.specs = settings, specs
         self._plugins, self._redactor, self._spent = plugins, redactor, UsageTally()
+        self._blocked: dict[str | None, str] = {}
 
     @property
     def usage(self) -> Usage:
@@ -39,11 +40,18 @@ class Judge:
         return self._spent.usage()
 
     async def ask(self, request: JudgeRequest) -> JudgeAnswer:
-        """Every failure is a `GraderError`."""
-        return await ask(request, self.settings, self._host)
+        """Every failure is a `GraderError`. A model that is blocked is not asked again."""
+        if why := self._blocked.get(request.model):
+            raise JudgeBlocked(why)
+        try:
+            return await ask(request, self.settings, self._host)
+        except JudgeBlocked as error:
+            self._blocked[request.model] = str(error)
+            raise
 
     async def __aenter__(self) -> Self:
         self._host = _Host(self)
+        self._blocked.clear()
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -13,6 +13,8 @@ from trialrun_core.judge import JudgeAnswer, JudgeRequest
 
 async def ask_in_trial(trial: TrialState, request: JudgeRequest, spent: UsageTally) -> JudgeAnswer:
     try:
+        if why := trial.work.blocked_judges.get(trial.work.judge_named(request.model)):
+            raise JudgeBlocked(why)
         return await ask(request, settings_of(trial.work), _Host(trial, spent))
     except JudgeBlocked as error:
         trial.blocks.append(Block(message=str(error), of_judge=True, model=request.model))

@@ -6,6 +6,7 @@ from asyncio.subprocess import Process
 from pathlib import Path
 
 from trialrun_core import ExecutorContext, SetupError
+from trialrun_core.outcomes import BlockedError
 from trialrun_executor_acp.config import AcpConfig
 
 __all__ = ["MODEL_MARK", "opencode_login", "start_agent"]
@@ -16,6 +17,7 @@ MODEL_MARK = "{model}"
 _PERSONAL = (
     *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
     *("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_CONFIG_CONTENT", "OPENCODE_PERMISSION"),
+    "OPENCODE_DB",
     *("COPILOT_HOME", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS", "COPILOT_SKILLS_DIRS"),
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
 )
@@ -35,7 +37,7 @@ async def start_agent(ctx: ExecutorContext) -> Process:
 
     for name in config.pass_env:
         if name not in os.environ:
-            raise SetupError(f"config.pass_env names {name}, which is unset; export it")
+            raise BlockedError(f"config.pass_env names {name}, which is unset; export it")
     env = {
         **dict.fromkeys(_PERSONAL),
         "HOME": str(home),
@@ -96,7 +98,7 @@ def _link_logins(config: AcpConfig, home: Path) -> list[Path]:
             (home / name).symlink_to(source)
             linked.append(source)
         elif config.login_files:
-            raise SetupError(f"config.login_files names {source}, which is missing; log in first")
+            raise BlockedError(f"config.login_files names {source}, which is missing; log in first")
     return linked
 
 

@@ -5,6 +5,7 @@ import os
 from pydantic import ValidationError
 
 from trialrun_core import ExecutorContext, ProviderSettings, SetupError
+from trialrun_core.outcomes import BlockedError
 
 KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _ADDRESSES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
@@ -31,7 +32,7 @@ def _makers_own(model: str) -> ProviderSettings:
     kind = maker_of(model)
     key, address = f"{kind.upper()}_API_KEY", f"{kind.upper()}_BASE_URL"
     if not os.environ.get(key):
-        raise SetupError(
+        raise BlockedError(
             f'no key for model "{model}"; export {key}, '
             "or name an endpoint in defaults.executor.config.provider"
         )
