@@ -5,7 +5,7 @@ import re
 _PREFIX = r"^(.*/)?([a-z-]+\.)*(?=[a-z])"
 _SUFFIX = r"(\[\w+\]|@\w+|(-v\d+)?:[\w.-]+|-\d{4}-\d\d-\d\d|-\d{8}|-\d{3,4}|-latest|-preview|-0)+$"
 _FAMILIES = r"(claude|gpt|o\d|gemini|grok)(-|$)"
-_VARIANTS = {"mini", "nano", "lite", "pro", "max", "codex", "o", "turbo"}
+_VARIANTS = {"mini", "nano", "lite", "pro", "max", "codex", "o", "turbo", "fast", "chat"}
 _NEEDS_RESPONSES = r"gpt-(5\.([4-9]|\d\d)|[6-9])|(gpt-5|o\d).*-(codex|pro|deep-research)\b|codex-"
 
 
@@ -30,8 +30,11 @@ def same_model(asked: str, answered: str) -> bool | None:
     words, other_words = (set(re.findall(r"[a-z]+", name)) for name in names)
     version, other_version = (re.sub(r"\D", "", name) for name in names)
     # An alias names less than the model behind it does: sonnet, or gpt-5.6 for gpt-5.6-sol.
-    narrower = words <= other_words and not (other_words - words) & _VARIANTS
-    if narrower and version in ("", other_version):
+    same_variant = not (words ^ other_words) & _VARIANTS
+    if same_variant and words <= other_words and version in ("", other_version):
         return True
+    # A deployment is often named after its model, as gpt-4o-prod is.
+    if same_variant and words > other_words and version == other_version:
+        return None
     known = all(re.match(_FAMILIES, name) and re.search(r"\d", name) for name in names)
     return False if known else None

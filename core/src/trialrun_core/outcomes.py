@@ -68,10 +68,12 @@ _STATUSES |= {429: "limited", 529: "limited"}
 # Some services give these no code of their own, and some agents pass on only the message.
 _WORDS = {
     "spent": r"credit balance|(insufficient|out of|no) credits|insufficient.quota|spend(ing)? limit"
-    r"|exceeded your (\w+ ){0,2}quota|usage limit|hit your (\w+ )?limit|payment required",
-    "key": r"(invalid|incorrect) (x-)?api.key|api key (is )?not valid|authentication failed",
+    r"|exceeded your (\w+ ){0,2}quota|usage limit|hit your (\w+ )?limit|payment required"
+    r"|key limit exceeded|budget has been exceeded|insufficient balance",
+    "key": r"(invalid|incorrect) (x-)?api.key|api key (is )?not valid|authentication failed"
+    r"|api key (has )?expired|security token included in the request is (invalid|expired)",
     "model": r"\bmodel\b.{0,100}\b(not found|(does|may) not exist)|(unknown|no such) model"
-    r"|invalid model|not a valid model|model identifier is invalid",
+    r"|invalid model|not a valid model|model identifier is invalid|have access to the model",
     "certificate": r"certificate.verify.failed|self.signed certificate",
     "too_large": r"request too large",  # A 429 that no wait would cure.
     "content_filter": r"content (management|filtering) policy|flagged (as|by|for)",
