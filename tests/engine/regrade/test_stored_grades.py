@@ -45,6 +45,10 @@ def regraded(project, folder):
         ("check.sh", command("cd . && sh HERE/check.sh"), {}),
         ("my tools/check.sh", command("sh 'HERE/my tools/check.sh'"), {}),
         ("check.sh", grader("program", program="sh", args=["HERE/check.sh"]), {}),
+        ("bin/my-check", command("cd HERE/bin && ./my-check"), {}),
+        ("check.sh", command("sh HERE/*.sh"), {}),
+        ("my tools/check.sh", command("find 'HERE/my tools' -type f -exec sh {} +"), {}),
+        ("check.py", command("true HERE/check.py::test_total"), {}),
         ("fixture/t/check.sh", command("sh t/check.sh"), {}),
         ("bin/my-check", command("my-check --strict"), {}),
         ("rule.py", command("python3 HERE/check.py"), {}),
@@ -77,7 +81,8 @@ def test_a_change_to_what_a_grade_rested_on_ends_it(project, monkeypatch, change
 
 def test_a_log_that_a_grader_writes_is_nothing_that_it_rests_on(project):
     project.write("fixture/.gitignore", "build/")
-    task = stimulus("s", command(f"date >> {project.path}/log"), agent_environment=FIXTURE)
+    line = f"date >> {project.path}/log; cd {project.path}; mkdir .cache; date > .cache/a.py"
+    task = stimulus("s", command(line), agent_environment=FIXTURE)
     folder = run(project, spec(task, executor=AGENT)).run_dir
     assert regraded(project, folder) == ["pass kept"]
 

@@ -3,11 +3,14 @@
 import ast
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from trialrun.base.globs import walk_files
+
+_SCRIPTS = ".py", ".sh", ".bash", ".bats", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1"
 # A word of a command line, unless output is sent to it.
 _WORD = re.compile(r"""(>\s*["']?)?([^\s"'`;|&<>()=]+)""")
 _QUOTED = re.compile(r"""(>\s*)?(?:"([^"]+)"|'([^']+)')""")
@@ -35,6 +38,19 @@ def words_in(config: Any) -> Iterator[str]:
 
 def relative_paths(value: Any) -> Iterator[str]:
     return (text for text in texts_in(value) if text.startswith(("./", "../")))
+
+
+def scripts_in(folder: Path, skip: Container[str]) -> list[str]:
+    """Relative paths of the source files below it. Caches and reports change with every run."""
+
+    def is_source(inside: str) -> bool:
+        name = os.path.basename(inside.rstrip("/"))
+        is_made = name.startswith(".") or name in ("node_modules", "venv")
+        return not is_made and f"{folder}/{inside}".rstrip("/") not in skip
+
+    with suppress(OSError):  # Running it will say so.
+        return sorted(path for path in walk_files(folder, is_source) if path.endswith(_SCRIPTS))
+    return []
 
 
 def modules_beside(program: Path) -> list[Path]:

@@ -3,14 +3,16 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from trialrun.base import posix
+from trialrun.base.globs import fixed_prefix, is_glob
 from trialrun.base.hashing import short_hash
-from trialrun.base.programs import words_in
+from trialrun.base.programs import scripts_in, words_in
+from trialrun.base.text import storable
 from trialrun.base.version import VERSION
 from trialrun.inputs.plugins import Configured
 from trialrun.inputs.spec.golden import golden_paths, read_golden_patch
@@ -29,6 +31,7 @@ class GraderInputs:
     def __init__(self, plan: Plan, hasher: Hasher) -> None:
         self._plan, self._hasher = plan, hasher
         self._on_path: dict[str, str | None] = {}
+        self._folders: dict[Path, list[tuple[str, str]]] = {}
 
     def parts(self, work: WorkItem) -> dict[str, str]:
         """The whole of grading, which has what `of_graders` gave the work item."""
@@ -94,11 +97,14 @@ class GraderInputs:
         grading = stimulus.grading_environment.files if stimulus.grading_environment else ()
         for file in (*grading, *(one for one in staged if one.dest_root == "assets")):
             yield file.dest, self._hash(folder / file.src, work)
-        for word in dict.fromkeys(words_in(entry.config)):
+        words = dict.fromkeys(words_in(entry.config))
+        for word in words:
             path = Path(os.path.expandvars(os.path.expanduser(word)))
             if path.is_absolute() or word.startswith("../"):
                 if os.path.isfile(folder / path):
                     yield self._hasher.program(folder / path)
+                else:
+                    yield from self._in_folder(str(folder / path), words, work)
                 continue
             if word == (entry.config or {}).get("path"):
                 continue  # It is the agent's work that is looked at, and no part of the grader.
@@ -106,6 +112,26 @@ class GraderInputs:
                 yield self._hasher.program(source) if source.is_file() else self._hash(source, work)
             if "/" not in word and (program := self._find(word)):
                 yield program
+
+    def _in_folder(self, name: str, words: Iterable[str], work: WorkItem) -> Iterator[object]:
+        """For `cd /checks && sh all.sh`, `pytest /checks` and `sh /checks/*.sh`."""
+        if not os.path.isdir(name) and is_glob(name):
+            name = fixed_prefix(name)
+        if not os.path.isdir(name):
+            return
+        folder = Path(os.path.realpath(name))
+        for word in words:
+            if not os.path.isabs(word) and os.path.isfile(folder / word):
+                yield self._hasher.program(folder / word)
+        # Any other, such as /tmp, may be huge, and changes for reasons of its own.
+        own = work.spec_dir, *([self._plan.project.root] if self._plan.project.file else [])
+        if any(folder.is_relative_to(root.resolve()) for root in own):
+            if folder not in self._folders:
+                paths = scripts_in(folder, work.never_staged)
+                self._folders[folder] = [
+                    (storable(one), self._hash(folder / one, work)) for one in paths
+                ]
+            yield from self._folders[folder]
 
     def _hash(self, path: Path, work: WorkItem) -> str:
         return self._hasher.file(path, work.never_staged)
