@@ -61,7 +61,7 @@ def work(bench, backend, *arguments, mcp):
         flags=backend.flags(*arguments, "task-env=HTTPS_PROXY", "task-env=NO_PROXY"),
         env=backend.env,
     )
-    assert run.exit_code == 0, run.printed
+    assert run.exit_code == 0 and "cut off" not in run.printed, run.printed
     last = bench.model.requests_for("Make it")[-1]
     assert "over" in last.tool_results[0] and "not-for-the-agent" not in last.text
     assert private.read_text() == "not-for-the-agent"

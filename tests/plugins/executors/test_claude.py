@@ -248,6 +248,7 @@ def test_the_users_login_works(bench, way):
 def test_no_login_is_a_setup_error(bench):
     run = bench.eval({"prompt": "Hello"}, config={}, env={"ANTHROPIC_BASE_URL": bench.model.url})
     assert run.trial["blame"] == "setup" and "ANTHROPIC_API_KEY" in run.trial["error"]
+    assert run.trial["blocked"]
 
 
 @real
