@@ -52,6 +52,7 @@ class Redactor:
         self._searches: list[tuple[str | Spelling, str]] = []
         """Each exact form or looser spelling, with its placeholder."""
         self._anchors: list[str] = []
+        self._anchor_bytes: list[bytes] = []
         self._fragments: list[str] = []
         self.learn_variables(os.environ)
 
@@ -100,6 +101,7 @@ class Redactor:
         self._labels = labels
         self._searches = sorted([*exact, *loose.items()], key=lambda pair: -_length(pair[0]))
         self._anchors = list({anchor for one in loose for anchor in one.anchors})
+        self._anchor_bytes = [anchor.encode() for anchor in self._anchors]
         self._fragments = [form for form in self._labels if len(form) >= 2 * _FRAGMENT]
 
     @property
@@ -139,11 +141,8 @@ class Redactor:
         return text
 
     def _may_hold_secret(self, text: str | bytes) -> bool:
-        if isinstance(text, bytes):
-            found = any(anchor.encode() in text for anchor in self._anchors)
-        else:
-            found = any(anchor in text for anchor in self._anchors)
-        return found or (self.has_secrets and _has_split_word(text))
+        anchors: Any = self._anchor_bytes if isinstance(text, bytes) else self._anchors
+        return any(map(text.__contains__, anchors)) or (self.has_secrets and _has_split_word(text))
 
     def copy(self, reader: IO[bytes], writer: IO[bytes]) -> None:
         overlap = max((len(secret.encode()) for secret in self._labels), default=0)

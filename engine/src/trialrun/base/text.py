@@ -2,7 +2,8 @@
 
 import json
 import re
-from datetime import UTC, datetime
+import time
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
@@ -12,7 +13,13 @@ CUT_MARK = "[… trialrun cut "
 
 def timestamp() -> str:
     """Now, as in the result files: `2026-01-02T03:04:05.678Z`."""
-    return datetime.now(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    second, milliseconds = divmod(time.time_ns() // 1_000_000, 1000)
+    return f"{_to_the_second(second)}.{milliseconds:03}Z"
+
+
+@lru_cache(maxsize=1)  # Each event and each grader is stamped.
+def _to_the_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
 
 
 def storable(text: str) -> str:
