@@ -4,13 +4,16 @@ import json
 import shlex
 import shutil
 import signal
+from xml.etree import ElementTree
 
 import pytest
 
 from support.cli import started
 from support.comparisons import as_vallys, cli, vally_folder
+from support.judges import block, grade_answer, question, submit
+from support.model_server import ModelServer
 from support.report_runs import trial
-from support.specs import records, says, spec, stimulus, wait_for
+from support.specs import grader, records, says, spec, stimulus, wait_for
 from trialrun import resume
 from trialrun.record.gate import read_gate
 
@@ -44,7 +47,8 @@ class Suite:
         ]
         agent = {"name": "command", "config": {"command": ["sh", "./agent.sh"]}}
         root = {"depends_on": [], "agent_environment": {"env": {"V": version}}, **root}
-        document = spec(*stimuli, executor=agent, defaults={"runs": runs}, **root)
+        defaults = {"runs": runs, **root.pop("defaults", {})}
+        document = spec(*stimuli, executor=agent, defaults=defaults, **root)
         self.project.write("eval.yaml", document)
 
     def script(self, **scripts):
@@ -96,6 +100,41 @@ def test_an_unchanged_suite_calls_no_agent_and_old_failures_do_not_block(suite):
     assert "b: 1/3 on the baseline, 1/3 now" in done.stdout
     assert "Saved: 600 tokens, $0.60, by reusing 6 trials" in done.stdout
     assert "FAILED" not in done.output
+
+
+@pytest.mark.parametrize(("a", "word"), [("P", "passed"), ("F", "failed")])
+def test_the_folders_reports_give_the_gates_verdict(suite, a, word):
+    suite.baseline("a", "b", scripts={"b": "F"})
+    suite.write("a", "b", version="2")
+    suite.gate(a=a, b="F")
+    report = ElementTree.parse(suite.folder / "gate.junit.xml").getroot()
+    cases = {case.get("name"): [one.tag for one in case] for case in report.iter("testcase")}
+    failure = ["failure"] * (a == "F")
+    assert cases == {"verdict": failure, "a": failure, "b": ["skipped"]}
+    assert (report.get("tests"), report.get("failures")) == ("3", str(2 * len(failure)))
+    assert cli(suite.project, "show").stdout.startswith(f"demo: the gate {word}\n")
+    page = (suite.folder / "eval-results.md").read_text()
+    assert ("verdict is in `gate.md`" in page, "**Failed**" in page) == (True, False)
+    (suite.folder / "gate.json").unlink()
+    assert cli(suite.project, "show").stdout.startswith("demo: the gate did not finish\n")
+
+
+def test_a_judge_is_paid_only_for_what_changed_and_its_failures_are_confirmed(suite):
+    def judge(request):
+        score = 5 if "good fine" in question(request) else 1
+        return submit(**grade_answer(score, {"Kind.": score}))
+
+    def task(**config):
+        return stimulus("a", grader("prompt", **config), prompt="a", rubric=["Kind."])
+
+    with ModelServer() as server:
+        server.script("Kind.", judge)
+        defaults = {"judge_provider": block(server)}
+        suite.baseline(task(), defaults=defaults)
+        assert (suite.gate().exit_code, suite.calls(), len(server.requests)) == (0, 0, 3)
+        suite.write(task(prompt="Be strict."), version="2", defaults=defaults)
+        assert (suite.gate(a="F").exit_code, suite.statuses) == (1, {"a": "broke"})
+        assert len(server.requests) == 3 + 3 + suite.calls()  # The baseline's work, judged again.
 
 
 def test_a_break_is_confirmed_and_shown_with_its_evidence(suite):

@@ -230,6 +230,26 @@ def fingerprint(project, document, **options):
     return fingerprint_of(add_fingerprints(plan).slots[0])
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "counts"),
+    [
+        ("SORT_KEY", ("name", "date"), True),
+        ("SORT_KEY", ("created_at", "updated_at"), True),
+        ("KEYWORDS", ("red, green", "red, Blue"), True),
+        ("TOKENIZER", ("wordpiece", "sentencepiece"), True),
+        ("MAX_TOKENS", ("4096", "8192"), True),
+        ("SERVICE_KEY", ("made-up-0001", "made-up-0002"), False),
+        ("SERVICE_KEY", ("qWxZrTbNmKpL", "zXcVbNmLkJhG"), False),
+        ("MY_API_KEY", ("made-up-first", "made-up-second"), False),
+        ("MY_TOKEN", ("made-up-first", "made-up-second"), False),
+        ("DB_PASSWORD", ("made up first", "made up second"), False),
+    ],
+)
+def test_a_setting_whose_name_only_looks_secret_counts(project, name, values, counts):
+    one, other = (fingerprint(project, spec(environment={"env": {name: v}})) for v in values)
+    assert (one.agent != other.agent) == counts
+
+
 @pytest.mark.parametrize("kind", ["worktree", "clone"])
 def test_a_git_ref_counts_by_its_commit(project, kind):
     def git(*arguments):

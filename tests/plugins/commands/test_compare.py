@@ -99,6 +99,12 @@ def test_reused_trials_are_no_evidence_of_no_change(project):
     assert record["summary"]["verdict"] == "worse"
     assert "graded differently" in record["warnings"][0]
 
+    other = run("other", "x")
+    assert compare(project, same, other)[1]["summary"]["verdict"] == "no-difference"
+    done, record = compare(project, other, same, flags=GATE)
+    assert (done.exit_code, record["summary"]["verdict"]) == (0, "underpowered")
+    assert "Reused trials cannot rule out a change" in done.stdout
+
 
 def test_the_runs_that_it_asks_for_settle_it(project):
     _, record = two(project, trials({"a": 2, "b": 2}, 2), trials({"a": 2, "b": 2}, 2))

@@ -12,7 +12,7 @@ import pytest
 
 from support.comparisons import as_vallys, cli, folder, serving, trials, vally_folder
 from support.report_runs import Html, edit_line, errored, trial
-from support.specs import says, shell, spec, stimulus
+from support.specs import emit, says, shell, spec, stimulus
 
 VERSION_1 = Path(__file__).with_name("index-v1.sql")
 """As the first release wrote it. Never change it: add a dump for each later version."""
@@ -48,6 +48,18 @@ def test_ingesting_again_changes_nothing(project):
         ("b:1",),
     ]
     assert sql(project, "PRAGMA user_version") == [(1,)]
+
+
+def test_a_reused_trial_is_marked_and_its_cost_counts_once(project):
+    agent = shell(emit("token_usage", inputTokens=90, outputTokens=10, model="m"))
+    project.write(".trialrun.yaml", {"prices": {"m": {"input": 1000, "output": 1000}}})
+    project.write("eval.yaml", spec(executor=agent, depends_on=[]))
+    for _ in range(2):
+        project.evaluate("eval.yaml", reuse="trialrun-results", quiet=True)
+    ingest(project)
+    saved = "json_extract(item, '$.reusedFrom.savedUsd')"
+    rows = sql(project, f"SELECT cost_usd, {saved} FROM outcomes ORDER BY cost_usd")
+    assert rows == [(None, pytest.approx(0.1)), (pytest.approx(0.1), None)]
 
 
 def test_a_run_that_grows_is_updated(project):

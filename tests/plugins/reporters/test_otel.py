@@ -187,3 +187,14 @@ def test_a_resume_neither_doubles_the_file_nor_sends_again(staged, play, receive
 def test_a_bad_endpoint_is_refused(url):
     with pytest.raises(ValidationError):
         OtelReporter.Config(endpoint=url)
+
+
+@pytest.mark.parametrize(("regraded", "count"), [(False, 1), (True, 2)])
+def test_a_reused_trial_is_saved_and_not_spent_again(staged, play, regraded, count):
+    origin = {"run_id": "run-0", "item_id": "i", "work_id": "w", "ran_at": at(1), "saved_usd": 0.5}
+    staged.add({"s": [trial(*FULL) | {"reused_from": origin | {"regraded": regraded}}]})
+    spans = play()
+    text = json.dumps(spans)
+    assert (len(spans), ".usage." in text) == (count, False)
+    assert "trialrun.saved.cost_usd" in text
+    assert "run-0" in text

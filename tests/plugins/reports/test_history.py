@@ -2,6 +2,7 @@ import pytest
 
 from support.comparisons import cli, folder, trials
 from support.report_runs import errored
+from support.specs import says, spec, stimulus
 from trialrun.reports import execute_report
 from trialrun_report_history import report
 from trialrun_report_history.timeline import breaks
@@ -39,3 +40,11 @@ def test_it_plots_each_run_and_marks_the_break(project):
     text = " ".join(cli(project, "show", "--report", "history", "--all").stdout.split())
     assert "b demo run 3, 2 5/5 → 0/5 beyond noise not yet" in text
     assert "pass --all" in cli(project, "show", "--report", "history").stdout
+
+
+def test_a_trial_that_several_runs_reused_counts_once(project):
+    for prompt in ("hello", "hello", "hello", "bye"):
+        project.write("eval.yaml", spec(stimulus("s", says("hello"), prompt=prompt)))
+        project.evaluate("eval.yaml", runs=2, reuse="trialrun-results", quiet=True)
+    text = " ".join(cli(project, "show", "--report", "history", "--all").stdout.split())
+    assert "2/2 → 0/2 could be noise" in text

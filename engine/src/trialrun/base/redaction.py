@@ -16,6 +16,8 @@ M = TypeVar("M", bound=SpecModel)
 
 _LOOKS_SECRET = re.compile(r"TOKEN|KEY|SECRET|PASSWORD|PASSWD", re.IGNORECASE)
 _LOOKS_LIKE_LOGIN = re.compile(r"AUTH|COOKIE|CREDENTIAL|SIGNATURE", re.IGNORECASE)
+_SURELY_SECRET = re.compile(r"SECRET|PASSW|TOKEN(?![A-Z])|API|ACCESS|PRIVATE", re.IGNORECASE)
+_WORDS = re.compile(r"[A-Za-z][a-z]{0,14}(?:[-_.,:/ ]+[A-Za-z][a-z]{0,14})*")
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 _PLAIN_WORDS = ("password", "changeme", "disabled", "required", "optional", "undefined")
 _PLACEHOLDER = re.compile(r"\[REDACTED:([^\]\s]+)\]")
@@ -116,13 +118,17 @@ class Redactor:
         return self._without_fragments(text) if "…" in text else text
 
     def without_credentials(self, text: str) -> str:
-        """The same text for any key. Other headers are hidden only in case, and may matter."""
+        """The same text for any key. What is hidden only in case may matter, so it stays."""
         for secret, label in self._labels.items():
-            if secret in text:
-                name = label.partition("#")[0]
-                if name in self._names or looks_secret(name) or _LOOKS_LIKE_LOGIN.search(name):
-                    text = text.replace(secret, "[REDACTED]")
+            if secret in text and self._is_credential(label.partition("#")[0], secret):
+                text = text.replace(secret, "[REDACTED]")
         return text
+
+    def _is_credential(self, name: str, value: str) -> bool:
+        if name in self._names or _LOOKS_LIKE_LOGIN.search(name):
+            return True
+        is_setting = _WORDS.fullmatch(value) and not _SURELY_SECRET.search(name)  # SORT_KEY=due_at
+        return looks_secret(name) and not is_setting
 
     def data(self, data: bytes) -> bytes:
         return self._replace(data)

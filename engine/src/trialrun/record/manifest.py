@@ -20,7 +20,7 @@ SOURCES = "sources"
 LEFTOVERS = "left-out.tar"
 CHECKPOINT = "trajectory.json"
 AUDIT, AUDIT_TRIALS = "audit.json", "audit-trials"
-GATE, GATE_MARKDOWN = "gate.json", "gate.md"
+GATE, GATE_MARKDOWN, GATE_JUNIT = "gate.json", "gate.md", "gate.junit.xml"
 GATE_BASELINE, GATE_CONFIRMING = "gate-baseline", "gate-confirming"
 
 

@@ -16,7 +16,7 @@ from trialrun.plan.fingerprints import add_fingerprints
 from trialrun.plan.model import Plan
 from trialrun.record.gate import BLOCKING, GateBaseline, GateResult
 from trialrun.record.lock import FolderLock
-from trialrun.record.manifest import GATE, GATE_MARKDOWN
+from trialrun.record.manifest import GATE, GATE_JUNIT, GATE_MARKDOWN
 from trialrun.record.run import StoredRun, open_run
 from trialrun.record.writer import replace_file
 from trialrun.run.folder import RunFolder
@@ -73,6 +73,7 @@ class _Finishing:
         found = gate.plan.redactor.model(self._with_verdict(found))
         replace_file(first.run_dir / GATE, found.to_json())
         replace_file(first.run_dir / GATE_MARKDOWN, wording.markdown(found).encode())
+        replace_file(first.run_dir / GATE_JUNIT, wording.junit(found))
         return Gated(self._as_run(found), found)
 
     def _compare(self, baseline: StoredRun) -> dict[str, Any]:

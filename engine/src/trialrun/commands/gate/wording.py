@@ -1,9 +1,10 @@
-"""A gate's result in words, the same for the terminal and for a pull request."""
+"""A gate's result in words, the same for the terminal, a pull request and a test report."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from trialrun.record.gate import BLOCKING, Count, GateResult, GateStimulus, GateTrial, Listed
 from trialrun.record.manifest import GATE
@@ -18,6 +19,12 @@ _VERDICTS = {
     "failed": "Gate failed",
     "error": "Gate has errors",
     "incomplete": "Gate incomplete",
+}
+_JUNIT_TAGS = {
+    **dict.fromkeys(BLOCKING, "failure"),
+    "error": "error",
+    "unsettled": "error",
+    "already-failing": "skipped",
 }
 _NEW = {
     "stimulus": "new",
@@ -183,6 +190,31 @@ def markdown(found: GateResult) -> str:
         parts += [f"### {escape(title)}\n\n", *rows, "\n"]
         parts += ["Reproduce it with:\n\n", fenced(printable(command))] if command else []
     return "".join(parts)
+
+
+def junit(found: GateResult) -> bytes:
+    """A case for the verdict, and one for each stimulus. Only what blocks is a failure."""
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", name="gate")
+
+    def case(group: str, name: str, tag: str | None, lines: Sequence[str]) -> None:
+        own = SubElement(suite, "testcase", classname=one_line(group), name=one_line(name))
+        said = [one_line(line, _LONGEST_LINE) for line in lines]
+        if tag:
+            SubElement(own, tag, message=said[0]).text = "\n".join(said)
+
+    tag = {"passed": None, "failed": "failure"}.get(found.verdict, "error")
+    case("gate", "verdict", tag, [_headline(found), *found.errors[:_MOST_LINES]])
+    for one in found.stimuli:
+        group = one.eval_name + f" [{one.model}]" * bool(one.model)
+        case(group, one.stimulus, _JUNIT_TAGS.get(one.status), _break(one, found, "").lines)
+    counts = Counter(child.tag for own in suite for child in own)
+    for element in (root, suite):
+        element.set("tests", str(len(suite)))
+        for key, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            element.set(key, str(counts[tag]))
+    data: bytes = tostring(root, "utf-8", xml_declaration=True)
+    return data
 
 
 def _indent(line: str) -> str:

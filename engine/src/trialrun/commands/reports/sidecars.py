@@ -14,6 +14,7 @@ from trialrun.base.text import parse_json
 from trialrun.commands.reports.decoders import Trial, read, unavailable
 from trialrun.record import StoredEval, StoredRun
 from trialrun.record.errors import Damage
+from trialrun.record.gate import GateResult, read_gate
 from trialrun.record.manifest import FACTS, PATCH
 from trialrun.record.parts import validated
 from trialrun_core import Fact, TrialrunError
@@ -151,7 +152,15 @@ class SidecarReader:
             keys = {"run_id", "kind", "status", "started_at", "ended_at", "trialrun_version"}
             found |= run.manifest.model_dump(include=keys)
             found["argv"] = self._command_line(run.manifest.invocation.argv)
+        if gate := self._gate:
+            found["gate"] = {"verdict": gate.verdict, "reason": gate.reason}
         return read({key: value for key, value in found.items() if value is not None})
+
+    @cached_property
+    def _gate(self) -> GateResult | None:
+        manifest = self._run.manifest
+        ended = manifest and manifest.kind == "gate" and manifest.status != "running"
+        return read_gate(self._run.path) if ended else None
 
 
 def custom_fact(documents: dict[str, Any], name: str, where: str) -> Read:

@@ -35,13 +35,14 @@ def _item(run_id: str, line: Line, trial: StoredTrial, result: Result) -> dict[s
     """A `shapes.Outcome`."""
     trajectory, experiment = trial.trajectory, trial.experiment or {}
     metrics = trajectory.metrics if trajectory else Metrics()
-    used = metrics.token_usage
+    used, reused = metrics.token_usage, trial.reused_from
     verdict = "errored" if result == "timed out" else result  # As the API was released.
     if_known = {
         "evalName": trial.eval_name,
         "allGradersPassed": trial.grade and trial.grade.passed,
-        "cost": used.cost and used.cost.to_dict(),
-        "costUsd": used.cost_usd,
+        "cost": None if reused else used.cost and used.cost.to_dict(),
+        "costUsd": None if reused else used.cost_usd,
+        "reusedFrom": reused and reused.to_dict(),
         "stimulusTurns": trajectory and trajectory.stimulus.turns,
         "endReason": trajectory and trajectory.end_reason,
         "shardKey": trial.shard_key,

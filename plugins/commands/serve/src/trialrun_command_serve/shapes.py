@@ -72,6 +72,7 @@ class _IfKnown(TypedDict, total=False):
     allGradersPassed: bool
     cost: dict[str, Any]
     costUsd: float
+    reusedFrom: dict[str, Any]
     stimulusTurns: list[str]
     endReason: str
     shardKey: str

@@ -103,7 +103,10 @@ class RunDocument:
         word = (
             "⏹️ **Partial**" if partial else "✅ **Passed**" if verdict.passed else "❌ **Failed**"
         )
-        yield f"{word}: {escape(verdict.reason, 600)}\n\n"
+        if self._ctx.gated and not partial:
+            yield "These are the planned trials of a gate. **Its verdict is in `gate.md`.**\n\n"
+        else:
+            yield f"{word}: {escape(verdict.reason, 600)}\n\n"
         yield f"- Trials: {str(Tally.of_evals(summary.evals)) or 'none'}\n"
         yield f"- Spend: {escape(spend_text(summary.spend), 400)}\n"
         if summary.savings:

@@ -82,7 +82,9 @@ class Tracing:
         self._finished.clear()
         length = int(result.duration_ms * _MS)
         start = _trial_start(result) or time_ns() - length
-        usage = result.trajectory.metrics.token_usage if result.trajectory else None
+        reused = result.reused_from
+        work = None if reused else result.trajectory  # The run that paid for it has traced it.
+        usage = work.metrics.token_usage if work else None
         attributes: Attributes = {
             "trialrun.run.id": self._run_id,
             "trialrun.trial.id": item.id,
@@ -97,13 +99,22 @@ class Tracing:
             "trialrun.usage.total_tokens": usage.total_tokens if usage else None,
             "trialrun.usage.cost_usd": usage.cost_usd if usage else None,
         }
+        if reused:
+            attributes = {
+                **attributes,
+                "trialrun.reused_from.run.id": reused.run_id,
+                "trialrun.reused_from.trial.id": reused.item_id,
+                "trialrun.saved.total_tokens": reused.saved_tokens,
+                "trialrun.saved.cost_usd": reused.saved_usd,
+            }
         name = f"trial {one_line(item.stimulus.name)}"
         trial = self._span(
             name, None, start, start + length, attributes, error=result.blame, why=result.error
         )
-        if result.trajectory:
-            self._agent(trial, result.trajectory, result, start)
-        for grader in result.grade.details if result.grade else ():
+        if work:
+            self._agent(trial, work, result, start)
+        graded_here = reused is None or reused.regraded
+        for grader in result.grade.details if result.grade and graded_here else ():
             self._grader(trial, grader, start + length)
         return self._finished.get_finished_spans()
 

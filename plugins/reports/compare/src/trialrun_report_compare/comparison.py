@@ -159,6 +159,24 @@ class Comparison:
 
     @cached_property
     def decision(self) -> Decision:
+        decision = self._on_all_trials
+        return decision._replace(verdict="underpowered") if self.rests_on_reuse else decision
+
+    @cached_property
+    def rests_on_reuse(self) -> bool:
+        """A reused trial may predate a change that no fingerprint sees, so it rules none out."""
+        reused = any(trial.reused for task in self.usable for trial in task.treatment)
+        if not reused or self._on_all_trials.verdict != "no-difference":
+            return False
+        strata = [
+            Stratum(task.stratum.baseline, count_of([t for t in task.treatment if not t.reused]))
+            for task in self.usable
+        ]
+        fresh = decide(strata, min_effect=self.min_effect, treatments=self.treatments)
+        return fresh.verdict != "no-difference"
+
+    @cached_property
+    def _on_all_trials(self) -> Decision:
         strata = [task.stratum for task in (*self.usable, *self.unusable)]
         strata += [Stratum(Side(0, 0), Side(0, 0)) for _ in self.unplanned]
         decision = decide(strata, min_effect=self.min_effect, treatments=self.treatments)
@@ -174,7 +192,7 @@ class Comparison:
 
     @cached_property
     def runs_needed(self) -> int | None:
-        if self.decision.verdict != "underpowered" or not self.usable:
+        if self._on_all_trials.verdict != "underpowered" or not self.usable:
             return None
         strata = [task.stratum for task in self.usable]
         return runs_needed(strata, min_effect=self.min_effect, treatments=self.treatments)

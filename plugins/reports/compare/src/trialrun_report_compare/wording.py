@@ -91,6 +91,8 @@ def explanation(comparison: Comparison) -> list[str]:
         lines.append(f"So did {more:,} more.")
     if verdict == "no-difference":
         lines.append(f"That rules out a change of {effect} points either way.")
+    elif comparison.rests_on_reuse:
+        lines.append("Reused trials cannot rule out a change; run the treatment without --reuse.")
     elif verdict == "underpowered":
         lines.append(f"That could be noise, and it could be a change of {effect} points or more.")
         lines.append(

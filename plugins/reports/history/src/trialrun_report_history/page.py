@@ -124,11 +124,12 @@ def _matrix(experiment: str, steps: Sequence[Step], found: Sequence[Break]) -> N
 
 def render(input: ReportInput) -> PageContent:
     sample, steps = input.report.sample, read_steps(input)
+    new = {experiment: by_stimulus(own, once=True) for experiment, own in steps.items()}
     found = [
         one
         for experiment, own in steps.items()
         for stimulus, counts in by_stimulus(own).items()
-        for one in breaks(experiment, stimulus, counts)
+        for one in breaks(experiment, stimulus, counts, new[experiment][stimulus])
     ]
     title = f"History of {plural(len(sample.folders), 'run')}"
     notes = ["A history needs more than one run: pass --all."] * (len(sample.folders) == 1)

@@ -54,20 +54,32 @@ def read_steps(input: ReportInput) -> dict[str, list[Step]]:
     return found
 
 
-def by_stimulus(steps: Sequence[Step]) -> dict[str, dict[int, Side]]:
-    """Each stimulus's count in each run that planned it."""
+def by_stimulus(steps: Sequence[Step], *, once: bool = False) -> dict[str, dict[int, Side]]:
+    """Each stimulus's count in each run that planned it. `once` leaves out what an earlier had."""
     found: dict[str, dict[int, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+    seen = set()
     for step in steps:
         for trial in step.trials:
-            found[trial.slot.stimulus][step.number].append(trial)
+            own, work = found[trial.slot.stimulus][step.number], (trial.work_id, trial.result)
+            if not (once and trial.reused and work in seen):
+                own.append(trial)
+            seen.add(work)
     return {
         stimulus: {number: count_of(trials) for number, trials in runs.items()}
         for stimulus, runs in sorted(found.items())
     }
 
 
-def breaks(experiment: str, stimulus: str, counts: Mapping[int, Side]) -> Iterator[Break]:
-    """Each run is set against all since the last turn, so one lucky run does not make a break."""
+def breaks(
+    experiment: str,
+    stimulus: str,
+    counts: Mapping[int, Side],
+    new: Mapping[int, Side] | None = None,
+) -> Iterator[Break]:
+    """Each run is set against all since the last turn, so one lucky run does not make a break.
+
+    `new` is the part of each count that no earlier run had.
+    """
     before, unmended = Side(0, 0), list[Break]()
     for number, now in counts.items():
         if not now.trials:
@@ -84,4 +96,5 @@ def breaks(experiment: str, stimulus: str, counts: Mapping[int, Side]) -> Iterat
         for one in unmended:
             if one.recovered is None and now.rate >= one.before.rate:
                 one.recovered, before = number, Side(0, 0)
-        before = Side(before.passed + now.passed, before.trials + now.trials)
+        more = new[number] if new and before.trials else now
+        before = Side(before.passed + more.passed, before.trials + more.trials)

@@ -32,6 +32,11 @@ from trialrun_stats import Tally
 _MOST_REASONS = 6
 _MOST_STIMULI = 25
 _MOST_TRIALS = 200
+_GATES = {
+    "passed": ("good", "The gate passed"),
+    "failed": ("bad", "The gate failed"),
+    "error": ("bad", "The gate has errors"),
+}
 
 
 def _pass_rate(input: ReportInput) -> Observed:
@@ -71,6 +76,9 @@ def _first(table: Node | None, limit: int) -> Node | None:
 
 def _gate(about: dict[str, Node], trials: Sequence[Trial]) -> tuple[str, str] | None:
     """The verdict that the run itself gave. With no summary there is none."""
+    runs = {one.get("runId"): one for one in about.values()}
+    if len(runs) == 1 and (own := next(iter(runs.values()))).get("kind") == "gate":
+        return _GATES.get(own.get("gate", {}).get("verdict"), ("bad", "The gate did not finish"))
     if failed := sum(one.get("passed") is False for one in about.values()):
         many = f"{failed:,} of {count(len(about), 'experiment')} failed"
         return "bad", many if len(about) > 1 else "The run failed"
