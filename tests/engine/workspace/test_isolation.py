@@ -110,6 +110,19 @@ def test_as_on_macos_an_orphan_is_known_by_its_folder_and_nothing_is_reused(proj
     assert not mended
 
 
+def test_an_orphan_that_falls_to_the_callers_own_process_is_known_by_its_folder(project):
+    project.write("eval.yaml", spec(executor=shell(daemon(project, "pid", "."))))
+    script = """
+import trialrun
+from trialrun.base import posix
+posix.adopt_orphans()  # As the first process of a container does.
+posix.can_tag = lambda: False
+trialrun.evaluate("eval.yaml")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=project.path, check=True)
+    assert not is_running((project.path / "pid").read_text())
+
+
 @pytest.mark.parametrize("fixture", [{}, {"files": [{"src": "eval.yaml", "dest": "a"}]}])
 def test_what_a_plugin_does_to_the_folder_itself_reaches_no_later_trial(project, fixture):
     project.write(

@@ -181,7 +181,8 @@ class Reaper:
             return self._sessions[session]
         # Not our own children's open files: until one has started, it holds copies of ours.
         is_orphan = parent != self._pid and self._may_be_stray(process)
-        if is_orphan or self._is_adopted(parent, session):
+        # Orphans come to us unasked if we are a container's first process, or once asked for them.
+        if is_orphan or (parent == self._pid and session != self._session):
             places = _places(process, with_files=is_orphan)
             return next((owner for f, owner in self.folders.items() if _any_in(places, f)), None)
         return None
