@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import NamedTuple, Self
 
-from trialrun.base import posix
+from trialrun.base import ownership, posix
 from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.printout import Printout, StreamSink
 from trialrun.commands.grade.slots import Place, SlotMaker
@@ -19,6 +19,7 @@ from trialrun.run.driver import drive, feed_of
 from trialrun.run.sink import Finished
 from trialrun_core import Diagnostic, TrialResult, TrialrunError
 
+_SECONDS_TO_STOP = 5
 _LOST = "a process that was grading has died, perhaps for want of memory; try --workers 1"
 
 
@@ -49,12 +50,16 @@ class Lanes:
 
     def __exit__(self, *_: object) -> None:
         # They must live to finish their answers, or the pool would wait for the rest for ever.
-        for lane in multiprocessing.active_children():
+        lanes = multiprocessing.active_children()
+        for lane in lanes:
             posix.interrupt(lane.pid or 0)
+        stuck = threading.Timer(_SECONDS_TO_STOP, lambda: [lane.kill() for lane in lanes])
+        stuck.start()
         self._pool.shutdown(cancel_futures=True)
+        stuck.cancel()
 
     async def feed(self, batches: AsyncIterator[list[Entry]]) -> AsyncIterator[Finished]:
-        asked: asyncio.Queue[asyncio.Future[_Answer] | None] = asyncio.Queue(2 * self._count)
+        asked: asyncio.Queue[asyncio.Future[_Answer] | None] = asyncio.Queue(self._count)
 
         async def ask() -> None:
             try:
@@ -94,6 +99,7 @@ class _Lane(StreamSink):
     @classmethod
     def start(cls, plan: Plan, slots: SlotMaker) -> None:
         cls.current = cls(plan, slots)
+        ownership.process_is_ours = False  # The parent ends it, so no batch needs a backstop.
         signal.signal(signal.SIGINT, cls.current._stop)
         posix.detach()  # Ctrl+C and our own signal would be two, which skips the clean-up.
         threading.Thread(target=_end_with_parent, daemon=True).start()
