@@ -50,10 +50,9 @@ class Lanes:
 
     def __exit__(self, *_: object) -> None:
         # They must live to finish their answers, or the pool would wait for the rest for ever.
-        lanes = multiprocessing.active_children()
-        for lane in lanes:
+        for lane in multiprocessing.active_children():
             posix.interrupt(lane.pid or 0)
-        stuck = threading.Timer(_SECONDS_TO_STOP, lambda: [lane.kill() for lane in lanes])
+        stuck = threading.Timer(_SECONDS_TO_STOP, _kill_lanes)
         stuck.start()
         self._pool.shutdown(cancel_futures=True)
         stuck.cancel()
@@ -131,6 +130,11 @@ class _Lane(StreamSink):
 
 def _grade(entries: list[Entry]) -> _Answer:
     return _Lane.current.grade(entries)
+
+
+def _kill_lanes() -> None:
+    for lane in multiprocessing.active_children():
+        lane.kill()
 
 
 def _end_with_parent() -> None:
