@@ -10,6 +10,7 @@ import pytest
 import trialrun
 from support.specs import emit, only_trial, records, run, shell, spec
 from trialrun.run import trials
+from trialrun.run.throttle import Throttle
 from trialrun_core import TransientError
 
 FLAKY = """
@@ -135,3 +136,23 @@ def test_an_unknown_price_is_reported_and_never_counts_as_free(project):
     capped = run(project, document, max_cost=100, workers=1)
     assert "the price of house-model is unknown" in capped.summary.stop_reason
     assert trialrun.resume(capped.run_dir, max_cost=float("inf"), max_total_tokens=99).passed
+
+
+def test_a_trial_cannot_pass_one_that_waits_for_the_throttle():
+    async def order():
+        throttle, entered = Throttle(1), []
+
+        async def enter(name):
+            await throttle.enter()
+            entered.append(name)
+            throttle.leave(succeeded=True)
+
+        await throttle.enter()
+        waiting = asyncio.create_task(enter("waited"))
+        await asyncio.sleep(0)
+        throttle.leave(succeeded=True)
+        await enter("came later")
+        await waiting
+        return entered
+
+    assert asyncio.run(order()) == ["waited", "came later"]

@@ -21,10 +21,10 @@ class Throttle:
         self.slowdowns = 0
 
     async def enter(self) -> None:
-        if self._is_shut():
-            async with self._line:  # Only the first in line polls, however many wait.
-                while self._is_shut():
-                    await asyncio.sleep(0.02)
+        # A trial that was refused joins the line, or it could be the one refused every time.
+        async with self._line:
+            while self._is_shut():  # Only the first in line polls, however many wait.
+                await asyncio.sleep(0.02)
         self._running += 1
 
     def _is_shut(self) -> bool:
