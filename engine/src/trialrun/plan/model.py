@@ -148,6 +148,11 @@ class Plan:
     """Results are recorded in the order of the slots, and not as they finish."""
 
     @property
+    def backend_here(self) -> ChosenBackend | None:
+        """For trials that run on this machine, confined as a remote worker's would be."""
+        return self.backend.inner if self.backend and self.backend.info.remote else self.backend
+
+    @property
     def workers(self) -> int:
         return 1 if self.options.in_place else self.options.workers or DEFAULT_WORKERS
 

@@ -214,14 +214,9 @@ def _check_run(plan: Plan, loaded: LoadedSpec, stimuli: Sequence[StimulusPlan]) 
     # A remote worker checks its own keys, when it joins.
     if judged and not (plan.backend and plan.backend.info.remote):
         from trialrun.stages import judging
+        from trialrun.stages.judging.settings import settings_of
 
-        run = judged.item.run
-        settings = judging.JudgeSettings(
-            model=run.judge_model,
-            reasoning_effort=run.judge_reasoning_effort,
-            provider=judged.judge_provider,
-        )
-        if problem := judging.check(settings, plan.configurer.plugins):
+        if problem := judging.check(settings_of(judged), plan.configurer.plugins):
             if not any(one.judge_calls for one in running):
                 why = problem.removeprefix("cannot judge: ")
                 problem = f"user.persona is played through the judge's provider: {why}"

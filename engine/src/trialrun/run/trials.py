@@ -19,7 +19,6 @@ from trialrun.run.progress import Progress
 from trialrun.run.sink import Sink
 from trialrun.run.throttle import LONGEST_WAIT_SECONDS, Throttle
 from trialrun_core import Phase, PhaseDetail, TrialItem, TrialResult
-from trialrun_core.loader import kinds
 from trialrun_core.models import freeze
 
 DEFAULT_RETRIES = 2
@@ -152,8 +151,9 @@ class TrialRun:
     def _sole_use(self, folder: Path | None) -> AbstractAsyncContextManager[None]:
         """Commands that share a folder would disturb each other."""
         shared, entries = self._shared, self._item.stimulus.graders
-        graders = (shared.plan.configurer.get(kinds.GRADER, e.type, e.config) for e in entries)
-        if folder and any(one.may_read_workspace for one in graders):
+        if folder and any(
+            one.may_read_workspace for one in shared.plan.configurer.graders(entries)
+        ):
             return shared.folders_in_use.setdefault(folder, asyncio.Lock())
         return nullcontext()
 

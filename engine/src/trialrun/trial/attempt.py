@@ -48,8 +48,7 @@ class Attempt:
         fields: dict[str, Any]
         try:
             if not self.item.run.skip_grade:
-                configure, entries = self.trial.services.configurer.get, self.item.stimulus.graders
-                self.graders = [configure(kinds.GRADER, one.type, one.config) for one in entries]
+                self.graders = self.trial.services.configurer.graders(self.item.stimulus.graders)
             fields = await self._grade(await self.gather_evidence())
         except Exception as error:
             blame, transient = blame_for(error, self._stage), transient_cause(error)

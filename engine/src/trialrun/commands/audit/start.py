@@ -124,9 +124,9 @@ def _plan(given: EvalOptions, options: AuditOptions, cwd: Path) -> tuple[Plan, P
         # Each stimulus must hold, so that one cannot make up for another.
         alone = one.planned.model_copy(update={"threshold": None})
         evals.append(replace(one, planned=alone, stimuli=tuple(stimuli)))
-    # The audit runs here, confined as a worker would be.
-    backend = plan.backend.inner if plan.backend and plan.backend.info.remote else plan.backend
-    return replace(plan, kind="audit", evals=tuple(evals), backend=backend, output_root=root), base
+    return replace(
+        plan, kind="audit", evals=tuple(evals), backend=plan.backend_here, output_root=root
+    ), base
 
 
 def _slots(subject: Subject, cheats: Cheats, repeat: int) -> list[Slot]:

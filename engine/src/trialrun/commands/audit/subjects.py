@@ -9,7 +9,6 @@ from trialrun.model.work import Golden, WorkItem
 from trialrun.plan.model import EvalPlan, Plan, Slot, StimulusPlan, id_stem
 from trialrun_core import GraderInfo, GraderResult, Stimulus, TrialrunError
 from trialrun_core.cheat import CheatAttempt, CheatContext
-from trialrun_core.loader import kinds
 
 READ_THE_ANSWER = "read-the-answer"
 NOT_ASKED = GraderResult(
@@ -98,7 +97,7 @@ def subjects_of(plan: Plan) -> list[Subject]:
     for one in plan.evals:
         for planned in one.stimuli:
             entries = planned.work.item.stimulus.graders
-            infos = [plan.configurer.get(kinds.GRADER, e.type, e.config).info for e in entries]
+            infos = [grader.info for grader in plan.configurer.graders(entries)]
             subjects.append(subject := Subject(one, planned, infos, plan.asks_judges))
             if has_golden(subject.stimulus):
                 subject.read_golden()

@@ -21,7 +21,6 @@ from trialrun.record.run import StoredRun, StoredSlot
 from trialrun.run.result import RunResult
 from trialrun.stages.grade.graders import grader_name
 from trialrun_core import Spend, TrialrunError
-from trialrun_core.loader import kinds
 
 
 def grade_part(
@@ -64,7 +63,7 @@ def _narrowed(
     """With only the grader that has this name or type, or by default only its judge."""
     work, stimulus = planned.work, planned.work.item.stimulus
     entries = stimulus.graders if stimulus.name in stimuli else ()
-    graders = [plan.configurer.get(kinds.GRADER, one.type, one.config) for one in entries]
+    graders = plan.configurer.graders(entries)
     if name is None:
         kept = [n for n, one in enumerate(graders) if one.info.judge_calls]
     else:

@@ -14,7 +14,6 @@ from trialrun.commands.grade.slots import SlotMaker
 from trialrun.run.driver import drive
 from trialrun.run.reporting.console import Console
 from trialrun_core import TrialrunError
-from trialrun_core.loader import kinds
 
 _BATCH_ENTRIES = 32
 _BATCH_BYTES = 1 << 21
@@ -59,7 +58,7 @@ def grade_stream(job: GradeJob) -> int:
 def _graders_wait(job: GradeJob) -> bool:
     plan, targets = job.plan, job.targets.all
     entries = (entry for target in targets for entry in target.stimulus.graders)
-    graders = (plan.configurer.get(kinds.GRADER, one.type, one.config) for one in entries)
+    graders = plan.configurer.graders(entries)
     judged = any(target.planned.judge_calls for target in targets)
     return bool(plan.backend) or judged or any(one.may_read_workspace for one in graders)
 

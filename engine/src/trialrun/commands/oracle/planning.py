@@ -9,7 +9,6 @@ from trialrun.model.work import Golden, WorkItem
 from trialrun.plan.model import Plan, Slot, id_stem
 from trialrun.plan.without_agent import no_such_stimulus
 from trialrun_core import GraderInfo, Stimulus, TrialResult, TrialrunError
-from trialrun_core.loader import kinds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,21 +40,18 @@ def plan_oracle(plan: Plan, options: OracleOptions) -> Plan:
             evals.append(owner := replace(one, planned=planned, stimuli=tuple(stimuli)))
             ids = (f"{id_stem(each.work.item)}-0" for each in stimuli)
             slots += [Slot(name, owner, each) for name, each in zip(ids, stimuli, strict=True)]
-    # The oracle runs here, confined as a worker would be.
-    backend = plan.backend.inner if plan.backend and plan.backend.info.remote else plan.backend
     return replace(
         plan,
         kind="oracle",
         evals=tuple(evals),
         slots=tuple(_with_source(plan, slot, options) for slot in slots),
-        backend=backend,
+        backend=plan.backend_here,
         in_order=True,
     )
 
 
 def infos_of(plan: Plan, stimulus: Stimulus) -> list[GraderInfo]:
-    get = plan.configurer.get
-    return [get(kinds.GRADER, one.type, one.config).info for one in stimulus.graders]
+    return [one.info for one in plan.configurer.graders(stimulus.graders)]
 
 
 def _choose(plan: Plan, options: OracleOptions) -> list[WorkItem]:

@@ -1,13 +1,13 @@
 """A plugin together with its validated config."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from trialrun.inputs.documents.document import Document
 from trialrun.inputs.documents.site import Site
 from trialrun.inputs.documents.validation import validate
-from trialrun_core import GraderInfo, TrialrunError
+from trialrun_core import GraderInfo, GraderSpec, TrialrunError
 from trialrun_core.loader import Kind, Plugins, describe_exception, kinds
 from trialrun_core.models import freeze
 
@@ -83,3 +83,6 @@ class Configurer:
             return known
         site = _nowhere()
         return _or_raise(self.configure(kind, item, raw, site, "invalid-config"), item, site)
+
+    def graders(self, entries: Iterable[GraderSpec]) -> list[Configured]:
+        return [self.get(kinds.GRADER, entry.type, entry.config) for entry in entries]

@@ -17,7 +17,6 @@ from trialrun.plan.fingerprints import fingerprint_of
 from trialrun.plan.model import Plan, Slot
 from trialrun.record.replays import load_replay
 from trialrun_core import Stimulus, Trajectory, TrialrunError
-from trialrun_core.loader import kinds
 from trialrun_core.results import ReusedFrom
 
 if TYPE_CHECKING:  # Every run imports this module, and few read another run.
@@ -117,7 +116,7 @@ def source_for(stored: "Reusable", slot: Slot, plan: Plan) -> Reused:
         return Reused(stored, or_agent=plan.runs_agents)
 
     entries = () if work.item.run.skip_grade else work.item.stimulus.graders
-    graders = [plan.configurer.get(kinds.GRADER, one.type, one.config) for one in entries]
+    graders = plan.configurer.graders(entries)
     before = [name for name in then.grading if name.startswith(GRADER)]
     names = [name for name in now.grading if name.startswith(GRADER)]
     stale = {name for name in names if name in changed}

@@ -18,7 +18,6 @@ from trialrun.run.remote.returned import Returned
 from trialrun.run.remote.transfer import Entry, Inbox, send, walk
 from trialrun.trial.backend import Channel
 from trialrun_core import PhaseDetail, TrialrunError
-from trialrun_core.loader import kinds
 
 _CANCEL_SECONDS = 20.0
 
@@ -115,9 +114,7 @@ class Remote:
             return []
         stimulus, trajectory = work.item.stimulus, work.replay.trajectory
         entries = () if work.item.run.skip_grade else stimulus.graders
-        graded = any(
-            self._configurer.get(kinds.GRADER, e.type, e.config).may_read_workspace for e in entries
-        )
+        graded = any(one.may_read_workspace for one in self._configurer.graders(entries))
         wanted = [
             (work.replay.workspace, graded or (folder and stimulus.artifacts)),
             (trajectory.artifact_dir, graded or folder),
