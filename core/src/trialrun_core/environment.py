@@ -6,29 +6,13 @@ import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
+from trialrun_core.container import Container
+from trialrun_core.fields import Argument, Positive, VariableName, Variables, Word
 from trialrun_core.model_names import needs_responses
 from trialrun_core.models import EMPTY, Map, SpecModel
 from trialrun_core.values import Timeout
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be blank")
-    return text
-
-
-def _no_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("must not hold a NUL character")
-    return text
-
-
-def _variable_name(name: str) -> str:
-    if not re.fullmatch(r"[^=\s\x00-\x1f\x7f]+", name):
-        raise ValueError("a variable's name cannot be empty or hold =, spaces or control codes")
-    return name
 
 
 def _inside(dest: str) -> str:
@@ -69,22 +53,8 @@ def _git_url(url: str) -> str:
     return url
 
 
-Text = Annotated[str, AfterValidator(_not_blank)]
-Argument = Annotated[str, AfterValidator(_no_nul)]
-Word = Annotated[Argument, AfterValidator(_not_blank)]
-Positive = Annotated[StrictInt, Field(ge=1)]
-VariableName = Annotated[str, AfterValidator(_variable_name)]
 _HttpUrl = Annotated[str, AfterValidator(_http_url)]
 _GitWord = Annotated[Word, AfterValidator(_git_word)]
-
-
-def _variable_names(env: Map[str]) -> Map[str]:
-    for name in env:
-        _variable_name(name)
-    return env
-
-
-Variables = Annotated[Map[Argument], AfterValidator(_variable_names)]
 
 
 class StagedFile(SpecModel):
@@ -143,10 +113,12 @@ class Environment(SpecModel):
     command_timeout: Timeout | None = Field(default=None, alias="commandTimeout")
     mcp_servers: Map[McpServer] = Field(default=EMPTY, alias="mcpServers")
     env: Variables = EMPTY
+    container: Container | None = None
 
 
 class GradingEnvironment(SpecModel):
     files: tuple[StagedFile, ...] = ()
+    container: Container | None = None
 
 
 class AzureSettings(SpecModel):

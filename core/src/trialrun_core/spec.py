@@ -7,12 +7,10 @@ from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt, 
 from trialrun_core.environment import (
     Environment,
     GradingEnvironment,
-    Positive,
     ProviderFromEnvironment,
     ProviderSettings,
-    Text,
-    Word,
 )
+from trialrun_core.fields import Positive, Text, Word
 from trialrun_core.models import EMPTY, JsonMap, Map, SpecModel
 from trialrun_core.simulation import Simulation
 from trialrun_core.user import SimulatedUser

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from trialrun_core.environment import Positive, Text
+from trialrun_core.fields import Positive, Text
 from trialrun_core.models import SpecModel
 from trialrun_core.values import Pattern
 

@@ -14,7 +14,7 @@ from pydantic import Field
 from trialrun.inputs.documents.document import Document
 from trialrun.inputs.documents.site import InvalidInput, Site, distinct
 from trialrun.inputs.documents.validation import near_miss, validate
-from trialrun_core.environment import Positive, Text
+from trialrun_core.fields import Positive, Text
 from trialrun_core.models import EMPTY, JsonMap, Map, SpecModel
 from trialrun_core.spec import Defaults
 

@@ -18,7 +18,7 @@ from trialrun_core import (
     ReasoningEffort,
     Timeout,
 )
-from trialrun_core.environment import Positive, Text, Word
+from trialrun_core.fields import Positive, Text, Word
 from trialrun_core.models import EMPTY, JsonMap, Map, SpecModel
 from trialrun_core.spec import ExecutorSpec, ModelName
 
