@@ -15,6 +15,20 @@ class Node(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
+class Elsewhere(Node):
+    """A page of a report over other runs, which only the viewer can link to."""
+
+    runs: Annotated[list[str], Field(min_length=1)]
+    report: str | None = None
+    page: str | None = None
+    trials: list[str] = []
+
+
+class Linked(Node):
+    route: str | None = None
+    to: Elsewhere | None = None
+
+
 class Titled(Node):
     title: str | None = None
     description: str | None = None
@@ -64,9 +78,8 @@ class Code(Node):
     notes: list[LineNote] = []
 
 
-class Link(Node):
+class Link(Linked):
     text: str
-    route: str | None = None
     download: str | None = None
 
 
@@ -80,18 +93,16 @@ class Stat(Node):
     calculation: str | None = None
 
 
-class Mark(Node):
+class Mark(Linked):
     tone: Tone
     text: str
-    route: str | None = None
 
 
-class Cell(Node):
+class Cell(Linked):
     value: Any = None
     text: str | None = None
     note: str | None = None
     tone: Tone | None = None
-    route: str | None = None
     marks: list[Mark] = []
 
 
@@ -108,6 +119,8 @@ class Column(Node):
 
 def _as_cell(value: Any) -> Any:
     is_cell = isinstance(value, dict) and value and value.keys() <= Cell.model_fields.keys()
+    if is_cell and "to" in value and value["to"] is not None:  # Plain data may have such a key.
+        is_cell = isinstance(value["to"], dict) and "runs" in value["to"]
     return value if is_cell else {"value": value}
 
 
@@ -131,11 +144,10 @@ class Axis(Node):
     max: Number | None = None
 
 
-class Datum(Node):
+class Datum(Linked):
     low: Number | None = None
     high: Number | None = None
     tone: Tone | None = None
-    route: str | None = None
 
 
 class Bar(Datum):

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from trialrun.base.text import shorten
 from trialrun.commands.reports.html import charts, evidence
 from trialrun.commands.reports.html.highlight import highlight
-from trialrun.commands.reports.html.nodes import NODES, Cell, Column, Table
+from trialrun.commands.reports.html.nodes import NODES, Cell, Column, Elsewhere, Table
 from trialrun.commands.reports.results import DownloadResult, PageResult, ReportExecution, Result
 from trialrun.commands.reports.terminal import visible
 from trialrun.record.reader import first_problem
@@ -78,7 +78,10 @@ class Renderer:
         execution: ReportExecution,
         page_path: Callable[[PageResult], str],
         runtime_prefix: str,
+        elsewhere: Callable[[Elsewhere], str | None] = lambda to: None,
     ) -> None:
+        """Each path, and what `elsewhere` gives, is relative to the report's front page."""
+        self.elsewhere = elsewhere
         self.execution = execution
         self.page_path = page_path
         self.runtime_prefix = runtime_prefix
@@ -130,14 +133,16 @@ class Drawing:
         self.contents: list[str] = []
         """The titles of the outermost sections."""
 
-    def href(self, route: str | None) -> str | None:
-        """None unless the route was planned. So a report can never link anywhere else."""
+    def href(self, route: str | None, to: Elsewhere | None = None) -> str | None:
+        """None unless it is planned, or the viewer's. So a report can never link anywhere else."""
+        if to and (path := self._renderer.elsewhere(to)):
+            return self.root + path
         if (page := self.execution.routes.get(route or "")) is None:
             return None
         return self.root + self._renderer.page_path(page) or "./"
 
-    def linked(self, route: str | None, text: str) -> str:
-        href = route and self.href(route)
+    def linked(self, route: str | None, text: str, to: Elsewhere | None = None) -> str:
+        href = (route or to) and self.href(route, to)
         return Markup('<a href="%s">%s</a>') % (href, text) if href else text
 
     def download_href(self, path: str | None) -> str | None:
