@@ -18,7 +18,8 @@ class Node(BaseModel):
 class Elsewhere(Node):
     """A page of a report over other runs, which only the viewer can link to."""
 
-    runs: Annotated[list[str], Field(min_length=1)]
+    runs: list[str] = []
+    """Folders of the sample. With none, every run that the viewer has."""
     report: str | None = None
     page: str | None = None
     trials: list[str] = []
@@ -120,7 +121,7 @@ class Column(Node):
 def _as_cell(value: Any) -> Any:
     is_cell = isinstance(value, dict) and value and value.keys() <= Cell.model_fields.keys()
     if is_cell and "to" in value and value["to"] is not None:  # Plain data may have such a key.
-        is_cell = isinstance(value["to"], dict) and "runs" in value["to"]
+        is_cell = isinstance(value["to"], dict) and {"runs", "report"} & value["to"].keys()
     return value if is_cell else {"value": value}
 
 
