@@ -24,11 +24,11 @@ class Stored(NamedTuple):
 
 
 class Facts:
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, record: SampledRuns, spool: Spool) -> None:
         self.reads: dict[FactRequirement, dict[str, Stored]] = defaultdict(dict)
         self.invalid: dict[FactRequirement, dict[str, str]] = defaultdict(dict)
         """What is wrong, by owner."""
-        self._spool = spool
+        self._record, self._spool, self._sidecars = record, spool, cache(SidecarReader)
         self._heads: dict[tuple[object, ...], Read] = {}
 
     def store(self, fact: FactRequirement, owner: str, decode: Callable[[], Read]) -> None:
@@ -48,12 +48,22 @@ class Facts:
         head, ticket = self.reads[fact][owner]
         return _with_value(head, json.loads(self._spool.get(ticket))) if ticket else head
 
-    def run_parsers(self) -> None:
-        """Turn each custom fact's document into its value, once for each owner."""
-        for fact, owners in self.reads.items():
-            for owner in [owner for owner, stored in owners.items() if stored.ticket]:
-                if fact.parse:
-                    self.store(fact, owner, partial(_parse, fact.parse, self.read(fact, owner)))
+    def load(self, consumers: Sequence[Consumer]) -> None:
+        """Read what they declare and is not here yet. Then parse the custom facts among it."""
+        record, documents = self._record, defaultdict(list)
+        for owner, wanted in _wanted(consumers, record.sample).items():
+            if owner in record.runs:
+                decode = _run_decoder(record, owner, self._sidecars(record.runs[owner][0]))
+            else:
+                decode = _attempt_decoder(record, owner, self._sidecars(record.attempts[owner][0]))
+            for fact in wanted:
+                if owner not in self.reads[fact]:
+                    self.store(fact, owner, partial(decode, fact))
+                    if self.reads[fact][owner].ticket:
+                        documents[fact].append(owner)
+        for fact, owners in documents.items():
+            for owner in owners if fact.parse else ():
+                self.store(fact, owner, partial(_parse, fact.parse, self.read(fact, owner)))
 
 
 def _with_value(read: Read, value: object) -> Read:
@@ -95,18 +105,6 @@ def _wanted(consumers: Sequence[Consumer], sample: Sample) -> dict[str, list[Fac
             if consumer.slots is None:
                 everywhere.add(fact)
     return wanted
-
-
-def load_facts(record: SampledRuns, consumers: Sequence[Consumer], spool: Spool) -> Facts:
-    facts, sidecars_of = Facts(spool), cache(SidecarReader)
-    for owner, wanted in _wanted(consumers, record.sample).items():
-        if owner in record.runs:
-            decode = _run_decoder(record, owner, sidecars_of(record.runs[owner][0]))
-        else:
-            decode = _attempt_decoder(record, owner, sidecars_of(record.attempts[owner][0]))
-        for fact in wanted:
-            facts.store(fact, owner, partial(decode, fact))
-    return facts
 
 
 def _unsupported(fact: FactRequirement) -> Read:

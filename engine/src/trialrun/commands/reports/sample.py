@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialrun.base.text import storable
+from trialrun.commands.reports.cache import RunCache
 from trialrun.commands.reports.errors import Misuse, choices
-from trialrun.record import StoredEval, StoredRun, StoredSlot, open_run
+from trialrun.record import StoredEval, StoredRun, StoredSlot
 from trialrun.record.errors import Damage
 from trialrun.record.manifest import RESULTS
 from trialrun.record.parts import TrialParts
@@ -26,14 +27,18 @@ class SampledRuns:
 
 
 def open_record(
-    paths: Sequence[Path], experiments: Collection[str] = (), stimuli: Collection[str] = ()
+    paths: Sequence[Path],
+    experiments: Collection[str],
+    stimuli: Collection[str],
+    trials: Collection[str],
+    cache: RunCache,
 ) -> SampledRuns:
     folders: dict[str, StoredRun] = {}
     for path in dict.fromkeys(path.resolve() for path in paths):
         name = plain = storable(path.parent.name if path.name == RESULTS else path.name)
         for copy in range(2, len(folders) + 2):
             name = f"{plain}-{copy}" if name in folders else name
-        folders[name] = open_run(path)
+        folders[name] = cache.open(path)
 
     runs, homes = [], {}
     attempts: dict[str, tuple[StoredRun, StoredSlot]] = {}
@@ -51,6 +56,7 @@ def open_record(
                 attempt = stored.attempt_id
                 if attempt in attempts and not _alike(attempts[attempt][1], stored):
                     attempt = hashlib.sha256(f"{attempt}{run_id}".encode()).hexdigest()[:16]
+                left_out = left_out or (trials and f"@{attempt}" not in trials)
                 slots.append(_slot(run_id, stored, attempt, width, excluded=bool(left_out)))
                 if attempt:
                     attempts.setdefault(attempt, (folder, stored))
@@ -77,6 +83,9 @@ def open_record(
     )
     _check_filter("--experiment", experiments, [run.experiment for run in sample.runs])
     _check_filter("--eval", stimuli, [slot.stimulus for slot in sample.slots])
+    for locator in trials:
+        if locator[1:] not in attempts:
+            raise Misuse(f'the selected runs have no trial "{locator}"')
     if experiments and stimuli and not sample.denominator:
         raise Misuse("no trial matches both --experiment and --eval")
     gaps = [f"{name}: {one.damage}" for name, one in folders.items() if one.damage]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from trialrun.commands.reports.execution import LazyExecution
 from trialrun.commands.reports.html import POLICY, RUNTIME, Renderer, runtime_file
 from trialrun.commands.reports.results import ReportExecution
 
@@ -48,6 +49,8 @@ class Site:
             html = self._renderer.page(page, at=relative)
             return response(500 if page and page.failed else 200, html, _HTML)
         if download := execution.paths.get(relative):
+            if isinstance(execution, LazyExecution):
+                execution.make(download)
             if download.failed:
                 return response(500, self._renderer.failed_download(download, at=relative), _HTML)
             # As an attachment, even a download of HTML cannot run in the site's origin.

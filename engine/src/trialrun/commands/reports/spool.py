@@ -4,6 +4,7 @@ import inspect
 import json
 import tempfile
 import threading
+import weakref
 from typing import Any
 
 Ticket = tuple[int, int]
@@ -24,6 +25,7 @@ def encode(value: Any) -> bytes:
 class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="trialrun-report-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
         self._size = 0
         self._lock = threading.Lock()
 

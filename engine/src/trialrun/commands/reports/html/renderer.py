@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 from pydantic import ValidationError
 
 from trialrun.base.text import shorten
+from trialrun.commands.reports.execution import LazyExecution
 from trialrun.commands.reports.html import charts, evidence
 from trialrun.commands.reports.html.highlight import highlight
 from trialrun.commands.reports.html.nodes import NODES, Cell, Column, Elsewhere, Table
@@ -87,11 +88,24 @@ class Renderer:
         self.runtime_prefix = runtime_prefix
         top = [page for page in execution.pages if page.route.count("/") == 1]
         self.menu = top[:_MOST_IN_MENU]
-        reached = execution.linked | {page.route for page in self.menu}
-        self.unlinked = [page for page in execution.pages if page.route not in reached]
+
+    def unlinked(self, page: Result | None) -> list[PageResult]:
+        """The pages that `page` lists, lest nothing lead to them."""
+        execution, menu = self.execution, {one.route for one in self.menu}
+        if isinstance(execution, LazyExecution):
+            found = execution.unlinked(page) if isinstance(page, PageResult) else []
+        elif page is execution.front_page:
+            found = [one for one in execution.pages if one.route not in execution.linked]
+        else:
+            found = []
+        return [one for one in found if one.route not in menu]
 
     def page(self, page: PageResult | None, at: str) -> bytes:
         """`at` is the path that it is read from, which its links are relative to."""
+        if page and isinstance(self.execution, LazyExecution):
+            self.execution.make(page)
+            if page is self.execution.front_page or page in self.menu:
+                self.execution.label_downloads()
         if page is None:
             content = PageContent(self.execution.report_id, "This report has no pages.", "")
         elif page.failed:
