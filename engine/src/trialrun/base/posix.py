@@ -214,3 +214,9 @@ def remove_tree(path: str | Path) -> None:
 def lock(descriptor: int) -> None:
     """Until it is closed. Raises BlockingIOError if another process has it."""
     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def share_lock_briefly(descriptor: int) -> None:
+    """Raises BlockingIOError if another process has the `lock`, but not if it only shares it."""
+    fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing would not do, had a thread just forked.

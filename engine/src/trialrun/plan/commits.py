@@ -1,4 +1,4 @@
-"""The commit that a git environment stands for at present."""
+"""The commit that a git environment, or the project, stands at."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trialrun.base.git import git_environment
 from trialrun.base.posix import DETACHED
+from trialrun.base.text import storable
 from trialrun_core.environment import GitClone, GitWorktree
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -36,6 +37,15 @@ def commit_of(git: GitWorktree | GitClone, spec_dir: Path) -> str:
     places = ("", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/")
     names = (f"{place}{ref}{peeled}" for place in places for peeled in ("^{}", ""))
     return next((listed[name] for name in names if name in listed), "")
+
+
+def checked_out(folder: Path) -> tuple[str | None, str | None]:
+    """The commit and branch of the repository that holds it. Outside one, no process starts."""
+    if not any(os.path.exists(one / ".git") for one in (folder, *folder.parents)):
+        return None, None
+    said = _git(_SECONDS, "-C", str(folder), "rev-parse", "HEAD", "--abbrev-ref", "HEAD")
+    commit, _, branch = said.partition("\n")
+    return commit or None, None if branch in ("", "HEAD") else storable(branch)
 
 
 def _git(seconds: float, *arguments: str) -> str:

@@ -9,6 +9,7 @@ from trialrun.inputs.project import find_project
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.plan.model import NothingChanged, Plan
 from trialrun.plan.options import EvalOptions
+from trialrun.record.manifest import RESULTS
 from trialrun.record.reader import find_runs
 from trialrun.record.run import StoredRun, open_run
 from trialrun_core import Diagnostic, TrialrunError
@@ -18,7 +19,6 @@ _NOT_REPEATED = (
     *("only_failed", "changed_since", "fail_fast", "reuse", "reuse_max_age"),
     *("run_id", "output", "quiet", "gate"),
 )
-_KINDS = ("eval", "gate")
 
 
 def with_earlier_flags(options: EvalOptions, cwd: Path) -> EvalOptions:
@@ -27,7 +27,7 @@ def with_earlier_flags(options: EvalOptions, cwd: Path) -> EvalOptions:
         return options
     root = find_project(options.work_dir or cwd).results_dir_for("results", cwd)
     run = _find(options, options.output_dir or root, None)
-    if run.manifest is None or run.manifest.kind not in _KINDS:
+    if run.manifest is None or not _is_like_evals(run):
         raise TrialrunError(
             f"--only-failed: `eval` did not make {run.path}; name the specs with -e"
         )
@@ -72,13 +72,18 @@ def keep_failed(plan: Plan, specs: Sequence[LoadedSpec]) -> Plan:
     )
 
 
+def _is_like_evals(run: StoredRun) -> bool:
+    """An agent's own work, and no experiment, which has a results file for each variant."""
+    return run.work == "new" and (run.manifest is None or run.manifest.result_files == (RESULTS,))
+
+
 def _find(options: EvalOptions, output_root: Path, names: Collection[str] | None) -> StoredRun:
     """The latest run that has any of those evals."""
     root = options.only_failed if isinstance(options.only_failed, Path) else output_root
     folders = [root] if root.is_file() else find_runs(root)
     for run in map(open_run, reversed(folders)):
-        is_agents = run.manifest is None or run.manifest.kind in _KINDS or folders == [root]
-        if is_agents and (names is None or any(one.name in names for one in run.evals)):
+        fits = folders == [root] or _is_like_evals(run)
+        if fits and (names is None or any(one.name in names for one in run.evals)):
             return run
     which = "" if names is None or not folders else " of these evals"
     raise TrialrunError(f"--only-failed: {root} holds no run{which}; run them once without it")

@@ -14,6 +14,7 @@ from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model.work import Golden, Replay, WorkItem
 from trialrun.plan.options import EvalOptions
 from trialrun.plan.reporters import ChosenReporter
+from trialrun.record.manifest import GradedFrom
 from trialrun.trial.backend import BackendInfo
 from trialrun_core import (
     Diagnostic,
@@ -129,6 +130,7 @@ class Plan:
 
     kind: str = "eval"
     """The command, for `run.json`. The driver never looks at it."""
+    graded_from: GradedFrom | None = None
     invocation: Mapping[str, Any] | None = None
     """What `resume` plans from, if not `options`."""
     runs_agents: bool = False

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from trialrun.record.manifest import Manifest
+    from trialrun.record.progress import Progress
     from trialrun.record.reader import Line, RunReader, find_runs, is_shard, read_lines
     from trialrun.record.run import (
         Provenance,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Line",
     "Manifest",
+    "Progress",
     "Provenance",
     "RunReader",
     "StoredEval",
@@ -34,7 +36,7 @@ __all__ = [
     "read_lines",
 ]
 
-_MODULES = ("manifest", "stored", "reader", "specs", "run")
+_MODULES = ("manifest", "stored", "reader", "specs", "progress", "run")
 
 
 def __getattr__(name: str) -> object:

@@ -20,6 +20,7 @@ SOURCES = "sources"
 LEFTOVERS = "left-out.tar"
 CHECKPOINT = "trajectory.json"
 AUDIT, AUDIT_TRIALS = "audit.json", "audit-trials"
+SKILL_TEST = "skill-test.json"
 GATE, GATE_MARKDOWN, GATE_JUNIT = "gate.json", "gate.md", "gate.junit.xml"
 GATE_BASELINE, GATE_CONFIRMING = "gate-baseline", "gate-confirming"
 
@@ -48,6 +49,16 @@ class Invocation(Model):
     """A check of each value that was redacted from the options."""
 
 
+class GradedFrom(Model):
+    """The run whose trials were graded again."""
+
+    folder: str
+    """Its name, and no path."""
+    run_id: str | None = None
+    partial: bool = False
+    """Only some trials, by one grader."""
+
+
 class Manifest(Model):
     """What a run folder says of its run: how it was started, what was planned, and its status."""
 
@@ -59,7 +70,13 @@ class Manifest(Model):
     started_at: str
     ended_at: str | None = None
     status: Literal["running", "completed", "failed", "cancelled"] = "running"
+    stop_reason: str | None = None
+    """Why it did not complete."""
     invocation: Invocation
+    commit: str | None = None
+    """What the project's repository had checked out at the start."""
+    branch: str | None = None
+    graded_from: GradedFrom | None = None
     inputs: Map[str] = EMPTY
     """The SHA-256 of each spec, fixture, skill and local plugin, by path."""
     agents_digest: str | None = None

@@ -8,8 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from trialrun.record.errors import Damage
-from trialrun.record.manifest import MANIFEST, RESULTS, Manifest
+from trialrun.record.manifest import (
+    AUDIT_TRIALS,
+    GATE_BASELINE,
+    GATE_CONFIRMING,
+    MANIFEST,
+    PARTIAL_GRADES,
+    RESULTS,
+    SKILL_TEST,
+    Manifest,
+)
 from trialrun.record.names import time_in_name
+from trialrun.record.progress import Progress, progress_of
 from trialrun.record.reader import Line, RunReader, is_run_folder
 from trialrun.record.scan import Cell, Group, Scan
 from trialrun.record.specs import Key, StoredSpec
@@ -18,6 +28,18 @@ from trialrun_core.verdicts import Result, result_of
 
 if TYPE_CHECKING:
     from trialrun_stats import Tally
+
+Work = Literal["new", "regraded", "scripted"]
+_KINDS: dict[str, tuple[Work, str]] = {
+    "gate": ("new", "gate"),
+    GATE_CONFIRMING: ("new", "a gate's confirming trials"),
+    GATE_BASELINE: ("regraded", "a gate's baseline, re-graded"),
+    "grade": ("regraded", "re-graded"),
+    "oracle": ("scripted", "oracle"),
+    "audit": ("scripted", "audit"),
+    AUDIT_TRIALS: ("scripted", "an audit's cheats"),
+}
+"""For each kind of run that is not plainly an agent's, whose work it holds, and its label."""
 
 
 class StoredSlot:
@@ -211,6 +233,8 @@ class StoredRun(_Slots):
     """Each as `FILE:LINE: why`."""
     damage: str | None
     """Why its plan cannot be read, in which case trials that never ran are not listed."""
+    progress: Progress
+    """Whether it was running, finished or incomplete when it was read, and how far it had got."""
 
     def __init__(self, scan: Scan) -> None:
         self.files, self.path, self.manifest = scan.reader, scan.reader.path, scan.manifest
@@ -218,6 +242,7 @@ class StoredRun(_Slots):
         self.evals = tuple(StoredEval(scan.reader, *one) for one in scan.groups.items())
         self.slots = tuple(slot for one in self.evals for slot in one.slots)
         self.damaged_lines, self._summaries = tuple(scan.damaged_lines), scan.summaries
+        self.progress = progress_of(self)
 
     def __repr__(self) -> str:
         return f"<StoredRun {self.path}>"
@@ -230,10 +255,32 @@ class StoredRun(_Slots):
 
     @property
     def status(self) -> Literal["running", "completed", "failed", "cancelled", "unknown"]:
-        """`running` is also what a killed run says."""
+        """`running` is also what a killed run says. `progress` tells them apart."""
         if self.manifest:
             return self.manifest.status
         return "completed" if any(one.specs for one in self.evals) else "unknown"
+
+    @property
+    def work(self) -> Work:
+        """Whether an agent did its trials for this run, or for an earlier one, or scripts did."""
+        return self._kind[0]
+
+    @property
+    def label(self) -> str | None:
+        """What to call it if it is no plain eval or experiment, such as `re-graded` or `gate`."""
+        return self._kind[1]
+
+    @cached_property
+    def _kind(self) -> tuple[Work, str | None]:
+        kind = self.manifest.kind if self.manifest else "eval"
+        source = self.manifest.graded_from if self.manifest else None
+        if kind == "grade" and (
+            source.partial if source else self.path.parent.name == PARTIAL_GRADES
+        ):
+            return "regraded", "re-graded in part, for calibration"
+        if kind == "experiment" and (self.path / SKILL_TEST).is_file():
+            return "new", "skill test"
+        return _KINDS.get(kind, ("new", None))
 
     @property
     def started_at(self) -> str | None:

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-from trialrun.base.text import timestamp
+from trialrun.base.text import storable, timestamp
 from trialrun.base.version import VERSION
 from trialrun.model.facts import Facts, facts_json
+from trialrun.plan.commits import checked_out
 from trialrun.plan.fingerprints import agents_digest
 from trialrun.plan.inputs import changed_meanwhile
 from trialrun.plan.model import Plan, Slot
@@ -95,12 +96,16 @@ class RunFolder(Sink):
                     sources[path] = f"{files.SOURCES}/{len(sources)}-{sanitise(path.name)}.txt"
                     (self.path / sources[path]).write_bytes(plan.redactor.data(text))
         indexes = {one: index for index, one in enumerate(plan.evals)}
+        commit, branch = checked_out(plan.project.root)
         self.manifest = Manifest(
             run_id=run_id,
             kind=plan.kind,
             trialrun_version=VERSION,
             started_at=timestamp(),
             invocation=invocation,
+            commit=commit,
+            branch=branch and plan.redactor.text(branch),
+            graded_from=plan.graded_from,
             inputs=inputs,
             agents_digest=agents_digest(plan) if plan.runs_agents else None,
             hides_skill_evals=not plan.options.stage_skill_evals,
@@ -121,7 +126,8 @@ class RunFolder(Sink):
         )
 
     def open(self, temp_dir: Path | None) -> None:
-        self.update(status="running", ended_at=None, temp_dir=temp_dir and str(temp_dir))
+        where = temp_dir and str(temp_dir)
+        self.update(status="running", ended_at=None, stop_reason=None, temp_dir=where)
         for variant, name in self.result_files.items():
             self._results[variant] = LinesFile(self.path / name)
         self.run_id = self.manifest.run_id
@@ -208,7 +214,8 @@ class RunFolder(Sink):
             self._sidecars.end(self.path)
         if self._plan.runs_agents:
             self.distrust(changed_meanwhile(self._plan, self.manifest.inputs))
-        self.update(status=status, ended_at=timestamp(), temp_dir=None)
+        why = summary.stop_reason and storable(self._plan.redactor.text(summary.stop_reason))
+        self.update(status=status, ended_at=timestamp(), stop_reason=why, temp_dir=None)
 
     def close(self) -> None:
         for results in self._results.values():

@@ -49,6 +49,17 @@ def percent(rate: float) -> str:
     return "<0.001%" if rate < 0.5 else ">99.999%"
 
 
+def progress_text(state: str, recorded: int, planned: int | None) -> str:
+    """`incomplete, 3 of 8`, or without a plan `incomplete, 3 recorded`."""
+    word = "may be incomplete" if state == "unknown" else state
+    return f"{word}, {recorded:,} {'recorded' if planned is None else f'of {planned:,}'}"
+
+
+def stimulus_page(stimulus: str) -> str:
+    """The id of a stimulus's page in a report."""
+    return f"stimulus:{stimulus if stimulus.isprintable() else ascii(stimulus)[1:-1]}"
+
+
 def duration(ms: float) -> str:
     if ms < 999.5:
         return f"{ms:.0f}ms"

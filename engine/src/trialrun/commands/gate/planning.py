@@ -98,10 +98,9 @@ def _open(path: Path) -> StoredRun:
     run = open_run(path)
     if run.damage:
         raise TrialrunError(f"--baseline: {run.damage}")
-    if run.manifest and run.manifest.kind == "oracle":
-        raise TrialrunError(f"--baseline: {path} holds the oracle's trials; name an agent's run")
-    if run.manifest and run.manifest.kind.startswith("audit"):
-        raise TrialrunError(f"--baseline: {path} holds an audit's trials; name an agent's run")
+    if run.work == "scripted":
+        whose = "the oracle's" if run.label == "oracle" else "an audit's"
+        raise TrialrunError(f"--baseline: {path} holds {whose} trials; name an agent's run")
     if is_shard(run.path):
         raise TrialrunError(f'--baseline: {path} is a shard; run "trialrun experiment merge" first')
     if len(variants := sorted({one.variant for one in run.evals})) > 1:

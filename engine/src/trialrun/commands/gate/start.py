@@ -17,6 +17,7 @@ from trialrun.plan.model import Plan
 from trialrun.record.gate import BLOCKING, GateBaseline, GateResult
 from trialrun.record.lock import FolderLock
 from trialrun.record.manifest import GATE, GATE_JUNIT, GATE_MARKDOWN
+from trialrun.record.progress import warnings_of
 from trialrun.record.run import StoredRun, open_run
 from trialrun.record.writer import replace_file
 from trialrun.run.folder import RunFolder
@@ -93,13 +94,14 @@ class _Finishing:
         ]
         if not (cases or errors):
             errors.append("every stimulus was skipped, so nothing was checked")
+        doubts = [f"baseline: {one}" for one in warnings_of(baseline)]
         return {
             "stimuli": tuple(decision.stimuli()),
             "overall": decision.overall(),
             "weakened": weakened,
             "left_out": left_out,
             "errors": [*errors, *decision.errors()],
-            "warnings": [*(f"baseline: {one}" for one in baseline.issues), *decision.warnings()],
+            "warnings": [*doubts, *decision.warnings()],
             "false_alarm_bound": decision.false_alarm_bound,
         }
 

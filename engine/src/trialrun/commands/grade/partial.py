@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trialrun.base import ownership
-from trialrun.base.text import printable
+from trialrun.base.text import printable, storable
 from trialrun.commands.grade.entries import Entry
 from trialrun.commands.grade.folder import grade_into_folder
 from trialrun.commands.grade.job import GradeJob
@@ -16,7 +16,7 @@ from trialrun.commands.grade.replays import GivenPaths, ReplayMaker
 from trialrun.commands.grade.targets import Targets
 from trialrun.plan.model import Plan, StimulusPlan
 from trialrun.plan.without_agent import plan_without_agent
-from trialrun.record.manifest import PARTIAL_GRADES
+from trialrun.record.manifest import PARTIAL_GRADES, GradedFrom
 from trialrun.record.run import StoredRun, StoredSlot
 from trialrun.run.result import RunResult
 from trialrun.stages.grade.graders import grader_name
@@ -46,7 +46,8 @@ def grade_part(
         what = f'a grader "{grader}"' if grader else "a judge"
         raise TrialrunError(f"the spec has no stimulus of these trials with {what}; check -e")
     root = plan.output_root / PARTIAL_GRADES
-    plan = replace(plan, evals=evals, output_root=root, spent_elsewhere=spent)
+    source = GradedFrom(folder=storable(run.path.name), run_id=run.run_id, partial=True)
+    plan = replace(plan, evals=evals, output_root=root, spent_elsewhere=spent, graded_from=source)
 
     replays = ReplayMaker(places, cwd, plan.redactor, first.inputs if first else {})
     entries = (Entry(line.where, line.raw) for line in map(StoredSlot.line, slots))

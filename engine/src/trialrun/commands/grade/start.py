@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trialrun.base.text import printable
+from trialrun.base.text import printable, storable
 from trialrun.commands.grade.entries import Entry, open_stdin, read_entries
 from trialrun.commands.grade.job import NOTHING, GradeJob
 from trialrun.commands.grade.planning import experiment_of, with_defaults
@@ -15,7 +15,7 @@ from trialrun.commands.grade.stream import grade_stream
 from trialrun.commands.grade.targets import Targets
 from trialrun.plan.planner import add_reporters
 from trialrun.plan.without_agent import plan_without_agent
-from trialrun.record.manifest import MANIFEST
+from trialrun.record.manifest import MANIFEST, GradedFrom
 from trialrun.record.reader import RunReader, find_runs, is_run_folder
 from trialrun_core import TrialrunError
 
@@ -59,6 +59,9 @@ def regrade(
         if options.output_dir:
             raise TrialrunError("--output-dir is inside --run-dir, which is left as it is")
         plan = replace(plan, output_root=run_dir.parent)
+    if run_dir:
+        name = storable(run_dir.resolve().name)
+        plan = replace(plan, graded_from=GradedFrom(folder=name, run_id=first and first.run_id))
     job = replace(job, plan=add_reporters(plan, plugin_base))
     result = grade_into_folder(job, None if stdin else first, cwd, announce)
     if result.status != "completed":

@@ -13,6 +13,7 @@ from trialrun.record import StoredEval, StoredRun, StoredSlot
 from trialrun.record.errors import Damage
 from trialrun.record.manifest import RESULTS
 from trialrun.record.parts import TrialParts
+from trialrun.record.progress import warnings_of
 from trialrun_core.report import Run, Sample, Slot
 from trialrun_core.report.sample import SlotState
 
@@ -79,7 +80,7 @@ def open_record(
     sample = Sample(
         runs=tuple(sorted(runs, key=lambda run: run.id)),
         folders=tuple(folders),
-        issues=tuple(f"{name}: {issue}" for name, one in folders.items() for issue in one.issues),
+        issues=tuple(f"{name}: {why}" for name, one in folders.items() for why in warnings_of(one)),
     )
     _check_filter("--experiment", experiments, [run.experiment for run in sample.runs])
     _check_filter("--eval", stimuli, [slot.stimulus for slot in sample.slots])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -147,20 +148,28 @@ class SidecarReader:
             "score": spec.overall_score if len(one.specs) == 1 else None,
             "passed": one.passed,
             "runPassed": run.passed,
+            "progress": {"text": str(run.progress)} | _present(asdict(run.progress)),
+            "work": run.work,
+            "label": run.label,
         }
         if run.manifest:
             keys = {"run_id", "kind", "status", "started_at", "ended_at", "trialrun_version"}
-            found |= run.manifest.model_dump(include=keys)
+            keys |= {"commit", "branch", "graded_from"}
+            found |= run.manifest.model_dump(include=keys, exclude_none=True)
             found["argv"] = self._command_line(run.manifest.invocation.argv)
         if gate := self._gate:
             found["gate"] = {"verdict": gate.verdict, "reason": gate.reason}
-        return read({key: value for key, value in found.items() if value is not None})
+        return read(_present(found))
 
     @cached_property
     def _gate(self) -> GateResult | None:
         manifest = self._run.manifest
         ended = manifest and manifest.kind == "gate" and manifest.status != "running"
         return read_gate(self._run.path) if ended else None
+
+
+def _present(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def custom_fact(documents: dict[str, Any], name: str, where: str) -> Read:
