@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-Format = Literal["number", "percent", "usd", "duration"]
-"""`percent` takes a fraction, and `duration` takes milliseconds."""
+Format = Literal["number", "percent", "points", "usd", "duration"]
+"""`percent` takes a fraction, `points` a change in one, and `duration` milliseconds."""
 
 
 def format_value(value: Any, format: Format = "number") -> str:
@@ -14,6 +14,8 @@ def format_value(value: Any, format: Format = "number") -> str:
         return "yes" if value else "no"
     if not isinstance(value, int | float) or abs(value) >= 1e18:
         return str(value)
+    if format == "points":
+        return f"{_signed_points(value * 100)} points"
     if value < 0:
         return "-" + format_value(-value, format)
     if format == "percent":
@@ -30,6 +32,13 @@ def format_value(value: Any, format: Format = "number") -> str:
     if value == int(value) or value >= 1000:
         return f"{round(value):,}"
     return f"{value:.3g}" if value < 1 else f"{value:.2f}".rstrip("0").rstrip(".")
+
+
+def _signed_points(change: float) -> str:
+    """Only a change of exactly 0 reads as 0."""
+    if 0 < abs(change) < 0.05:
+        return f"{change:+.1g}"
+    return f"{change:+.1f}".removesuffix(".0") if change else "0"
 
 
 def _duration(ms: float) -> str:

@@ -56,7 +56,7 @@ def intervals(comparisons: Sequence[Comparison]) -> Node:
         "The one on these tasks gives the verdict.",
         "axis": {
             "label": "Treatment − baseline",
-            "format": "percent",
+            "format": "points",
             "min": -effect,
             "max": effect,
         },

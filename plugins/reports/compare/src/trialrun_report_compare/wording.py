@@ -19,10 +19,8 @@ LABELS: dict[str, tuple[str, Format]] = {
 
 
 def points(change: float) -> str:
-    """Only a change of exactly 0 reads as 0."""
-    if 0 < abs(change) < 0.0005:
-        return f"{change * 100:+.1g}"
-    return f"{change * 100:+.1f}".removesuffix(".0") if change else "0"
+    """The signed number alone, for a sentence that gives the unit once."""
+    return format_value(change, "points").removesuffix(" points")
 
 
 def _signed(value: float, format: Format) -> str:
@@ -142,7 +140,7 @@ def measure_rows(comparison: Comparison) -> list[Row]:
     rows: list[Row] = [["Per trial", "Baseline", "Treatment", "Change", interval_name(comparison)]]
     if rate := comparison.decision.change:
         both = percent(rate.baseline), percent(rate.treatment)
-        between = f"{points(rate.low)} to {points(rate.high)}"
+        between = f"{points(rate.low)} to {points(rate.high)} points"
         rows.append(["Pass rate", *both, f"{points(rate.estimate)} points", between])
     for measure, change in comparison.changes.items():
         format, between = LABELS[measure][1], "too few trials"
