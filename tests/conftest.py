@@ -1,6 +1,11 @@
+import os
+from functools import partial
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
+from support.viewer_runs import runs_of
 from trialrun.testing import Project
 
 settings.register_profile(
@@ -12,3 +17,11 @@ settings.load_profile("seeded")
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path.resolve() / "project")
+
+
+@pytest.fixture(scope="session")
+def viewer_runs(tmp_path_factory, request):
+    """A function from one of `support.viewer_runs.SOURCES` to its `Runs`."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if hasattr(request.config, "workerinput") else base
+    return partial(runs_of, cache=Path(os.environ.get("TRIALRUN_TEST_RUNS") or shared / "runs"))
