@@ -87,7 +87,9 @@ class Layout:
         points = [point for series in node.series for point in series.points]
         xs = [point.x for point in points]
         numbers = [x for x in xs if not isinstance(x, str)]
-        self.x = Scale(node.x, numbers) if len(numbers) == len(xs) else Categories(xs)
+        self.x = (
+            Scale(node.x, numbers) if len(numbers) == len(xs) else Categories([*node.x.names, *xs])
+        )
         self.y = Scale(node.y, (n for point in points for n in (point.y, point.low, point.high)))
         self.points: list[Placed] = []
         self.segments: list[tuple[Placed, Placed]] = []

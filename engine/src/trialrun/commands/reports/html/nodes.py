@@ -105,6 +105,7 @@ class Cell(Linked):
     note: str | None = None
     tone: Tone | None = None
     marks: list[Mark] = []
+    search: str | None = None
 
 
 class Column(Node):
@@ -118,8 +119,11 @@ class Column(Node):
         return self.key if self.label is None else self.label
 
 
+_CELL_KEYS = frozenset(Cell.model_fields)
+
+
 def _as_cell(value: Any) -> Any:
-    is_cell = isinstance(value, dict) and value and value.keys() <= Cell.model_fields.keys()
+    is_cell = isinstance(value, dict) and value.keys() - {"search"} and value.keys() <= _CELL_KEYS
     if is_cell and "to" in value and value["to"] is not None:  # Plain data may have such a key.
         is_cell = isinstance(value["to"], dict) and {"runs", "report"} & value["to"].keys()
     return value if is_cell else {"value": value}
@@ -143,6 +147,7 @@ class Axis(Node):
     format: Format = "number"
     min: Number | None = None
     max: Number | None = None
+    names: list[str] = []
 
 
 class Datum(Linked):

@@ -1,6 +1,8 @@
 """Turning a page's body into HTML. Templates escape every string."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
@@ -144,8 +146,9 @@ class Drawing:
         self._depth = 0
         self.level = 2
         """Of the next heading."""
-        self.contents: list[str] = []
-        """The titles of the outermost sections."""
+        self.contents: dict[str, str] = {}
+        """The titles of the outermost sections, by their ids."""
+        self._uses: Counter[str] = Counter()
 
     def href(self, route: str | None, to: Elsewhere | None = None) -> str | None:
         """None unless it is planned, or the viewer's. So a report can never link anywhere else."""
@@ -163,8 +166,14 @@ class Drawing:
         return f"{self.root}{path}" if path in self.execution.paths else None
 
     def anchor(self, title: str) -> str:
-        self.contents.append(title)
-        return f"section-{len(self.contents)}"
+        """By its words, so that the address holds when another section appears."""
+        id = self.unique("-".join(["section", *re.findall("[a-z]+", title.lower())[:4]]))
+        self.contents[id] = title
+        return id
+
+    def unique(self, name: str) -> str:
+        self._uses[name] += 1
+        return name if self._uses[name] == 1 else f"{name}{self._uses[name]}"
 
     def under_heading(self, children: list[Any]) -> Markup:
         self.level, level = min(self.level + 1, 6), self.level

@@ -1,15 +1,83 @@
-// Sorting, search, filters, tabs and copying. Every page reads without this file.
+// Sorting, search, filters, tabs, jumps and copying. Every page reads without this file.
 "use strict";
 document.documentElement.classList.add("js");
 
+// A block, so that the only global name is `trialrun`.
+{
 const PAGE_ROWS = 25; // layout.html marks the later rows too, so that they are never laid out.
+const MOST_OPENED = 50;
+const MOST_HIGHLIGHTS = 2000;
 const collator = new Intl.Collator(undefined, { numeric: true });
+const all = (root, selector) => [...root.querySelectorAll(selector)];
+const counted = (number) => number.toLocaleString("en");
+const wordsOf = (input) => input.value.toLowerCase().split(/\s+/).filter(Boolean);
 
 function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children);
   return element;
 }
+
+// The reader's state. Choices go in the query, and folds, which are many, in the history entry.
+
+const choices = new URLSearchParams(location.search);
+const folds = { ...history.state?.folds };
+let uses, revealers, saving;
+
+function save() {
+  // Once for a burst of changes, since browsers limit how often the history may be written.
+  saving ??= setTimeout(() => {
+    saving = null;
+    const address = new URL(location);
+    address.search = choices;
+    history.replaceState({ ...history.state, folds }, "", address);
+  });
+}
+
+function choose(key, value) {
+  if (value) choices.set(key, value);
+  else choices.delete(key);
+  save();
+}
+
+// Without digits, so that it stays the same while the counts of a live run grow.
+function nameFor(title, otherwise) {
+  const name = title?.toLowerCase().match(/\p{L}+/gu)?.slice(0, 4).join("-") ?? otherwise;
+  uses.set(name, (uses.get(name) ?? 0) + 1);
+  return uses.get(name) > 1 ? `${name}-${uses.get(name)}` : name;
+}
+
+function titleOf(element) {
+  const titles = ":scope > :is(header, summary, h2, h3, h4, h5, h6)";
+  const title = element.querySelector(titles)
+    ?? element.parentElement.closest("section, details")?.querySelector(titles);
+  return (title?.querySelector("h2, h3, h4, h5, h6") ?? title)?.textContent;
+}
+
+function enhanceFold(fold) {
+  const key = fold.id || fold.parentElement.matches("li") && fold.parentElement.id
+    || nameFor(`fold ${fold.firstElementChild.textContent}`);
+  const usual = fold.open;
+  fold.open = folds[key] ?? usual;
+  fold.ontoggle = () => {
+    if (fold.open === (folds[key] ?? usual)) return;
+    if (fold.open === usual) delete folds[key];
+    else folds[key] = fold.open;
+    save();
+  };
+}
+
+function searchBox(name, label, update) {
+  const input = make("input", { type: "search", name, placeholder: "Search", ariaLabel: label });
+  input.value = choices.get(name) ?? "";
+  input.oninput = () => {
+    choose(name, input.value);
+    update();
+  };
+  return input;
+}
+
+// Tables
 
 // A cell's own text, without its sign or note.
 function textOf(cell) {
@@ -18,89 +86,146 @@ function textOf(cell) {
   return own.map((part) => part.textContent).join("").trim();
 }
 
-function enhanceTable(card) {
+// Says why a row is listed, if that is only for its hidden text.
+function showHit(row, words) {
+  row.querySelector(".hit")?.remove();
+  const seen = row.textContent.toLowerCase();
+  const word = words.find((word) => !seen.includes(word));
+  for (const cell of word ? row.cells : []) {
+    const text = cell.dataset.search ?? "";
+    const at = text.toLowerCase().indexOf(word);
+    if (at < 0) continue;
+    const [start, end] = [Math.max(at - 40, 0), at + word.length];
+    const before = (start ? "…" : "") + text.slice(start, at);
+    const after = text.slice(end, end + 60) + (text.length > end + 60 ? "…" : "");
+    const hit = make("mark", {}, text.slice(at, end));
+    return cell.append(make("small", { className: "hit" }, before, hit, after));
+  }
+}
+
+function enhanceTable(card, name) {
   const table = card.querySelector(":scope > .scroll > table");
   if (!table) return;
   const body = table.tBodies[0];
   const heads = [...table.tHead.rows[0].cells];
+  const titles = heads.map((head) => head.textContent);
   const filters = new Map();
   const count = make("span", { className: "note", role: "status" });
-  const more = make("button", { type: "button" }, "Show more");
-  const search = make("input", { type: "search", placeholder: "Search", ariaLabel: "Search rows" });
-  const rows = [...body.rows].map((row) => ({ row }));
-  let limit = PAGE_ROWS;
+  const more = make("button", { type: "button", name: `${name}.rows` }, "Show more");
+  const search = searchBox(`${name}.q`, "Search rows", () => showFirst(PAGE_ROWS));
+  const rows = all(body, ":scope > tr").map((row, place) => ({ row, place, texts: [] }));
+  const cellText = (entry, index) => (entry.texts[index] ??= textOf(entry.row.cells[index]));
+  let limit = Math.max(Number(choices.get(more.name)) || 0, PAGE_ROWS);
 
-  function matches(entry, words) {
+  function matches(entry, words, chosen) {
     if (words.length) {
-      entry.text ??= [...entry.row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
+      const whole = (cell) => `${cell.textContent} ${cell.dataset.search ?? ""}`;
+      entry.text ??= Array.from(entry.row.cells, whole).join(" ").toLowerCase();
     }
-    const chosen = ([index, { value }]) => !value || textOf(entry.row.cells[index]) === value;
-    return words.every((word) => entry.text.includes(word)) && [...filters].every(chosen);
+    return words.every((word) => entry.text.includes(word))
+      && chosen.every(([index, { value }]) => cellText(entry, index) === value);
   }
 
-  function update(rowLimit = PAGE_ROWS) {
-    limit = rowLimit;
-    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const found = rows.filter((entry) => matches(entry, words));
-    const shown = found.slice(0, limit).map((entry) => entry.row);
-    shown.forEach((row) => row.classList.remove("more"));
-    body.replaceChildren(...shown);
+  function update() {
+    const [words, chosen] = [wordsOf(search), [...filters].filter(([, { value }]) => value)];
+    const found = rows.filter((entry) => matches(entry, words, chosen));
+    const shown = document.createDocumentFragment();
+    body.replaceChildren();
+    for (const { row } of found.slice(0, limit)) {
+      row.classList.remove("more");
+      showHit(row, words);
+      shown.append(row);
+    }
+    body.append(shown);
     more.hidden = found.length <= limit;
-    const total = found.length.toLocaleString("en");
-    count.textContent = more.hidden ? `${total} of ${rows.length.toLocaleString("en")} rows`
-      : `First ${limit} of ${total} rows`;
+    count.textContent = more.hidden ? `${counted(found.length)} of ${counted(rows.length)} rows`
+      : `First ${counted(limit)} of ${counted(found.length)} rows`;
   }
 
-  function sortBy(index) {
-    const direction = heads[index].ariaSort === "ascending" ? -1 : 1;
+  function showFirst(number) {
+    limit = number;
+    choose(more.name, limit > PAGE_ROWS && limit);
+    update();
+  }
+
+  function sortBy(index, direction) {
     heads.forEach((head) => head.removeAttribute("aria-sort"));
     heads[index].ariaSort = direction > 0 ? "ascending" : "descending";
     for (const entry of rows) {
-      const cell = entry.row.cells[index];
-      entry.key = cell.dataset.sort ? Number(cell.dataset.sort) : cell.dataset.sort ?? textOf(cell);
+      const { sort } = entry.row.cells[index].dataset;
+      entry.key = sort ? Number(sort) : sort ?? cellText(entry, index);
     }
     const order = (a, b) =>
       typeof a === "number" && typeof b === "number" ? a - b : collator.compare(a, b);
-    // Missing values go last in both directions.
-    rows.sort((a, b) => (a.key === "") - (b.key === "") || direction * order(a.key, b.key));
-    update(limit);
+    // Missing values go last in both directions, and ties keep the order that a reload gives.
+    rows.sort((a, b) =>
+      (a.key === "") - (b.key === "") || direction * order(a.key, b.key) || a.place - b.place);
   }
 
   heads.forEach((head, index) => {
-    const name = head.textContent;
-    if (rows.length > 1) {
-      head.replaceChildren(make("button", { type: "button", onclick: () => sortBy(index) }, name));
+    const title = titles[index];
+    if (rows.length > 1 && title) {
+      const button = make("button", { type: "button", name: `${name}.sort.${title}` }, title);
+      button.onclick = () => {
+        const direction = head.ariaSort === "ascending" ? -1 : 1;
+        choose(`${name}.sort`, direction > 0 ? title : `-${title}`);
+        sortBy(index, direction);
+        update();
+      };
+      head.replaceChildren(button);
     }
     if (!("filter" in head.dataset)) return;
-    const values = new Set(rows.map((entry) => textOf(entry.row.cells[index])));
-    if (values.size < 2 || values.size > 200) return;
+    const key = `${name}.by.${title}`;
+    const values = new Set(rows.map((entry) => cellText(entry, index)));
+    if (choices.get(key)) values.add(choices.get(key));
+    else if (values.size < 2 || values.size > 200) return;
     const options = [...values].sort(collator.compare).map((value) => new Option(value, value));
-    const select = make("select", { ariaLabel: `Filter by ${name}`, onchange: () => update() });
-    select.append(new Option(`${name}: all`, ""), ...options);
+    const select = make("select", { name: key, ariaLabel: `Filter by ${title}` });
+    select.append(new Option(`${title}: all`, ""), ...options);
+    select.value = choices.get(key) ?? "";
+    select.onchange = () => {
+      choose(key, select.value);
+      showFirst(PAGE_ROWS);
+    };
     filters.set(index, select);
   });
-  if (rows.length <= 6 && !filters.size) return;
 
-  search.oninput = () => update();
-  more.onclick = () => update(limit * 4);
-  table.parentElement.before(make("div", { className: "tools" }, search, ...filters.values(), count));
-  table.parentElement.after(make("div", { className: "tools below" }, more));
+  const sorted = choices.get(`${name}.sort`);
+  const column = titles.findIndex((title) => [title, `-${title}`].includes(sorted));
+  if (column >= 0) sortBy(column, titles[column] === sorted ? 1 : -1);
+  if (rows.length > 6 || filters.size || search.value || body.querySelector("[data-search]")) {
+    more.onclick = () => {
+      const next = limit;
+      showFirst(limit * 4);
+      if (more.hidden) focus(body.rows[next]); // The keyboard would lose its place with the button.
+    };
+    const tools = make("div", { className: "tools" }, search, ...filters.values(), count);
+    table.parentElement.before(tools);
+    table.parentElement.after(make("div", { className: "tools below" }, more));
+  }
   update();
 }
 
-function enhanceTabs(group, number) {
+// Tabs and code
+
+function enhanceTabs(group) {
+  const name = nameFor("tab");
   const panels = [...group.children];
+  const titles = panels.map((panel) => panel.firstElementChild.textContent);
   const list = make("div", { role: "tablist" });
-  const select = (chosen) =>
+  const show = (chosen) =>
     panels.forEach((panel, index) => {
       panel.hidden = index !== chosen;
       list.children[index].ariaSelected = index === chosen;
       list.children[index].tabIndex = index === chosen ? 0 : -1;
     });
+  const select = (index) => {
+    choose(name, index && titles[index]);
+    show(index);
+  };
   panels.forEach((panel, index) => {
-    const title = panel.firstElementChild;
-    const id = `tab-${number}-${index}`;
-    const tab = make("button", { type: "button", role: "tab", id }, title.textContent);
+    const id = `${name}-is-${index}`;
+    const tab = make("button", { type: "button", role: "tab", id }, titles[index]);
     tab.onclick = () => select(index);
     tab.onkeydown = (event) => {
       const step = { ArrowRight: 1, ArrowLeft: panels.length - 1 }[event.key];
@@ -109,19 +234,22 @@ function enhanceTabs(group, number) {
       select(next);
       list.children[next].focus();
     };
-    title.remove();
+    panel.firstElementChild.remove();
     panel.role = "tabpanel";
     panel.setAttribute("aria-labelledby", id);
+    revealers.set(panel, () => select(index));
     list.append(tab);
   });
   group.prepend(list);
-  select(0);
+  const stem = (title) => title?.replace(/[\d,]+/g, "");
+  const exact = titles.indexOf(choices.get(name));
+  show(exact >= 0 ? exact : Math.max(titles.map(stem).indexOf(stem(choices.get(name))), 0));
 }
 
 function enhanceCode(figure) {
   const button = make("button", { type: "button", ariaLive: "polite" }, "Copy");
   button.onclick = async () => {
-    const lines = [...figure.querySelectorAll("pre, .source")];
+    const lines = all(figure, "pre, .source");
     try {
       await navigator.clipboard.writeText(lines.map((line) => line.textContent).join("\n"));
       button.textContent = "Copied";
@@ -135,25 +263,214 @@ function enhanceCode(figure) {
   figure.firstElementChild.append(button);
 }
 
-function enhanceConversation(card) {
-  const folds = [...card.querySelectorAll("details")];
-  if (!folds.length) return;
-  const button = make("button", { type: "button" }, "Expand all");
-  button.onclick = () => {
-    const open = button.textContent === "Expand all";
-    folds.forEach((fold) => (fold.open = open));
-    button.textContent = open ? "Collapse all" : "Expand all";
-  };
-  const calls = card.querySelectorAll(".tool-step").length;
-  const failed = card.querySelectorAll(".tool-step .sign.bad").length;
-  const about = `${calls} tool call${calls === 1 ? "" : "s"}${failed ? `, ${failed} failed` : ""}`;
-  card.prepend(make("div", { className: "tools" }, button, make("span", { className: "note" }, about)));
+// Conversations and diffs
+
+const highlight = window.Highlight && new Highlight();
+if (highlight) CSS.highlights.set("found", highlight);
+
+// Where the words are, also across the spans that colour a text.
+function* rangesIn(item, words) {
+  const walker = document.createTreeWalker(item, NodeFilter.SHOW_TEXT);
+  const parts = [];
+  while (walker.nextNode()) parts.push(walker.currentNode);
+  const text = item.textContent.toLowerCase();
+  for (const word of words) {
+    let [index, passed] = [0, 0];
+    const place = (at, within) => {
+      while (index < parts.length - 1 && at + within > passed + parts[index].length) {
+        passed += parts[index++].length;
+      }
+      return [parts[index], Math.min(at - passed, parts[index].length)];
+    };
+    for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + word.length)) {
+      const range = new Range();
+      range.setStart(...place(at, 1));
+      range.setEnd(...place(at + word.length, 0));
+      yield range;
+    }
+  }
 }
 
-document.addEventListener("DOMContentLoaded", () => {
-  document.querySelectorAll(".tabs").forEach(enhanceTabs);
-  document.querySelectorAll(".code").forEach(enhanceCode);
-  document.querySelectorAll(".conversation").forEach(enhanceConversation);
+// Search keeps the steps or files that hold every word, and opens them.
+function enhanceItems(card, items, noun, about = "") {
+  if (!items.length) return;
+  const foldOf = (item) => (item.matches("details") ? item : item.querySelector("details"));
+  const count = make("span", { className: "note", role: "status" });
+  const search = searchBox(`${nameFor(noun + "s")}.q`, `Search ${noun}s`, () => update(true));
+  const texts = [];
+  let [ranges, opened] = [[], []];
+
+  function update(typed) {
+    const words = wordsOf(search);
+    const found = items.filter((item, index) => {
+      const has = (word) => (texts[index] ??= item.textContent.toLowerCase()).includes(word);
+      item.hidden = !words.every(has);
+      return !item.hidden;
+    });
+    const shown = words.length ? found.slice(0, MOST_OPENED) : [];
+    if (typed) {
+      opened.forEach((fold) => (fold.open = false));
+      opened = shown.map(foldOf).filter((fold) => fold && !fold.open);
+      opened.forEach((fold) => (fold.open = true));
+    }
+    ranges.forEach((range) => highlight?.delete(range));
+    ranges = [];
+    for (const item of shown) {
+      for (const range of rangesIn(item, words)) {
+        if (ranges.length >= MOST_HIGHLIGHTS) break;
+        if (typed) scrollToHit(range, ranges.at(-1));
+        ranges.push(range);
+        highlight?.add(range);
+      }
+    }
+    const total = `${counted(items.length)} ${noun}${items.length === 1 ? "" : "s"}`;
+    count.textContent = words.length ? `${counted(found.length)} of ${total}` : total + about;
+  }
+
+  for (const item of items) {
+    revealers.set(item, () => {
+      if (!item.hidden) return;
+      search.value = "";
+      search.oninput();
+    });
+  }
+  const inner = items.map(foldOf).filter(Boolean);
+  const allOpen = () => inner.every((fold) => fold.open);
+  const button = make("button", { type: "button", name: `${search.name}.all` });
+  const label = () => (button.textContent = allOpen() ? "Collapse all" : "Expand all");
+  button.hidden = !inner.length;
+  button.onclick = () => {
+    const open = !allOpen();
+    inner.forEach((fold) => (fold.open = open));
+  };
+  card.addEventListener("toggle", label, true);
+  label();
+  card.prepend(make("div", { className: "tools" }, search, button, count));
+  update(false);
+}
+
+// A long output scrolls by itself, so its first hit may be out of sight.
+function scrollToHit(range, previous) {
+  const box = range.startContainer.parentElement.closest("pre");
+  if (!box || box.contains(previous?.startContainer ?? null)) return;
+  box.scrollTop += range.getBoundingClientRect().top - box.getBoundingClientRect().top - 60;
+}
+
+function enhanceConversation(card) {
+  const calls = all(card, ".tool-step").length;
+  const failed = all(card, ".tool-step summary .sign.bad").length;
+  const about = `, ${counted(calls)} tool call${calls === 1 ? "" : "s"}`;
+  const steps = all(card, ":scope > ol > li[id]");
+  enhanceItems(card, steps, "step", about + (failed ? `, ${counted(failed)} failed` : ""));
+}
+
+// Jumps
+
+function focus(element) {
+  if (element.tabIndex < 0) element.tabIndex = -1;
+  element.focus({ preventScroll: true });
+}
+
+const targetOf = (link) => document.getElementById(link.hash.slice(1));
+
+function markTarget() {
+  document.querySelector(".target")?.classList.remove("target");
+  targetOf(location)?.classList.add("target");
+}
+
+function jump() {
+  markTarget();
+  const target = targetOf(location);
+  if (!target) return;
+  for (let part = target; part; part = part.parentElement) {
+    revealers.get(part)?.();
+    if (part.matches("details")) part.open = true;
+  }
+  const fold = target.closest(".conversation li")?.querySelector("details");
+  if (fold) fold.open = true;
+  const whole = target.matches("section, details, main") || target.offsetHeight > innerHeight / 2;
+  target.scrollIntoView({ block: whole ? "start" : "center" });
+  focus(target);
+}
+
+// The report knows which event a link means, and only the page knows its step's number.
+function enhanceJump(link) {
+  const number = targetOf(link)?.closest(".conversation li")?.querySelector(".step");
+  if (number) link.append(` (step ${number.textContent})`);
+}
+
+function enhance(main) {
+  [uses, revealers] = [new Map(), new WeakMap()];
+  highlight?.clear();
+  const tables = all(main, ".table").map((card) => [card, nameFor(titleOf(card), "table")]);
+  all(main, "details").forEach(enhanceFold);
+  all(main, ".tabs").forEach(enhanceTabs);
+  all(main, ".code").forEach(enhanceCode);
+  all(main, ".conversation").forEach(enhanceConversation);
+  all(main, ".diff").forEach((diff) => enhanceItems(diff, all(diff, ":scope > details"), "file"));
+  all(main, "a.jump").forEach(enhanceJump);
   // Innermost first: an outer table takes its later rows out of the document.
-  [...document.querySelectorAll(".table")].reverse().forEach(enhanceTable);
+  tables.reverse().forEach(([card, name]) => enhanceTable(card, name));
+  markTarget();
+}
+
+// A newer copy of the page
+
+const LANDMARKS = "[id], [tabindex], a, button, input, select, summary, h2, h3";
+const BOXES = "pre, .tall, .scroll, .contents";
+
+// A function that finds the same element in a newer copy.
+function twinOf(element, main, selector = LANDMARKS) {
+  const sign = (one) => one.tagName + (one.id || one.name || one.getAttribute("href")
+    || one.ariaLabel || one.textContent.slice(0, 80).replace(/[\d,]+/g, ""));
+  const own = sign(element);
+  const alike = (root) => all(root, selector).filter((one) => sign(one) === own);
+  const index = alike(main).indexOf(element);
+  return (newer) => alike(newer)[index];
+}
+
+function replaceMain(newer) {
+  const main = document.querySelector("main");
+  const top = (element) => element.getBoundingClientRect().top;
+  const inSight = (one) => !one.closest(".contents") && one.checkVisibility() && top(one) >= 0;
+  const landmarks = scrollY ? all(main, LANDMARKS).filter(inSight).slice(0, 5) : [];
+  const places = landmarks.map((one) => [twinOf(one, main), top(one)]);
+  const boxes = all(main, BOXES).filter((box) => box.scrollTop || box.scrollLeft)
+    .map((box) => [twinOf(box, main, BOXES), box.scrollLeft, box.scrollTop]);
+  const active = document.activeElement;
+  const focused = main.contains(active) && twinOf(active, main);
+  const [x, y, caret] = [scrollX, scrollY, [active.selectionStart, active.selectionEnd]];
+
+  main.replaceWith(newer);
+  enhance(newer);
+
+  boxes.forEach(([find, left, down]) => find(newer)?.scrollTo(left, down));
+  scrollTo(x, y);
+  const [find, was] = places.find(([find]) => find(newer)?.checkVisibility()) ?? [];
+  if (find) scrollBy(0, top(find(newer)) - was);
+  const twin = focused && focused(newer);
+  if (twin) focus(twin);
+  if (twin && twin.type === "search") twin.setSelectionRange(...caret);
+}
+
+window.trialrun = { replaceMain };
+
+document.addEventListener("DOMContentLoaded", () => {
+  enhance(document.querySelector("main"));
+  // After Back or a reload, the browser knows better where the reader was.
+  if (performance.getEntriesByType("navigation")[0]?.type === "navigate") jump();
 });
+// A jump within the page makes a history entry, and the reader's state goes along to it and back.
+addEventListener("popstate", ({ state }) => {
+  if (state?.folds) markTarget();
+  else jump();
+  save();
+});
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (link.hash !== location.hash) history.pushState({ folds }, "", link.hash);
+  jump();
+});
+}
