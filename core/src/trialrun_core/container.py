@@ -38,6 +38,10 @@ class Container(SpecModel):
     """A folder with a Dockerfile. `image` wins over it."""
     compose: Word | None = None
     """A Compose file. Its service `main` adds to this container, and the others run beside it."""
+    compose_env: Variables = EMPTY
+    """Variables that only the Compose file sees. It also sees `env`."""
+    root: Word = "."
+    """The folder that the build and the Compose file must keep to."""
     workdir: _Absolute | None = None
     user: Word | None = None
     """Whom commands run as. This and `workdir` are by default the image's."""

@@ -255,6 +255,11 @@ class Document:
         return DocumentError(message, self.location(Node(line, column)))
 
 
+def read_yaml(path: Path) -> Any:
+    """A YAML file's data, read with a spec's limits. Raises `TrialrunError`, with the line."""
+    return Document.read(path).data()
+
+
 def _is_list_of_maps(node: Node) -> bool:
     return node.text is None and all(child.is_map for child in node.children)
 

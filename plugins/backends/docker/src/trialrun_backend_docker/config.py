@@ -1,6 +1,6 @@
 """The backend's arguments."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,6 +10,26 @@ DEFAULT_IMAGE = "localhost/trialrun-task"
 
 # A leading "-" would be read as one more option.
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:/@-]*$")]
+_Permission = Literal[
+    "cap_add",
+    "cgroup",
+    "devices",
+    "driver",
+    "extends",
+    "external",
+    "include",
+    "ipam",
+    "ipc",
+    "network_mode",
+    "outside-paths",
+    "pid",
+    "ports",
+    "privileged",
+    "runtime",
+    "security_opt",
+    "userns_mode",
+    "uts",
+]
 
 
 class DockerConfig(PluginConfig):
@@ -18,6 +38,8 @@ class DockerConfig(PluginConfig):
     grade_image: _Name | None = Field(default=None, description="By default, the task's.")
     task_network: _Name = Field(default="default", description="default, none, host or a name.")
     grade_network: _Name = Field(default="default", description="Likewise, for graders' commands.")
+    build_network: _Name | None = Field(default=None, description="For building a spec's images.")
+    allow: list[_Permission] = Field(default=[], description="What a spec's container may ask for.")
     task_env: list[str] = Field(default=[], description="Variables to pass to the task.")
     grade_env: list[str] = Field(default=[], description="Variables to pass to graders.")
     read_only: list[str] = Field(default=[], description="More files and folders to show.")

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
@@ -22,11 +23,19 @@ async def call(
     *argv: str,
     stdin: IO[bytes] | int = DEVNULL,
     seconds: float = 120,
-    env: dict[str, str] | None = None,
+    env: Mapping[str, str] | None = None,
+    keep: Sequence[int] = (),
 ) -> str:
-    """Its stdout. Raises `SetupError` if it fails."""
+    """Its stdout. Raises `SetupError` if it fails. It inherits the descriptors in `keep`."""
     process = await asyncio.create_subprocess_exec(
-        *argv, stdin=stdin, stdout=PIPE, stderr=PIPE, cwd="/", env=env, start_new_session=True
+        *argv,
+        stdin=stdin,
+        stdout=PIPE,
+        stderr=PIPE,
+        cwd="/",
+        env=env,
+        pass_fds=keep,
+        start_new_session=True,
     )
     what = f"`{Path(argv[0]).name} {argv[1]}`"
     try:
@@ -44,7 +53,9 @@ async def call(
 
 
 def last_words(output: bytes) -> str:
-    return output.decode(errors="replace").strip()[-1500:]
+    """Whole words, since a secret that is cut in two may escape redaction."""
+    text = output.decode(errors="replace").strip()
+    return text if len(text) <= 1500 else text[-1500:].split(maxsplit=1)[-1]
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,8 @@ class Engine:
     program: str
     is_podman: bool
     is_rootless: bool
+    cpus: int = 0
+    has_nvidia: bool = False
 
     @classmethod
     async def find(cls, name: str | None) -> "Engine":
@@ -74,7 +87,8 @@ class Engine:
         rootless = info.get("host", {}).get("security", {}).get("rootless") or any(
             "rootless" in option for option in info.get("SecurityOptions") or ()
         )
-        return cls(program, "host" in info, rootless)
+        nvidia = "nvidia" in (info.get("Runtimes") or ())
+        return cls(program, "host" in info, rootless, info.get("NCPU", 0), nvidia)
 
     async def need_image(self, image: str) -> str:
         """Its id, which is the same in every engine that has it."""
