@@ -2,17 +2,19 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from pydantic import Field, StrictBool, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, StrictBool, TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
 
 from trialrun.model.fingerprint import Fingerprint
 from trialrun.record.errors import Damage
 from trialrun.record.reader import Line
-from trialrun.record.stored import implied_identity
+from trialrun.record.stored import dig, implied_identity
 from trialrun_core import Blame, CommandLog, Event, Grade, Usage
 from trialrun_core.models import Model
 from trialrun_core.results import ReusedFrom, TrialStatus
@@ -20,15 +22,19 @@ from trialrun_core.trajectory import Alterations
 
 T = TypeVar("T")
 _MOST_RUNS = 1_000_000  # The limit of --runs.
-Amount = Annotated[float, Field(ge=0, lt=1e15, strict=True)]
+_MOST_AMOUNT = 1e15
+Amount = Annotated[float, Field(ge=0, lt=_MOST_AMOUNT, strict=True)]
 _HEAD_FIELD = re.compile(
     rb'"(itemId|evalName|evalFilePath|variant|model|stimulus|trialIndex|totalTrials)"'
     rb'\s*:\s*("(?:[^"\\]|\\.)*"|\d+(?=\s*,))'
 )
 
 
-class Identity(Model):
-    """Which planned trial a line is about."""
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """Which planned trial a line is about. One is held for every trial, so it is no model."""
+
+    __pydantic_config__ = ConfigDict(alias_generator=to_camel, validate_by_name=True)
 
     item_id: str | None = None
     shard_key: str | None = None
@@ -37,8 +43,8 @@ class Identity(Model):
     variant: str = "main"
     model: str | None = None
     stimulus: str | None = None
-    trial_index: int = Field(default=0, ge=0, le=_MOST_RUNS)
-    total_trials: int = Field(default=1, ge=1, le=_MOST_RUNS)
+    trial_index: Annotated[int, Field(ge=0, le=_MOST_RUNS)] = 0
+    total_trials: Annotated[int, Field(ge=1, le=_MOST_RUNS)] = 1
 
 
 class Ending(NamedTuple):
@@ -66,13 +72,20 @@ class Circumstances(Model):
 
 
 @cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+def _validator(kind: Any) -> Callable[[Any], Any]:
+    adapter = TypeAdapter[Any](kind)
+    adapter.rebuild()  # Our models put it off.
+    return adapter.validator.validate_python
+
+
+def _identity(fields: Mapping[str, Any]) -> Identity:
+    identity: Identity = _validator(Identity)(fields)
+    return identity
 
 
 def validated(kind: Any, value: Any, where: str, *path: str) -> Any:
     try:
-        return _adapter(kind).validate_python(value)
+        return _validator(kind)(value)
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, (*path, *problem["loc"])))
@@ -111,29 +124,25 @@ class TrialParts:
 
     def __init__(self, line: Line) -> None:
         self.line = line
-        self._document = line.document or {}
+        self._document, self._where = line.document or {}, line.where
 
     def _stored(self, *path: str) -> Any:
         """None if absent. A parent of the wrong type is damage, and not absence."""
         found: Any = self._document
         for depth, key in enumerate(path):
-            if found is None:
-                break
             if not isinstance(found, dict):
-                raise Damage(f"{self.line.where}: {'.'.join(path[:depth])}: should be an object")
-            found = found.get(key)
+                raise Damage(f"{self._where}: {'.'.join(path[:depth])}: should be an object")
+            if (found := found.get(key)) is None:
+                break
         return found
 
     def _loose(self, *path: str) -> Any:
         """For what only labels a trial, where damage reads as absence."""
-        try:
-            return self._stored(*path)
-        except Damage:
-            return None
+        return dig(self._document, *path)
 
     def checked(self, kind: Any, *path: str) -> Any:
         found = self._stored(*path)
-        return None if found is None else validated(kind, found, self.line.where, *path)
+        return None if found is None else validated(kind, found, self._where, *path)
 
     @property
     def is_about_a_trial(self) -> bool:
@@ -141,28 +150,30 @@ class TrialParts:
 
     def identity(self) -> Identity:
         """Raises `pydantic.ValidationError`."""
-        return Identity.model_validate(implied_identity(self._document) | self._document)
+        fields = self._document
+        named = "stimulus" in fields and "trialIndex" in fields
+        return _identity(fields if named else implied_identity(fields) | fields)
 
     def salvaged_identity(self) -> Identity | None:
         """What a line still says when it is not JSON, or when `identity` refuses it."""
         fields = self._document or _head_fields(self.line.raw)
         try:
-            return Identity.model_validate(fields)
+            return _identity(fields)
         except ValidationError as error:
             refused = {problem["loc"][0] for problem in error.errors()}
         with suppress(ValidationError):
-            return Identity.model_validate({k: v for k, v in fields.items() if k not in refused})
+            return _identity({k: v for k, v in fields.items() if k not in refused})
         return None
 
     @property
     def ending(self) -> Ending:
-        found, error = validated(_Verdict, self._document, self.line.where), self._loose("error")
+        found, error = validated(_Verdict, self._document, self._where), self._loose("error")
         start = error[:200] if isinstance(error, str) else None
         return Ending(found.status, found.passed, found.blame, start)
 
     @property
     def circumstances(self) -> Circumstances:
-        found: Circumstances = validated(Circumstances, self._document, self.line.where)
+        found: Circumstances = validated(Circumstances, self._document, self._where)
         return found
 
     @property
@@ -204,11 +215,9 @@ class TrialParts:
 
     def _usage(self, *path: str) -> Usage | None:
         found: Usage | None = self.checked(Usage, *path)
-        for key, amount in found.to_dict().items() if found else ():
-            if isinstance(amount, int | float) and not isinstance(amount, bool):
-                validated(Amount, amount, self.line.where, *path, key)
-        if found and found.cost_usd is not None:  # JSON has no infinity, so `to_dict` drops it.
-            validated(Amount, found.cost_usd, self.line.where, *path, "costUsd")
+        for name, amount in vars(found).items() if found else ():
+            if type(amount) in (int, float) and not 0 <= amount < _MOST_AMOUNT:
+                validated(Amount, amount, self._where, *path, to_camel(name))
         return found
 
     @property
@@ -230,21 +239,23 @@ class TrialParts:
     @property
     def provenance(self) -> dict[str, str]:
         """Where it came from, under the names of `Provenance`'s fields."""
-        found = {
-            "run_id": self._loose("runId"),
-            "variant": self._loose("experiment", "variant"),
-            "baseline": self._loose("experiment", "baseline"),
-            "experiment_name": self._loose("experiment", "name"),
-            "experiment_run_id": self._loose("experiment", "runId"),
-            "executor": self._loose("trajectory", "metadata", "executor"),
-            "agent_model": self._loose("trajectory", "metadata", "model"),
-        }
+        experiment, agent = self._document.get("experiment"), self._loose("trajectory", "metadata")
+        found = {"run_id": self._document.get("runId")}
+        if isinstance(experiment, dict):
+            found |= {
+                "variant": experiment.get("variant"),
+                "baseline": experiment.get("baseline"),
+                "experiment_name": experiment.get("name"),
+                "experiment_run_id": experiment.get("runId"),
+            }
+        if isinstance(agent, dict):
+            found |= {"executor": agent.get("executor"), "agent_model": agent.get("model")}
         return {k: v for k, v in found.items() if isinstance(v, str) and v != "unknown"}
 
     @property
     def marks(self) -> list[Any]:
         """What tells this attempt from any other at the same trial."""
-        found = [self._loose(key) for key in ("runId", "attempts", "durationMs")]
+        found = map(self._document.get, ("runId", "attempts", "durationMs"))
         return [*found, self._loose("trajectory", "id"), self._loose("gradeResult", "timestamp")]
 
     @property

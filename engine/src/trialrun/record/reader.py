@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from trialrun.record.manifest import (
     FORMAT_VERSION,
     MANIFEST,
     PARTIAL_GRADES,
+    PLAN_SNAPSHOT,
     RESULTS,
     SHARD_MANIFEST,
     Manifest,
@@ -24,6 +26,7 @@ from trialrun.record.stored import StoredTrial, is_trial, parse_trial
 from trialrun_core import Fact, TrialrunError
 
 MAX_LINE_BYTES = 256 << 20
+READ_BYTES = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,16 +90,19 @@ def raw_lines(
 def read_lines(stream: IO[bytes], name: str, number: int = 0, offset: int = 0) -> Iterator[Line]:
     """Yield each line that is not blank."""
     for line, start, raw in raw_lines(stream, name, number, offset):
-        document, problem = None, f"over the limit of {MAX_LINE_BYTES >> 20} MiB"
-        if raw is not None:
-            try:
-                document, problem = parse_json(raw), "not a JSON object"
-            except ValueError as error:
-                problem = f"not JSON: {error}"
-        if isinstance(document, dict):
-            yield Line(name, line, start, raw or b"", document)
-        else:
-            yield Line(name, line, start, raw or b"", None, problem)
+        yield parse_line(name, line, start, raw)
+
+
+def parse_line(name: str, number: int, offset: int, raw: bytes | None) -> Line:
+    document, problem = None, f"over the limit of {MAX_LINE_BYTES >> 20} MiB"
+    if raw is not None:
+        try:
+            document, problem = parse_json(raw), "not a JSON object"
+        except ValueError as error:
+            problem = f"not JSON: {error}"
+    if isinstance(document, dict):
+        return Line(name, number, offset, raw or b"", document)
+    return Line(name, number, offset, raw or b"", None, problem)
 
 
 class RunReader:
@@ -134,12 +140,12 @@ class RunReader:
 
     def lines(self) -> Iterator[Line]:
         for name in self.result_files:
-            with (self.path / name).open("rb") as stream:
+            with (self.path / name).open("rb", buffering=READ_BYTES) as stream:
                 yield from read_lines(stream, name)
 
     def line_at(self, file: str, number: int, offset: int) -> Line:
         """Read a line again, so that callers need keep only its position."""
-        with (self.path / file).open("rb") as stream:
+        with open(os.path.join(self.path, file), "rb", buffering=1 << 15) as stream:
             stream.seek(offset)
             gone = Line(file, number, offset, b"", None, "the line is gone")
             return next(read_lines(stream, file, number - 1, offset), gone)
@@ -158,6 +164,18 @@ class RunReader:
         return TypeAdapter(dict[str, Fact]).validate_json(file.read_bytes())
 
 
+def locate(path: Path) -> tuple[RunReader, str | None]:
+    """The reader for a path, and the one result file that is meant if the reader has others too."""
+    reader = RunReader(path)
+    own = f"{reader.path.name}/{RESULTS}"
+    # One variant's folder is read through its experiment's, which its paths are relative to.
+    if reader.result_files == [RESULTS] and not (reader.path / MANIFEST).exists():
+        whole = RunReader(reader.path.parent) if is_run_folder(reader.path.parent) else None
+        if whole and own in whole.result_files:
+            return whole, own
+    return reader, None
+
+
 def is_shard(folder: Path) -> bool:
     """Whether it holds one share of an experiment, which has yet to be merged."""
     try:
@@ -167,7 +185,7 @@ def is_shard(folder: Path) -> bool:
 
 
 def is_run_folder(path: Path) -> bool:
-    marks = (MANIFEST, RESULTS, "plan-snapshot.json")
+    marks = (MANIFEST, RESULTS, PLAN_SNAPSHOT)
     return any((path / mark).is_file() for mark in marks)
 
 

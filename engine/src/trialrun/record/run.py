@@ -12,7 +12,6 @@ from trialrun.record.manifest import (
     AUDIT_TRIALS,
     GATE_BASELINE,
     GATE_CONFIRMING,
-    MANIFEST,
     PARTIAL_GRADES,
     RESULTS,
     SKILL_TEST,
@@ -20,7 +19,7 @@ from trialrun.record.manifest import (
 )
 from trialrun.record.names import time_in_name
 from trialrun.record.progress import Progress, progress_of
-from trialrun.record.reader import Line, RunReader, is_run_folder
+from trialrun.record.reader import Line, RunReader, locate
 from trialrun.record.scan import Cell, Group, Scan
 from trialrun.record.specs import Key, StoredSpec
 from trialrun.record.stored import StoredTrial
@@ -298,13 +297,4 @@ def open_run(path: str | PathLike[str]) -> StoredRun:
     `path` is a run folder, an experiment's folder or one of its variants, or a JSONL file of
     results. Raises `TrialrunError` if it is none of them.
     """
-    reader = RunReader(Path(path))
-    own = f"{reader.path.name}/{RESULTS}"
-    # One variant's folder is read through its experiment's, which its paths are relative to.
-    if reader.result_files == [RESULTS] and not (reader.path / MANIFEST).exists():
-        whole = RunReader(reader.path.parent) if is_run_folder(reader.path.parent) else None
-        if whole and own in whole.result_files:
-            scan = Scan(whole)
-            scan.keep_only(own)
-            return StoredRun(scan)
-    return StoredRun(Scan(reader))
+    return StoredRun(Scan(*locate(Path(path))))

@@ -3,17 +3,17 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from trialrun.record.errors import Damage
+from trialrun.record.entries import DamagedEntry, Entry, TrialEntry, entry_of
 from trialrun.record.manifest import Manifest
-from trialrun.record.parts import Ending, Identity, TrialParts
+from trialrun.record.parts import Ending, Identity
 from trialrun.record.reader import Line, RunReader, first_problem
 from trialrun.record.specs import Key, StoredSpec, key_of, read_plans, read_summary
 from trialrun_core import Grade, TrialrunError
-from trialrun_core.verdicts import without_evidence
 
 UNKNOWN = "(unknown)"
 _MOST_IMPLIED = 100_000
@@ -64,7 +64,10 @@ class Group:
 
 
 class Scan:
-    def __init__(self, reader: RunReader) -> None:
+    def __init__(
+        self, reader: RunReader, only: str | None = None, entries: Iterable[Entry] | None = None
+    ) -> None:
+        """`only` is as `locate` gives it. `entries` stand in for the reader's lines."""
         self.reader = reader
         self.groups: dict[Key, Group] = {}
         self.issues: list[str] = []
@@ -85,12 +88,20 @@ class Scan:
         except TrialrunError as error:
             self.damage = str(error).replace(f"{reader.path}/", "")
             self.issues.append(f"{self.damage}; trials that never ran cannot be listed")
-        for line in reader.lines():
-            self._take(line)
+        for entry in map(entry_of, reader.lines()) if entries is None else entries:
+            if isinstance(entry, TrialEntry):
+                self._take_trial(entry)
+            elif isinstance(entry, DamagedEntry):
+                self._take_damaged(entry)
+            elif entry:
+                self._take_summary(entry)
         self._place_strays()
         self._note_unfinished()
+        self._by_item.clear()
+        if only:
+            self._keep_only(only)
 
-    def keep_only(self, file: str) -> None:
+    def _keep_only(self, file: str) -> None:
         """Drop the variants whose results are in other files."""
         variants = {file.partition("/")[0]}
         for (_, variant, _), one in self.groups.items():
@@ -119,43 +130,27 @@ class Scan:
             cell.item_id = slot.id
             self._by_item[slot.id] = group, cell
 
-    def _take(self, line: Line) -> None:
-        parts = TrialParts(line)
-        if line.problem:
-            self._take_damaged(parts, line.problem)
-        elif line.is_summary:
-            self._take_summary(line)
-        elif parts.is_about_a_trial:
-            try:
-                identity = parts.identity()
-            except ValidationError as error:
-                self._take_damaged(parts, first_problem(error))
-            else:
-                self._take_trial(parts, identity)
-
-    def _take_trial(self, parts: TrialParts, identity: Identity) -> None:
-        line, (group, cell) = parts.line, self._find(identity)
+    def _take_trial(self, entry: TrialEntry) -> None:
+        (file, number, _), (group, cell) = entry.place, self._find(entry.identity)
         if not cell.empty:
             earlier = "an earlier line" if cell.place else cell.problem
-            group.issues.append(f"{line.where} replaces {earlier} for {cell.stimulus}")
-        cell.place, cell.line_hash = (line.file, line.number, line.offset), hash(line.raw)
-        cell.shard_key = identity.shard_key
-        own = identity.item_id or [cell.stimulus, cell.index, self.reader.path.name, line.file]
-        marks = [*parts.marks, own]
+            group.issues.append(f"{file}:{number} replaces {earlier} for {cell.stimulus}")
+        cell.place, cell.line_hash = entry.place, entry.line_hash
+        cell.shard_key = entry.identity.shard_key
+        own = entry.identity.item_id or [cell.stimulus, cell.index, self.reader.path.name, file]
+        marks = f"{entry.marks[:-1]}, {json.dumps(own)}"
         if self.manifest and self.manifest.kind == "grade":  # The same work, with other verdicts.
-            marks.append(self.manifest.started_at)
-        cell.attempt_id = hashlib.sha256(json.dumps(marks).encode()).hexdigest()[:16]
-        group.seen = parts.provenance | group.seen
-        try:
-            cell.ending, cell.grade, cell.problem = *_ending_of(parts), None
-        except Damage as error:
-            cell.ending, cell.grade, cell.problem = None, None, str(error)
-            self.damaged_lines.append(str(error))
+            marks += f", {json.dumps(self.manifest.started_at)}"
+        cell.attempt_id = hashlib.sha256(f"{marks}]".encode()).hexdigest()[:16]
+        group.seen = dict(entry.provenance) | group.seen
+        cell.ending, cell.grade, cell.problem = entry.ending, entry.grade, entry.problem
+        if entry.problem:
+            self.damaged_lines.append(entry.problem)
 
-    def _take_damaged(self, parts: TrialParts, why: str) -> None:
-        problem, identity = f"{parts.line.where}: {why}", parts.salvaged_identity()
+    def _take_damaged(self, entry: DamagedEntry) -> None:
+        problem, identity = entry.problem, entry.identity
         self.damaged_lines.append(problem)
-        if b'"run-summary"' in parts.line.raw[:40]:
+        if entry.was_summary:
             self.issues.append(f"the summary is damaged: {problem}")
         elif identity and (
             identity.item_id in self._by_item or (identity.eval_name and identity.stimulus)
@@ -226,10 +221,3 @@ class Scan:
             self.issues.append(
                 "there is no summary line, so trials may be missing and thresholds are unknown"
             )
-
-
-def _ending_of(parts: TrialParts) -> tuple[Ending, Grade | None]:
-    ending = parts.ending
-    if ending.passed is not None or ending.status != "success" or not (grade := parts.grade):
-        return ending, None
-    return ending, without_evidence(grade)

@@ -5,15 +5,13 @@ from typing import Any
 from pydantic import AliasChoices, Field, ValidationError
 
 from trialrun.base.text import parse_json
-from trialrun.record.manifest import Manifest
+from trialrun.record.manifest import PLAN_SNAPSHOT, Manifest
 from trialrun.record.reader import Line, RunReader, first_problem
 from trialrun_core import TrialrunError
 from trialrun_core.models import Model
 
 Key = tuple[str, str, str | None]
 """An eval: its name, variant and model."""
-
-_SNAPSHOT = "plan-snapshot.json"
 
 
 def _either(*names: str, default: Any = None) -> Any:
@@ -52,13 +50,13 @@ def read_plans(reader: RunReader, manifest: Manifest | None) -> tuple[StoredSpec
     """In the order that the manifest's slots refer to. Raises `TrialrunError` on damage."""
     if manifest:
         return tuple(StoredSpec.model_validate(one.to_dict()) for one in manifest.evals)
-    if not (file := reader.file(_SNAPSHOT)).is_file():
+    if not (file := reader.file(PLAN_SNAPSHOT)).is_file():
         return ()
     try:
         return _Plans.model_validate(parse_json(file.read_text("utf-8-sig"))).evals
     except ValueError as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else error
-        raise TrialrunError(f"{_SNAPSHOT} is damaged: {problem}") from None
+        raise TrialrunError(f"{PLAN_SNAPSHOT} is damaged: {problem}") from None
 
 
 class Summary(_Plans):

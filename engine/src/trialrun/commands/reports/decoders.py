@@ -1,9 +1,10 @@
 """The built-in facts that a trial's line holds. Each decoder checks its own fields alone."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
-from trialrun.record import StoredSlot
+from trialrun.record import Line, StoredSlot
 from trialrun.record.errors import Damage
 from trialrun.record.parts import TrialParts
 from trialrun.record.reusable import origin_of
@@ -15,6 +16,7 @@ _DIAGNOSTIC_EVENTS = ("error", "system", "cost_unavailable")
 _SHELL_TOOLS = ("bash", "shell", "powershell")
 
 
+@lru_cache(maxsize=64)
 def unavailable(why: str) -> Read:
     return Read(state="unavailable", issues=(why,))
 
@@ -25,13 +27,13 @@ def read(value: Any, *, uncollected: str | None = None, undecoded: str | None = 
         value=value,
         collection="partial" if uncollected else "complete",
         decoding="partial" if undecoded else "complete",
-        issues=tuple(issue for issue in (uncollected, undecoded) if issue),
+        issues=tuple(filter(None, (uncollected, undecoded))),
     )
 
 
 class Trial(TrialParts):
-    def __init__(self, slot: StoredSlot) -> None:
-        super().__init__(slot.line())
+    def __init__(self, slot: StoredSlot, line: Line) -> None:
+        super().__init__(line)
         self.slot = slot
 
     def cut(self, evidence: str) -> str | None:
@@ -71,9 +73,9 @@ def _usage(found: Usage | None) -> dict[str, Any] | None:
     """None if nothing was reported, which the record writes as zeros."""
     if found is None:
         return None
-    value = found.to_dict()
-    value["totalTokens"] = found.total_tokens or found.input_tokens + found.output_tokens
-    return value if found.call_count or value["totalTokens"] or found.cost_usd else None
+    total = found.total_tokens or found.input_tokens + found.output_tokens
+    reported = found.call_count or total or found.cost_usd
+    return found.to_dict() | {"totalTokens": total} if reported else None
 
 
 def usage(trial: Trial) -> Read:
@@ -181,3 +183,5 @@ DECODERS = {
         *(exchange, conversation, diagnostics, commands, origin),
     )
 }
+NEED_EVENTS = {f"trialrun.{one.__name__}" for one in (conversation, diagnostics, commands)}
+"""The others are given a line without its events, and what they return is kept with it."""

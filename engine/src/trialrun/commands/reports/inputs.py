@@ -3,24 +3,58 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
-from typing import NamedTuple
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple, TypeVar
 
-from trialrun.commands.reports.decoders import DECODERS, Trial
+from pydantic_core import from_json
+
+from trialrun.commands.reports.decoders import DECODERS, NEED_EVENTS, Trial
 from trialrun.commands.reports.planning import Consumer
 from trialrun.commands.reports.sample import SampledRuns
 from trialrun.commands.reports.sidecars import SidecarReader, custom_fact
-from trialrun.commands.reports.spool import Spool, Ticket, encode
+from trialrun.commands.reports.spool import Spool, Ticket, encode, encode_parsed
+from trialrun.record import StoredSlot
 from trialrun.record.errors import Damage
 from trialrun_core import Fact
 from trialrun_core.loader import describe_exception
 from trialrun_core.report import FactRequirement, Read, Sample, run_provenance
 
+T = TypeVar("T")
+_Inputs = tuple[FactRequirement, ...]
+_MOST_HELD_BYTES = 128
+
 
 class Stored(NamedTuple):
+    """A fact as JSON, so that each reader gets a copy of its own."""
+
     head: Read
-    """The read without its value. Equal ones are shared."""
-    ticket: Ticket | None
+    """The read without its value."""
+    data: bytes | None = None
+    spooled: tuple[Spool, Ticket] | None = None
+    """In place of `data`, if that is long."""
+
+
+@lru_cache(maxsize=512)  # Most are alike, and are then held once.
+def _held(state: Any, collection: Any, decoding: Any, issues: Any, data: bytes | None) -> Stored:
+    return Stored(Read(state=state, collection=collection, decoding=decoding, issues=issues), data)
+
+
+def _store(
+    decode: Callable[[T], Read],
+    source: T,
+    spool: Spool,
+    as_json: Callable[[Any], bytes] = encode_parsed,
+) -> Stored:
+    try:
+        read = decode(source)
+        data = as_json(read.value) if read.state == "read" else None
+    except (Damage, TypeError, ValueError) as error:
+        problem = str(error) if isinstance(error, Damage) else f"its value is not JSON: {error}"
+        return Stored(Read(state="invalid", issues=(problem,)))
+    if data is None or len(data) <= _MOST_HELD_BYTES:
+        return _held(read.state, read.collection, read.decoding, read.issues, data)
+    head = _held(read.state, read.collection, read.decoding, read.issues, None).head
+    return Stored(head, None, (spool, spool.put(data)))
 
 
 class Facts:
@@ -29,51 +63,61 @@ class Facts:
         self.invalid: dict[FactRequirement, dict[str, str]] = defaultdict(dict)
         """What is wrong, by owner."""
         self._record, self._spool, self._sidecars = record, spool, cache(SidecarReader)
-        self._heads: dict[tuple[object, ...], Read] = {}
-
-    def store(self, fact: FactRequirement, owner: str, decode: Callable[[], Read]) -> None:
-        try:
-            read = decode()
-            ticket = self._spool.put(encode(read.value)) if read.state == "read" else None
-        except (Damage, TypeError, ValueError) as error:
-            problem = str(error) if isinstance(error, Damage) else f"its value is not JSON: {error}"
-            self.invalid[fact][owner] = problem
-            read, ticket = Read(state="invalid", issues=(problem,)), None
-        key = read.state, read.collection, read.decoding, read.issues
-        if key not in self._heads:
-            self._heads[key] = _with_value(read, None)
-        self.reads[fact][owner] = Stored(self._heads[key], ticket)
 
     def read(self, fact: FactRequirement, owner: str) -> Read:
-        head, ticket = self.reads[fact][owner]
-        return _with_value(head, json.loads(self._spool.get(ticket))) if ticket else head
+        head, data, spooled = self.reads[fact][owner]
+        if spooled:
+            data = spooled[0].get(spooled[1])
+        if data is None:
+            return head
+        return Read(
+            state=head.state,
+            value=json.loads(data)
+            if fact.parse
+            else from_json(data),  # Any depth, if it is theirs.
+            collection=head.collection,
+            decoding=head.decoding,
+            issues=head.issues,
+        )
 
     def load(self, consumers: Sequence[Consumer]) -> None:
         """Read what they declare and is not here yet. Then parse the custom facts among it."""
-        record, documents = self._record, defaultdict(list)
-        for owner, wanted in _wanted(consumers, record.sample).items():
-            if owner in record.runs:
-                decode = _run_decoder(record, owner, self._sidecars(record.runs[owner][0]))
-            else:
-                decode = _attempt_decoder(record, owner, self._sidecars(record.attempts[owner][0]))
-            for fact in wanted:
-                if owner not in self.reads[fact]:
-                    self.store(fact, owner, partial(decode, fact))
-                    if self.reads[fact][owner].ticket:
+        documents = defaultdict(list)
+        for owner, declared in _wanted(consumers, self._record.sample).items():
+            if wanted := [fact for fact in declared if owner not in self.reads[fact]]:
+                load = self._of_run if owner in self._record.runs else self._of_attempt
+                for fact, stored in zip(wanted, load(owner, wanted), strict=True):
+                    self._keep(fact, owner, stored)
+                    if fact.parse and stored.head.state == "read":
                         documents[fact].append(owner)
         for fact, owners in documents.items():
-            for owner in owners if fact.parse else ():
-                self.store(fact, owner, partial(_parse, fact.parse, self.read(fact, owner)))
+            assert fact.parse
+            for owner in owners:
+                parse, document = partial(_parse, fact.parse), self.read(fact, owner)
+                self._keep(fact, owner, _store(parse, document, self._spool, encode))
 
+    def _keep(self, fact: FactRequirement, owner: str, stored: Stored) -> None:
+        self.reads[fact][owner] = stored
+        if stored.head.state == "invalid":
+            self.invalid[fact][owner] = stored.head.issues[0]
 
-def _with_value(read: Read, value: object) -> Read:
-    return Read(
-        state=read.state,
-        value=value,
-        collection=read.collection,
-        decoding=read.decoding,
-        issues=read.issues,
-    )
+    def _of_run(self, run: str, wanted: list[FactRequirement]) -> list[Stored]:
+        decode = _run_decoder(self._record, run, self._sidecars(self._record.runs[run][0]))
+        return [_store(decode, fact, self._spool) for fact in wanted]
+
+    def _of_attempt(self, attempt: str, wanted: list[FactRequirement]) -> list[Stored]:
+        run, slot, seen = self._record.attempts[attempt]
+        found, brief, decode, kept = [], None, None, seen.facts(slot.spec.threshold)
+        for fact in wanted:
+            if fact.parse or fact.name not in DECODERS or fact.name in NEED_EVENTS:
+                decode = decode or _attempt_decoder(slot, self._sidecars(run))
+                found.append(_store(decode, fact, self._spool))
+                continue
+            if fact.name not in kept:
+                brief = brief or Trial(slot, seen.brief_line())
+                kept[fact.name] = _store(DECODERS[fact.name], brief, seen.spool)
+            found.append(kept[fact.name])
+        return found
 
 
 def _parse(parse: Callable[[Fact], object], document: Read) -> Read:
@@ -93,17 +137,23 @@ def owners_of(fact: FactRequirement, consumer: Consumer, sample: Sample) -> Iter
     return (slot.attempt_id for slot in slots if slot.state == "included" and slot.attempt_id)
 
 
-def _wanted(consumers: Sequence[Consumer], sample: Sample) -> dict[str, list[FactRequirement]]:
-    wanted: dict[str, list[FactRequirement]] = defaultdict(list)
+def _wanted(consumers: Sequence[Consumer], sample: Sample) -> dict[str, _Inputs]:
+    """By owner. Consumers have few lists of inputs between them, so each is merged as a whole."""
+    wanted: dict[str, _Inputs] = {}
+
+    @cache
+    def merged(known: _Inputs, inputs: _Inputs, kind: str) -> _Inputs:
+        return tuple(dict.fromkeys((*known, *(one for one in inputs if one.owner == kind))))
+
     everywhere = set()
     for consumer in consumers:
-        for fact in consumer.inputs:
-            if fact not in everywhere:
-                for owner in owners_of(fact, consumer, sample):
-                    if fact not in wanted[owner]:
-                        wanted[owner].append(fact)
-            if consumer.slots is None:
-                everywhere.add(fact)
+        inputs = tuple(consumer.inputs)
+        for kind in ("attempt", "run"):
+            if (own := merged((), inputs, kind)) and own not in everywhere:
+                for owner in owners_of(own[0], consumer, sample):
+                    wanted[owner] = merged(wanted.get(owner, ()), own, kind)
+                if consumer.slots is None:
+                    everywhere.add(own)
     return wanted
 
 
@@ -125,9 +175,10 @@ def _run_decoder(
 
 
 def _attempt_decoder(
-    record: SampledRuns, attempt: str, sidecars: SidecarReader
+    slot: StoredSlot, sidecars: SidecarReader
 ) -> Callable[[FactRequirement], Read]:
-    read_line = cache(partial(Trial, record.attempts[attempt][1]))
+    """For the facts that need the folder. Its line is read again, to see that it still stands."""
+    read_line = cache(lambda: Trial(slot, slot.line()))
     decoders = DECODERS | {"trialrun.diff": sidecars.diff, "trialrun.sources": sidecars.sources}
 
     def decode(fact: FactRequirement) -> Read:

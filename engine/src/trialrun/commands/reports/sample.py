@@ -4,13 +4,14 @@ import hashlib
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from trialrun.base.text import storable
-from trialrun.commands.reports.cache import RunCache
+from trialrun.commands.reports.cache import OpenRun, RunCache, Seen
 from trialrun.commands.reports.errors import Misuse, choices
 from trialrun.record import StoredEval, StoredRun, StoredSlot
-from trialrun.record.errors import Damage
 from trialrun.record.manifest import RESULTS
 from trialrun.record.parts import TrialParts
 from trialrun.record.progress import warnings_of
@@ -18,11 +19,17 @@ from trialrun_core.report import Run, Sample, Slot
 from trialrun_core.report.sample import SlotState
 
 
+class Attempt(NamedTuple):
+    run: StoredRun
+    slot: StoredSlot
+    seen: Seen
+
+
 @dataclass(frozen=True, slots=True)
 class SampledRuns:
     sample: Sample
     runs: dict[str, tuple[StoredRun, StoredEval]]
-    attempts: dict[str, tuple[StoredRun, StoredSlot]]
+    attempts: dict[str, Attempt]
     gaps: tuple[str, ...]
     """Reasons to doubt that the sample lists every planned trial."""
 
@@ -34,16 +41,19 @@ def open_record(
     trials: Collection[str],
     cache: RunCache,
 ) -> SampledRuns:
-    folders: dict[str, StoredRun] = {}
+    opened: dict[str, OpenRun] = {}
     for path in dict.fromkeys(path.resolve() for path in paths):
         name = plain = storable(path.parent.name if path.name == RESULTS else path.name)
-        for copy in range(2, len(folders) + 2):
-            name = f"{plain}-{copy}" if name in folders else name
-        folders[name] = cache.open(path)
+        copy = 1
+        while name in opened:
+            copy += 1
+            name = f"{plain}-{copy}"
+        opened[name] = cache.read(path)
+    folders = {name: one.run for name, one in opened.items()}
 
     runs, homes = [], {}
-    attempts: dict[str, tuple[StoredRun, StoredSlot]] = {}
-    for name, folder in folders.items():
+    attempts: dict[str, Attempt] = {}
+    for name, (folder, seen) in opened.items():
         for experiment in folder.evals:
             spec, variant, model = experiment.name, experiment.variant, experiment.model
             label = Run(id="", folder=name, spec=spec, variant=variant, model=model).experiment
@@ -54,13 +64,17 @@ def open_record(
                 left_out = (experiments and label not in experiments) or (
                     stimuli and stored.stimulus not in stimuli
                 )
-                attempt = stored.attempt_id
-                if attempt in attempts and not _alike(attempts[attempt][1], stored):
+                attempt, place = stored.attempt_id, stored.place
+                if (
+                    place
+                    and attempt in attempts
+                    and not _alike(attempts[attempt].seen, seen[place])
+                ):
                     attempt = hashlib.sha256(f"{attempt}{run_id}".encode()).hexdigest()[:16]
                 left_out = left_out or (trials and f"@{attempt}" not in trials)
                 slots.append(_slot(run_id, stored, attempt, width, excluded=bool(left_out)))
-                if attempt:
-                    attempts.setdefault(attempt, (folder, stored))
+                if attempt and place:
+                    attempts.setdefault(attempt, Attempt(folder, stored, seen[place]))
             failures = [one.failure for one in experiment.specs if one.failure]
             if experiments and label not in experiments and not slots:
                 continue  # It has no slot to mark as excluded.
@@ -94,12 +108,11 @@ def open_record(
     return SampledRuns(sample, homes, attempts, tuple(gaps))
 
 
-def _alike(one: StoredSlot, other: StoredSlot) -> bool:
+def _alike(one: Seen, other: Seen) -> bool:
     """Whether two records of an attempt say the same. A tool may have rescored one."""
-    try:
-        return TrialParts(one.line()).gist == TrialParts(other.line()).gist
-    except Damage:
-        return False
+    if one.line_hash == other.line_hash:
+        return True
+    return TrialParts(one.brief_line()).gist == TrialParts(other.brief_line()).gist
 
 
 def _slot(run_id: str, one: StoredSlot, attempt: str | None, width: int, *, excluded: bool) -> Slot:
@@ -107,7 +120,7 @@ def _slot(run_id: str, one: StoredSlot, attempt: str | None, width: int, *, excl
     state: SlotState = "included" if one.place else "invalid" if one.problem else "not-recorded"
     name, index = one.stimulus, one.trial_index
     return Slot(
-        id=f"{_slug(name, 56)}-{_digest(run_id, name)}-{index:0{width}}",
+        id=f"{_stimulus_id(run_id, name)}-{index:0{width}}",
         run_id=run_id,
         stimulus=name,
         trial_index=index,
@@ -115,6 +128,11 @@ def _slot(run_id: str, one: StoredSlot, attempt: str | None, width: int, *, excl
         attempt_id=attempt,
         issues=(one.problem,) if one.problem and not one.place else (),
     )
+
+
+@lru_cache(maxsize=256)
+def _stimulus_id(run_id: str, name: str) -> str:
+    return f"{_slug(name, 56)}-{_digest(run_id, name)}"
 
 
 def _check_filter(flag: str, wanted: Collection[str], there: Sequence[str]) -> None:

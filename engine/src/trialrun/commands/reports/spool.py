@@ -2,12 +2,16 @@
 
 import inspect
 import json
+import os
 import tempfile
 import threading
 import weakref
 from typing import Any
 
+from pydantic_core import to_json
+
 Ticket = tuple[int, int]
+_BUFFER_BYTES = 1 << 18
 
 
 def encode(value: Any) -> bytes:
@@ -22,23 +26,40 @@ def encode(value: Any) -> bytes:
     return text.encode(errors="replace")
 
 
+def encode_parsed(value: Any) -> bytes:
+    """A quicker `encode`, for what came from JSON, where only a NaN or an infinity can be amiss."""
+    try:
+        data = to_json(value)
+    except ValueError:  # A path that is not UTF-8.
+        return encode(value)
+    return encode(value) if b"NaN" in data or b"Infinity" in data else data
+
+
 class Spool:
+    """Threads may share it, and a forked process may read it. Dropping it frees its file."""
+
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="trialrun-report-")  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(prefix="trialrun-report-", buffering=_BUFFER_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._size = 0
+        self.size = self._flushed = 0
         self._lock = threading.Lock()
 
     def put(self, data: bytes) -> Ticket:
         with self._lock:
-            start = self._file.seek(self._size)
-            self._size += self._file.write(data)
+            start = self.size
+            self.size += self._file.write(data)
         return start, len(data)
 
     def get(self, ticket: Ticket) -> bytes:
+        start, size = ticket
+        if start + size > self._flushed:
+            self.flush()
+        return os.pread(self._file.fileno(), size, start)
+
+    def flush(self) -> None:
         with self._lock:
-            self._file.seek(ticket[0])
-            return self._file.read(ticket[1])
+            self._file.flush()
+            self._flushed = self.size
 
     def close(self) -> None:
         self._file.close()
