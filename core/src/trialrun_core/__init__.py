@@ -53,7 +53,15 @@ from trialrun_core.models import PluginConfig
 from trialrun_core.records import summary_record, trial_record
 from trialrun_core.registry import CONTRACT_VERSION, Registry
 from trialrun_core.reporter import Phase, PhaseDetail, PlannedEval, Reporter, RunContext, TrialEvent
-from trialrun_core.results import CommandLog, Fact, Grade, GraderResult, TrialItem, TrialResult
+from trialrun_core.results import (
+    CommandLog,
+    Fact,
+    Grade,
+    GraderResult,
+    Pointer,
+    TrialItem,
+    TrialResult,
+)
 from trialrun_core.simulation import SimulatedOutput, Simulation
 from trialrun_core.spec import EvalSpec, GraderSpec, ReasoningEffort, Stimulus
 from trialrun_core.summary import (
@@ -110,6 +118,7 @@ __all__ = [
     "PlannedEval",
     "PluginConfig",
     "PluginError",
+    "Pointer",
     "ProviderCost",
     "ProviderFromEnvironment",
     "ProviderSettings",

@@ -17,6 +17,19 @@ def _score_from_verdict(fields: dict[str, Any]) -> float:
     return float(fields.get("passed", False))
 
 
+class Pointer(Model):
+    """The place that a grader's result rests on: an event, a file, or with neither the output."""
+
+    event: Annotated[int, Field(ge=0)] | None = None
+    """An index of `ctx.trajectory.events`. It is stored as an index of all the trial's events."""
+    file: str | None = None
+    """Relative to the workspace."""
+    line: Annotated[int, Field(ge=1)] | None = None
+    """Of the file, the assistant's message or the output, counted from 1."""
+    removed: bool | None = None
+    """True if the agent removed the line, so that it counts in the file as it was before."""
+
+
 class GraderResult(Model):
     """What `grade` returns. Only `passed` is required, and `score` follows it unless given."""
 
@@ -30,6 +43,8 @@ class GraderResult(Model):
     wanted: str | None = None
     found: str | None = None
     """`wanted` and `found` are shown side by side when the grader fails."""
+    rests_on: Pointer | None = None
+    """A trial's page leads from a failed grader to this place."""
     status: Literal["success", "error"] | None = None
     label: str | None = None
     details: tuple["GraderResult", ...] | None = None

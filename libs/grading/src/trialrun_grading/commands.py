@@ -16,12 +16,15 @@ from trialrun_core import (
     Timeout,
 )
 from trialrun_grading.files import inside
+from trialrun_grading.places import failing_lines
 from trialrun_grading.wording import head, tail
 
 __all__ = ["CommandConfig", "broken_run", "ending", "run_command", "show_command", "stream_tails"]
 
 _MAX_OUTPUT = 1 << 20
 _TAIL = 1000
+_GLANCE = 12
+"""The lines that a reader takes in at once."""
 
 
 class CommandConfig(PluginConfig):
@@ -76,10 +79,13 @@ def stream_tails(result: CommandResult) -> dict[str, str]:
 
 
 def ending(result: CommandResult, lead: str) -> str:
-    """`lead`, then the end of each stream that has anything."""
+    """`lead`, the failing lines of a long stream, then the end of each that has anything."""
+    whole = {"stdout": result.stdout, "stderr": result.stderr}
+    long = [pair for pair in whole.items() if len(pair[1]) > _TAIL or pair[1].count("\n") > _GLANCE]
+    failing = [line for name, text in long for line in failing_lines(name, text)]
     tails = {name: text.rstrip() for name, text in stream_tails(result).items()}
     streams = [f"{name}:\n{text}" for name, text in tails.items() if text]
-    return "\n".join([lead, *streams]) if streams else f"{lead}, with no output"
+    return "\n".join([lead, *failing, *streams]) if streams else f"{lead}, with no output"
 
 
 def broken_run(config: CommandConfig, result: CommandResult) -> GraderResult | None:

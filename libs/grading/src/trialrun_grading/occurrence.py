@@ -1,12 +1,12 @@
 """Requiring and forbidding exact names, for skills and system events."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from trialrun_core import GraderResult, PluginConfig
+from trialrun_core import GraderResult, PluginConfig, Pointer
 from trialrun_grading.lookalike import lookalike
 from trialrun_grading.values import Filled
 from trialrun_grading.wording import brief, listing, tally, verdict
@@ -37,9 +37,10 @@ class NamesConfig(PluginConfig):
         parts = [f"{verb} {brief(','.join(names), 14)}" for verb, names in lists if names]
         return f"{grader_type} {'; '.join(parts)}"
 
-    def check(self, names: Iterable[str], *, noun: str, verb: str, key: str) -> GraderResult:
-        """`noun` and `verb` word the result ("skills", "activated"); `key` is for metadata."""
-        seen = Counter(names)
+    def check(self, names: Mapping[int, str], *, noun: str, verb: str, key: str) -> GraderResult:
+        """`names` go by the index of their event. `noun` and `verb` word the result ("skills",
+        "activated"); `key` is for metadata."""
+        seen = Counter(names.values())
         missing = [name for name in self.required or () if name not in seen]
         forbidden = [name for name in self.disallowed or () if name in seen]
         problems, wanted = [], []
@@ -64,6 +65,7 @@ class NamesConfig(PluginConfig):
             " ".join([*(problems or successes), why]).rstrip(),
             wanted="; ".join(wanted),
             found=f"{verb}: {tally(seen)}" if seen else f"no {noun} {verb}",
+            rests_on=next((Pointer(event=n) for n in names if names[n] in forbidden), None),
             label=None,
             metadata={**self.model_dump(exclude_none=True), key: list(seen)},
         )

@@ -4,7 +4,7 @@ import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trialrun_core import GraderResult
+from trialrun_core import GraderResult, Pointer
 
 __all__ = [
     "around",
@@ -22,11 +22,19 @@ _EXCERPT = 300
 _TOKEN = string.ascii_letters + string.digits + "_-+/=."
 
 
-def verdict(passed: bool, evidence: str, *, wanted: str, found: str, **more: Any) -> GraderResult:
-    """A labelled result. `wanted` and `found` are kept only if it failed."""
+def verdict(
+    passed: bool,
+    evidence: str,
+    *,
+    wanted: str,
+    found: str,
+    rests_on: Pointer | None = None,
+    **more: Any,
+) -> GraderResult:
+    """A labelled result. `wanted`, `found` and `rests_on` are kept only if it failed."""
     more.setdefault("label", "correct" if passed else "incorrect")
     if not passed:
-        more |= {"wanted": wanted, "found": found}
+        more |= {"wanted": wanted, "found": found, "rests_on": rests_on}
     return GraderResult(passed=passed, evidence=evidence, **more)
 
 
@@ -56,7 +64,7 @@ def tail(text: str, limit: int = _EXCERPT) -> str:
 
 def around(text: str, position: int) -> str:
     """The text at `position`, from the start of its line if that is near."""
-    position = min(position, len(text))
+    position = min(position + text.startswith("\n", position), len(text))
     line = text.rfind("\n", 0, position) + 1
     text, position = text[line : position + _EXCERPT], position - line
     at_token = len(text[:position].rstrip(_TOKEN))

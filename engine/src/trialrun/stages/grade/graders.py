@@ -13,6 +13,7 @@ from trialrun.base.text import shorten, storable, storable_value, timestamp
 from trialrun.inputs.plugins import Configured
 from trialrun.stages.grade.context import GradingContext
 from trialrun.stages.grade.evidence import TrialEvidence, identity, narrow
+from trialrun.stages.grade.pointers import Pointers
 from trialrun.stages.grade.trust import trusted
 from trialrun.stages.state import TrialState
 from trialrun_core import Evidence, GraderResult, GraderSpec, PhaseDetail, TrialrunError
@@ -106,6 +107,9 @@ class Grading:
             return self._stored(entry, f"secrets in the {what} were redacted, and are not set here")
         if ctx.altered and (result.passed or result.errored):
             return self._stored(entry, ctx.altered)
+        if result.rests_on or result.details:
+            redact = self._trial.services.redactor.text
+            result = Pointers(evidence, trajectory, entry.turn, redact).settled(result)
         result = self._reworded(entry, grader, result)
         if ctx.lookalike:
             result = result.model_copy(update={"evidence": f"{result.evidence} {ctx.lookalike}"})

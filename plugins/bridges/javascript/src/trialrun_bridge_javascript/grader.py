@@ -12,7 +12,10 @@ from trialrun_bridge_javascript.host import SECONDS_TO_LOAD, Remote
 from trialrun_bridge_javascript.node import Interrupted, NodeError
 from trialrun_core import GraderContext, GraderError, GraderInfo, GraderResult
 
-_KEYS = ("name", "passed", "score", "evidence", "status", "label", "metadata", "wanted", "found")
+_KEYS = (
+    *("name", "passed", "score", "evidence", "status", "label", "metadata"),
+    *("wanted", "found", "restsOn"),
+)
 _FURTHER_ATTEMPTS = 3
 _one_by_one: "weakref.WeakKeyDictionary[object, asyncio.Lock]" = weakref.WeakKeyDictionary()
 

@@ -1,12 +1,15 @@
 """Graders of how much a trial used: tokens, calls, turns, steps, errors and time."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 
 from pydantic import Field
 
 from trialrun_core import (
     Duration,
     ErrorNotice,
+    Event,
     Evidence,
     Grader,
     GraderContext,
@@ -15,7 +18,9 @@ from trialrun_core import (
     GraderResult,
     Pattern,
     PluginConfig,
+    Pointer,
     Registry,
+    ToolCall,
 )
 from trialrun_grader_budget.steps import count_steps
 from trialrun_grading.calls import matching_names
@@ -55,7 +60,33 @@ def _counted(value: int, noun: str, limit: int, detail: str = "") -> GraderResul
     return _against(value, limit, count(value, noun), count(limit, noun), detail)
 
 
-async def _filtered(ctx: GraderContext, counts: Mapping[str, int], noun: str) -> GraderResult:
+def _placed(
+    ctx: GraderContext, result: GraderResult, counter: Callable[[Sequence[Event]], int]
+) -> GraderResult:
+    """Pointing to the event that went over the budget, if the events bear the count out."""
+    if result.passed or not result.metadata:
+        return result
+    events, limit = ctx.trajectory.events, ctx.config.max
+    if counter(events) != result.metadata["value"]:
+        return result
+    over = bisect_left(range(len(events)), True, key=lambda n: counter(events[: n + 1]) > limit)
+    return result.model_copy(update={"rests_on": Pointer(event=over)})
+
+
+def _of_type(kind: str) -> Callable[[Sequence[Event]], int]:
+    return lambda events: sum(event.type == kind for event in events)
+
+
+def _count_calls(events: Sequence[Event]) -> Counter[str]:
+    return Counter(e.data.tool_name for e in events if isinstance(e.data, ToolCall))
+
+
+async def _filtered(
+    ctx: GraderContext,
+    counts: Mapping[str, int],
+    noun: str,
+    recount: Callable[[Sequence[Event]], Counter[str]],
+) -> GraderResult:
     config: FilteredConfig = ctx.config
     names = await matching_names(ctx, config.tools, counts)
     kept = {name: times for name, times in counts.items() if name in names}
@@ -63,7 +94,8 @@ async def _filtered(ctx: GraderContext, counts: Mapping[str, int], noun: str) ->
     used = count(value, noun)
     if config.tools:
         used += " matching " + listing([f"/{tool}/" for tool in config.tools], separator=" or ")
-    return _against(value, config.max, used, allowed, tally(kept))
+    result = _against(value, config.max, used, allowed, tally(kept))
+    return _placed(ctx, result, lambda events: sum(map(recount(events).__getitem__, names)))
 
 
 class Budget:
@@ -105,13 +137,14 @@ class ToolCalls(Budget):
         metrics = ctx.trajectory.metrics
         total, breakdown = metrics.tool_call_count, metrics.tool_call_breakdown
         if ctx.config.tools is None:
-            return _counted(total, "tool call", ctx.config.max, tally(breakdown))
+            result = _counted(total, "tool call", ctx.config.max, tally(breakdown))
+            return _placed(ctx, result, _of_type("tool_call"))
         if (named := sum(breakdown.values())) != total:
             raise GraderError(
                 f"cannot count calls by tool: the record's toolCallCount is {total}, but its "
                 f"toolCallBreakdown adds up to {named}"
             )
-        return await _filtered(ctx, breakdown, "tool call")
+        return await _filtered(ctx, breakdown, "tool call", _count_calls)
 
 
 class Turns(Budget):
@@ -120,7 +153,8 @@ class Turns(Budget):
     name = "turn-count"
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
-        return _counted(ctx.trajectory.metrics.turn_count, "turn", ctx.config.max)
+        result = _counted(ctx.trajectory.metrics.turn_count, "turn", ctx.config.max)
+        return _placed(ctx, result, _of_type("turn_start"))
 
 
 class Steps(Budget):
@@ -133,7 +167,7 @@ class Steps(Budget):
     reads = "events"
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
-        return await _filtered(ctx, count_steps(ctx.trajectory.events), "step")
+        return await _filtered(ctx, count_steps(ctx.trajectory.events), "step", count_steps)
 
 
 class Errors(Budget):
@@ -145,7 +179,8 @@ class Errors(Budget):
         errors = ctx.trajectory.metrics.error_count
         events = ctx.trajectory.events if errors > ctx.config.max else ()  # A pass needs none.
         messages = [e.data.message for e in events if isinstance(e.data, ErrorNotice)]
-        return _counted(errors, "error", ctx.config.max, listing(messages, 3, "; "))
+        result = _counted(errors, "error", ctx.config.max, listing(messages, 3, "; "))
+        return _placed(ctx, result, _of_type("error"))
 
 
 class WallTime(Budget):

@@ -7,6 +7,7 @@ from trialrun_core import (
     GraderInfo,
     GraderResult,
     PluginConfig,
+    Pointer,
     Registry,
     Trajectory,
 )
@@ -29,10 +30,13 @@ def _no_errors(trajectory: Trajectory) -> GraderResult:
     errors = trajectory.metrics.error_count
     found = count(errors, "error") if errors else "no errors"
     evidence = f"The agent reported {found}."
-    if errors:
-        messages = [e.data.message for e in trajectory.events if isinstance(e.data, ErrorNotice)]
-        found += f": {listing(messages, 3, '; ')}" if messages else ""
-    return verdict(not errors, evidence, wanted="no errors", found=found, name="no-errors")
+    events = enumerate(trajectory.events if errors else ())
+    messages = {n: e.data.message for n, e in events if isinstance(e.data, ErrorNotice)}
+    found += f": {listing([*messages.values()], 3, '; ')}" if messages else ""
+    place = Pointer(event=min(messages)) if messages else None
+    return verdict(
+        not errors, evidence, wanted="no errors", found=found, rests_on=place, name="no-errors"
+    )
 
 
 def _turn_completed(trajectory: Trajectory) -> GraderResult:

@@ -16,6 +16,7 @@ from trialrun_core import (
     Registry,
 )
 from trialrun_grading.needle import Needle
+from trialrun_grading.places import in_diff
 from trialrun_grading.wording import around, count, head, listing, verdict
 
 __all__ = ["register_graders"]
@@ -94,19 +95,21 @@ class Search:
             )
         at = await needle.find(ctx, diff)
         passed = (at is None) == negate
+        place = None if passed or at is None else in_diff(diff, at)
         if passed:
             found = ""
         elif at is not None:
-            found = around(diff, at)
-            if header := _FILE_HEADER.match(diff, diff.rfind("\ndiff --git ", 0, at) + 1):
-                found = f"{header[1]}: {found}"
+            # What follows the line may be another file's.
+            found = around(diff, at).partition("\ndiff --git ")[0]
+            found = f"{place.file}: {found}" if place else found
         elif not diff.strip():
             found = "nothing changed"
         else:
             size, position = needle.closeness(diff)
             found = _changed(diff) + (f"\nnearest: {around(diff, position)}" if size else "")
         evidence = needle.report("The diff", at is not None, diff)
-        return verdict(passed, evidence, wanted=needle.wanted("the diff", negate), found=found)
+        wanted = needle.wanted("the diff", negate)
+        return verdict(passed, evidence, wanted=wanted, found=found, rests_on=place)
 
 
 class Empty:
@@ -122,7 +125,8 @@ class Empty:
         diff = await ctx.diff()
         found = _changed(diff) if diff.strip() else ""
         evidence = f"The diff is not empty: {found}" if found else "The diff is empty."
-        return verdict(not found, evidence, wanted="no changes", found=found)
+        place = in_diff(diff, 0)
+        return verdict(not found, evidence, wanted="no changes", found=found, rests_on=place)
 
 
 def register_graders(registry: Registry[Grader]) -> None:

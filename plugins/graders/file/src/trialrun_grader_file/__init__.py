@@ -4,10 +4,19 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from trialrun_core import Grader, GraderContext, GraderError, GraderInfo, GraderResult, Registry
+from trialrun_core import (
+    Grader,
+    GraderContext,
+    GraderError,
+    GraderInfo,
+    GraderResult,
+    Pointer,
+    Registry,
+)
 from trialrun_grader_file.nearest import nearest_files
 from trialrun_grading.files import path_warnings, read_text
 from trialrun_grading.needle import Needle, Negatable
+from trialrun_grading.places import line_at
 from trialrun_grading.values import Filled, FilledPattern
 from trialrun_grading.wording import around, brief, count, listing, verdict
 
@@ -63,7 +72,8 @@ class Exists:
         evidence = f"{config.path} matches {count(len(paths), 'file')}: {listing(paths, 3)}."
         if list(paths) == [config.path]:
             evidence = f"{config.path} exists."
-        return verdict(not negate, evidence, wanted=wanted, found=listing(paths))
+        place = Pointer(file=paths[0]) if negate else None
+        return verdict(not negate, evidence, wanted=wanted, found=listing(paths), rests_on=place)
 
 
 class Content:
@@ -110,9 +120,14 @@ class Content:
             if isinstance(config, MatchesConfig):
                 text = text.replace("\r\n", "\n")
             if (at := await needle.find(ctx, text)) is not None:
-                line = text.count("\n", 0, at) + 1
-                found = f"{path}:{line}: {around(text, at)}"
-                return verdict(not negate, needle.report(path, True), wanted=wanted, found=found)
+                line = line_at(text, at)
+                return verdict(
+                    not negate,
+                    needle.report(path, True),
+                    wanted=wanted,
+                    found=f"{path}:{line}: {around(text, at)}",
+                    rests_on=Pointer(file=path, line=line),
+                )
             why = why or needle.lookalike(text)
             if not negate and number <= _HINT_FILES:
                 size, _ = needle.closeness(text)
@@ -123,7 +138,8 @@ class Content:
                 f"cannot tell whether {config.path} has {needle}: {listing(unreadable, 3, '; ')}"
             )
         evidence = f"{needle.report(_subject(paths, config.path), False)} {why}".rstrip()
-        return verdict(negate, evidence, wanted=wanted, found=found)
+        place = Pointer(file=paths[0]) if len(paths) == 1 else None
+        return verdict(negate, evidence, wanted=wanted, found=found, rests_on=place)
 
 
 def _subject(paths: Sequence[str], glob: str) -> str:

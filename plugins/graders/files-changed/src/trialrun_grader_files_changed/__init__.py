@@ -14,6 +14,7 @@ from trialrun_core import (
     GraderInfo,
     GraderResult,
     PluginConfig,
+    Pointer,
     Registry,
 )
 from trialrun_grading.wording import brief, count, listing, verdict
@@ -117,7 +118,9 @@ class FilesChanged:
         offending = set[str]().union(*broken.values())
         wanted = listing([*broken, *(f"a change to {one}" for one in unmet)], separator="; ")
         found = (_described(offending, kinds) or everything) + _hint(offending)
-        return verdict(False, f"Wanted {wanted}. Found: {found}", wanted=wanted, found=found)
+        place = Pointer(file=min(offending, key=_order)) if offending else None
+        evidence = f"Wanted {wanted}. Found: {found}"
+        return verdict(False, evidence, wanted=wanted, found=found, rests_on=place)
 
 
 def _kinds(changes: FileChanges) -> dict[str, str]:
@@ -147,9 +150,12 @@ def _litter(path: str) -> str | None:
     return next((f"{one}/" for one in folders if one in _LITTER or one.endswith(".egg-info")), own)
 
 
+def _order(path: str) -> tuple[bool, str]:
+    return _litter(path) is not None, path
+
+
 def _described(paths: Iterable[str], kinds: Mapping[str, str]) -> str:
-    ordered = sorted(paths, key=lambda path: (_litter(path) is not None, path))
-    return listing([f"{path} ({kinds[path]})" for path in ordered])
+    return listing([f"{path} ({kinds[path]})" for path in sorted(paths, key=_order)])
 
 
 def _hint(paths: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from trialrun_core import (
     GraderResult,
     Pattern,
     PluginConfig,
+    Pointer,
     Registry,
     ToolCall,
 )
@@ -45,12 +46,17 @@ class OutcomeConfig(LoopConfig):
     match: MatchMode = Field(default="name-args", description=_MATCH)
 
 
-async def _find_repeat(ctx: GraderContext) -> Repeat:
+async def _find_repeat(ctx: GraderContext, most: int) -> tuple[Repeat, Pointer | None]:
+    """With the call at which it came more than `most` times, if it did."""
     config: LoopConfig = ctx.config
     events = ctx.trajectory.events
     names = (event.data.tool_name for event in events if isinstance(event.data, ToolCall))
     watched = await matching_names(ctx, config.tools, names)
-    return longest_repeat(find_steps(events, watched, config.match), config.max_cycle_period)
+    steps = find_steps(events, watched, config.match)
+    repeat = longest_repeat([*steps.values()], config.max_cycle_period)
+    if repeat.occurrences <= most:
+        return repeat, None
+    return repeat, Pointer(event=[*steps][repeat.first + most * len(repeat.block)])
 
 
 def _describe(repeat: Repeat, match: MatchMode) -> tuple[str, str]:
@@ -83,13 +89,14 @@ class MaxRepeat:
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         config: RepeatConfig = ctx.config
-        repeat = await _find_repeat(ctx)
+        repeat, place = await _find_repeat(ctx, config.max)
         sentence, found = _describe(repeat, config.match)
         return verdict(
             repeat.occurrences <= config.max,
             f"{sentence}; the limit is {config.max}.",
             wanted=f"the same {_SAME[config.match]} at most {count(config.max, 'time')} in a row",
             found=found,
+            rests_on=place,
             metadata={"max": config.max, "maxOccurrences": repeat.occurrences},
         )
 
@@ -111,7 +118,8 @@ class LoopOutcome:
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         config: OutcomeConfig = ctx.config
-        repeat, limit = await _find_repeat(ctx), config.max_acceptable_retries
+        limit = config.max_acceptable_retries
+        repeat, place = await _find_repeat(ctx, limit + 1)
         retries = max(repeat.occurrences - 1, 0)
         capped = ctx.trajectory.end_reason == "simulation_cap"
         looped = capped or retries > limit
@@ -125,6 +133,7 @@ class LoopOutcome:
             f"The agent {'looped' if looped else 'did not loop'}. {sentence}.",
             wanted=f"{bound} {count(limit, 'repeat')} of the same {_SAME[config.match]}",
             found=found,
+            rests_on=place,
             metadata={
                 "looped": looped,
                 "hitCap": capped,

@@ -19,6 +19,8 @@ Step = frozenset[tuple[str, str]]
 class Repeat:
     occurrences: int
     block: Sequence[Step] = ()
+    first: int = 0
+    """The index of the step at which its first occurrence starts."""
 
 
 def _compared(call: ToolCall, result: ToolResult | None, match: MatchMode) -> str | None:
@@ -31,10 +33,13 @@ def _compared(call: ToolCall, result: ToolResult | None, match: MatchMode) -> st
     return compact_json(result.result, sort_keys=True)
 
 
-def find_steps(events: Sequence[Event], watched: Collection[str], match: MatchMode) -> list[Step]:
-    """The watched calls of each model turn. Outside a turn, each call is a step."""
+def find_steps(
+    events: Sequence[Event], watched: Collection[str], match: MatchMode
+) -> dict[int, Step]:
+    """The watched calls of each model turn, by the index of the first one's event. Outside a
+    turn, each call is a step."""
     results = pair_results(events) if match == "observation" else {}
-    steps: list[set[tuple[str, str]]] = []
+    steps: dict[int, set[tuple[str, str]]] = {}
     in_turn = extend = False
     for index, event in enumerate(events):
         call = event.data
@@ -42,11 +47,11 @@ def find_steps(events: Sequence[Event], watched: Collection[str], match: MatchMo
             in_turn, extend = event.type == "turn_start", False
         elif isinstance(call, ToolCall) and call.tool_name in watched:
             if not extend:
-                steps.append(set())
+                step = steps[index] = set()
             extend = in_turn
             if (compared := _compared(call, results.get(index), match)) is not None:
-                steps[-1].add((call.tool_name, compared))
-    return [frozenset(step) for step in steps]
+                step.add((call.tool_name, compared))
+    return {index: frozenset(step) for index, step in steps.items()}
 
 
 def longest_repeat(steps: Sequence[Step], max_period: int) -> Repeat:
@@ -56,5 +61,6 @@ def longest_repeat(steps: Sequence[Step], max_period: int) -> Repeat:
         for index in range(period, len(steps)):
             run = run + 1 if steps[index] and steps[index] == steps[index - period] else 0
             if (occurrences := run // period + 1) > max(best.occurrences, 1):
-                best = Repeat(occurrences, steps[index - period + 1 : index + 1])
+                block = steps[index - period + 1 : index + 1]
+                best = Repeat(occurrences, block, index + 1 - occurrences * period)
     return best

@@ -1,7 +1,8 @@
 """Graders of the agent's final answer."""
 
-from trialrun_core import Grader, GraderContext, GraderInfo, GraderResult, Registry
+from trialrun_core import Grader, GraderContext, GraderInfo, GraderResult, Pointer, Registry
 from trialrun_grading.needle import PatternConfig, SubstringConfig
+from trialrun_grading.places import line_at
 from trialrun_grading.wording import around, verdict
 
 __all__ = ["register_graders"]
@@ -34,6 +35,7 @@ class Output:
             needle.report("The output", at is not None, output),
             wanted=needle.wanted("the output", negate),
             found=found,
+            rests_on=None if passed else Pointer(line=None if at is None else line_at(output, at)),
         )
 
 

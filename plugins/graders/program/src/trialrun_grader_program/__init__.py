@@ -40,7 +40,7 @@ _RESERVED = (
     "EVALUATE_ARTIFACT_DIR_STRICT",
 )
 _REQUIRED_KEYS = "name", "kind", "passed", "score", "evidence"
-_OPTIONAL_KEYS = "wanted", "found", "status", "label", "details", "metadata"
+_OPTIONAL_KEYS = "wanted", "found", "restsOn", "status", "label", "details", "metadata"
 
 
 class ProgramConfig(CommandConfig):

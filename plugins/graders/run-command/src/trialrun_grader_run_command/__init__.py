@@ -125,7 +125,7 @@ class RunCommand:
             not failed,
             f"{show_command(command)} {'failed' if failed else 'passed'}. {reasons}",
             wanted="; ".join(check.wanted or "" for check in failed),
-            found="".join(matches) + ending(result, lead),
+            found="".join(matches) + ending(result, lead) if failed else "",
             status="error" if broken else None,
             score=(len(checks) - len(failed)) / len(checks),
             details=checks,

@@ -30,8 +30,8 @@ class SkillInvocation:
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         config: NamesConfig = ctx.config
-        events, loaded = ctx.trajectory.events, ctx.trajectory.metadata.skills_loaded
-        names = [e.data.name for e in events if isinstance(e.data, SkillActivation)]
+        events, loaded = enumerate(ctx.trajectory.events), ctx.trajectory.metadata.skills_loaded
+        names = {n: e.data.name for n, e in events if isinstance(e.data, SkillActivation)}
         result = config.check(names, noun="skills", verb="activated", key="skills")
         if result.passed or not loaded:
             return result

@@ -22,8 +22,8 @@ class SystemEvent:
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         config: NamesConfig = ctx.config
-        events = ctx.trajectory.events
-        names = [e.data.event_type for e in events if isinstance(e.data, SystemNotice)]
+        events = enumerate(ctx.trajectory.events)
+        names = {n: e.data.event_type for n, e in events if isinstance(e.data, SystemNotice)}
         return config.check(names, noun="system events", verb="seen", key="events")
 
 

@@ -2,7 +2,15 @@
 
 from collections.abc import Sequence
 
-from trialrun_core import Grader, GraderContext, GraderError, GraderInfo, GraderResult, Registry
+from trialrun_core import (
+    Grader,
+    GraderContext,
+    GraderError,
+    GraderInfo,
+    GraderResult,
+    Pointer,
+    Registry,
+)
 from trialrun_grader_tool_calls.calls import Call, collect_calls, kind_from_name
 from trialrun_grader_tool_calls.config import CallEntry, ToolCallsConfig
 from trialrun_grader_tool_calls.matching import Matcher
@@ -78,6 +86,7 @@ class ToolCalls:
             " ".join(breach.evidence for breach in breaches) or _summary(config, calls),
             wanted="\n".join(breach.wanted for breach in breaches),
             found="\n".join(dict.fromkeys(breach.found for breach in breaches)),
+            rests_on=next((Pointer(event=one.call.event) for one in breaches if one.call), None),
             label=None,
             metadata={"tools": list(dict.fromkeys(call.name for call in calls))},
         )

@@ -41,6 +41,7 @@ class Call:
     step: int
     batch: Hashable
     """Equal for calls that the model made together."""
+    event: int
 
     @property
     def kind(self) -> ToolKind:
@@ -77,7 +78,7 @@ def collect_calls(events: Sequence[Event]) -> list[Call]:
             step = steps.get(agent, 0)
             # Some agents start their turn ids afresh at each prompt.
             batch = agent, event.turn or 0, data.turn_id or open_turns.get(agent) or step
-            call = Call(data.tool_name, data.kind, data.arguments, None, step, batch)
+            call = Call(data.tool_name, data.kind, data.arguments, None, step, batch, index)
             calls.append(call)
             waiting.setdefault((agent, data.tool_call_id), []).append((call, call.name))
         elif kind == "tool_result":

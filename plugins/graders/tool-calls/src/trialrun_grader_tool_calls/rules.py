@@ -18,6 +18,8 @@ class Breach:
     evidence: str
     wanted: str
     found: str
+    call: Call | None = None
+    """The one that broke the rule, came closest, or after which a sequence broke off."""
 
 
 def _overview(calls: Sequence[Call], *, kinds: bool = False) -> str:
@@ -43,29 +45,31 @@ def _in_time(entry: RequiredEntry, call: Call) -> bool:
 
 
 async def check_required(matcher: Matcher, entry: RequiredEntry) -> Breach | None:
-    candidates = await matcher.candidates(entry)
+    candidates, culprit = await matcher.candidates(entry), None
     hits = [call for call in candidates if call.result is not None]
     if entry.conditions():
         hits = [call for call in hits if await matcher.fits(entry, call) and _in_time(entry, call)]
     if len(hits) >= entry.min_count:
         if not entry.final or hits[-1] is matcher.calls[-1]:
             return None
-        found = f"the last call: {_show(matcher.calls[-1], entry)}"
+        culprit = matcher.calls[-1]
+        found = f"the last call: {_show(culprit, entry)}"
     elif hits:
         found = f"only {count(len(hits), 'such call')}"
     elif candidates:
         found = listing([_show(call, entry) for call in candidates[:4]], separator="\n")
         found += f"\nand {len(candidates) - 4:,} more" if len(candidates) > 4 else ""
+        culprit = candidates[0] if len(candidates) == 1 else None
     else:
         found = _overview(matcher.calls, kinds=entry.kind is not None)
-    return Breach(f"A required call is missing: {entry}.", f"a call of {entry}", found)
+    return Breach(f"A required call is missing: {entry}.", f"a call of {entry}", found, culprit)
 
 
 async def check_disallowed(matcher: Matcher, entry: DisallowedEntry) -> Breach | None:
     for call in await matcher.candidates(entry):
         if await matcher.fits(entry, call):
             evidence = f"A disallowed call was made: {call.name} matches {entry}."
-            return Breach(evidence, f"no call of {entry}", _show(call, entry))
+            return Breach(evidence, f"no call of {entry}", _show(call, entry), call)
     return None
 
 
@@ -84,6 +88,7 @@ async def check_sequence(matcher: Matcher, entries: Sequence[CallEntry]) -> Brea
                 f"The sequence broke off: there is no call of {entry}{after}.",
                 "in order: " + " → ".join(map(str, entries)),
                 f"in order: {listing(names, 20, ' → ')}" if names else "no tool calls",
+                matcher.calls[start - 1] if start else None,
             )
     return None
 

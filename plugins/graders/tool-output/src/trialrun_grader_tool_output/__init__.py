@@ -9,6 +9,7 @@ from trialrun_core import (
     GraderInfo,
     GraderResult,
     PluginConfig,
+    Pointer,
     Registry,
     ToolCall,
     ToolResult,
@@ -54,7 +55,8 @@ class Echo:
         results: list[str] = []
         values: dict[str, None] = {}
         last_message, why = "no later assistant message", ""
-        for event in ctx.trajectory.events:
+        result_at = message_at = None
+        for index, event in enumerate(ctx.trajectory.events):
             data = event.data
             if isinstance(data, ToolCall):
                 called[event.agent_id, data.tool_call_id] = data.tool_name
@@ -62,6 +64,7 @@ class Echo:
                 name = data.tool_name or called.get((event.agent_id, data.tool_call_id), "")
                 if config.watches(name):
                     results.append(as_text(data.result))
+                    result_at = index
                     match = await ctx.search(config.pattern, results[-1])
                     if match and (value := match.groups[:2][-1]):
                         values[value] = None
@@ -69,14 +72,15 @@ class Echo:
                 if value := next((value for value in values if value in data.content), None):
                     evidence = f"The assistant repeated '{head(value)}' from {tools}."
                     return verdict(True, evidence, wanted="", found="")
-                last_message = f"last message: {head(data.content)}"
+                last_message, message_at = f"last message: {head(data.content)}", index
                 why = why or max(lookalike(value, data.content) for value in values)
 
         if values:
             captured = listing([f"'{value}'" for value in values], 3, " or ")
             evidence = f"No later assistant message repeats {captured} from {tools}. {why}".rstrip()
             wanted = f"{captured} in a later assistant message"
-            return verdict(False, evidence, wanted=wanted, found=last_message)
+            place = None if message_at is None else Pointer(event=message_at)
+            return verdict(False, evidence, wanted=wanted, found=last_message, rests_on=place)
         found = f"no result from {tools}; tools called: {listing(sorted({*called.values()}))}"
         if results:
             found = f"{count(len(results), 'result')}, the last: {head(results[-1])}"
@@ -87,6 +91,7 @@ class Echo:
             f"/{config.pattern}/ captured nothing from the results of {tools}.",
             wanted=f"a result of {tools} that matches /{config.pattern}/",
             found=found,
+            rests_on=None if result_at is None else Pointer(event=result_at),
         )
 
 

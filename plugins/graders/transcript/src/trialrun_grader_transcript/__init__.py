@@ -7,9 +7,11 @@ from trialrun_core import (
     GraderError,
     GraderInfo,
     GraderResult,
+    Pointer,
     Registry,
 )
 from trialrun_grading.needle import PatternConfig, SubstringConfig
+from trialrun_grading.places import line_at
 from trialrun_grading.wording import around, count, verdict
 
 __all__ = ["register_graders"]
@@ -35,17 +37,20 @@ class Transcript:
         config: SubstringConfig | PatternConfig = ctx.config
         needle, negate = config.needle, config.negated(self.name)
         wanted = needle.wanted("any assistant message", negate)
-        said = [event.data for event in ctx.trajectory.events if event.type == "assistant_message"]
-        messages = [data.content for data in said if isinstance(data, AssistantMessage)]
+        events = enumerate(ctx.trajectory.events)
+        said = {index: event.data for index, event in events if event.type == "assistant_message"}
+        texts = {n: data.content for n, data in said.items() if isinstance(data, AssistantMessage)}
+        messages = list(texts.values())
         if negate and len(messages) < len(said):
             raise GraderError("an assistant_message event has no text, so it may hide a hit")
         if not messages:
             evidence = f"There are no assistant messages to search for {needle}."
             return verdict(False, evidence, wanted=wanted, found="no assistant messages")
-        for number, message in enumerate(messages, 1):
+        for number, (index, message) in enumerate(texts.items(), 1):
             if (at := await needle.find(ctx, message)) is not None:
                 evidence = needle.report(f"Assistant message {number} of {len(messages)}", True)
-                return verdict(not negate, evidence, wanted=wanted, found=around(message, at))
+                found, place = around(message, at), Pointer(event=index, line=line_at(message, at))
+                return verdict(not negate, evidence, wanted=wanted, found=found, rests_on=place)
         found = ""
         if not negate:
             closest = max(reversed(messages), key=lambda text: needle.closeness(text)[0])

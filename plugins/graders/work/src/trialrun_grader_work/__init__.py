@@ -13,10 +13,12 @@ from trialrun_core import (
     GraderInfo,
     GraderResult,
     PluginConfig,
+    Pointer,
     Registry,
     ToolCall,
 )
 from trialrun_grading.needle import Needle
+from trialrun_grading.places import in_diff, line_at
 from trialrun_grading.values import FilledPattern
 from trialrun_grading.wording import around, verdict
 
@@ -27,6 +29,8 @@ _READS: dict[str, frozenset[Evidence]] = {
     "actions": frozenset({"output", "events"}),
 }
 _PLACES = {"result": "the answer and the files", "actions": "the messages and tool calls"}
+Parts = dict[int | None, str]
+"""Texts by their event's index or their position in the diff. None is the output."""
 
 
 class WorkConfig(PluginConfig):
@@ -58,15 +62,17 @@ class WorkMatches:
 
     async def grade(self, ctx: GraderContext) -> GraderResult:
         config: WorkConfig = ctx.config
-        if config.where == "result":
-            texts = [ctx.trajectory.output, *_added_to_each_file(await ctx.diff())]
+        diff = await ctx.diff() if config.where == "result" else None
+        if diff is None:
+            groups = [dict(_actions(ctx))]
         else:
-            texts = ["\n".join(_actions(ctx))]
+            groups = [{None: ctx.trajectory.output}, *_added_to_each_file(diff)]
+        texts = ["\n".join(parts.values()) for parts in groups]
         sought = " then ".join(str(Needle(one)) for one in config.patterns)
-        place, found = _PLACES[config.where], None
-        for text in texts:
+        place, found, pointer = _PLACES[config.where], None, None
+        for parts, text in zip(groups, texts, strict=True):
             if (at := await _find_in_order(ctx, config, text)) is not None:
-                found = around(text, at)
+                found, pointer = around(text, at), _pointer(parts, line_at(text, at), diff)
                 break
         nearest = Needle(config.patterns[0]).nearest("\n".join(texts))
         return verdict(
@@ -74,7 +80,20 @@ class WorkMatches:
             f"There is {'no' if found is None else 'a'} match for {sought} in {place}.",
             wanted=f"{'no' if config.negate else 'a'} match for {sought} in {place}",
             found=nearest if found is None else found,
+            rests_on=pointer,
         )
+
+
+def _pointer(parts: Parts, line: int, diff: str | None) -> Pointer | None:
+    """Where a line of the joined parts came from."""
+    for key, text in parts.items():
+        if line > (size := text.count("\n") + 1):
+            line -= size
+        elif key is None or diff is None:
+            return Pointer(event=key, line=line)
+        else:
+            return in_diff(diff, key)
+    return None
 
 
 async def _find_in_order(ctx: GraderContext, config: WorkConfig, text: str) -> int | None:
@@ -89,21 +108,30 @@ async def _find_in_order(ctx: GraderContext, config: WorkConfig, text: str) -> i
     return start
 
 
-def _added_to_each_file(diff: str) -> Iterator[str]:
-    for file in f"\n{diff}".split("\ndiff --git ")[1:]:
-        hunks = file.partition("\n@@")[2].split("\n")
-        yield "\n".join(line[1:] for line in hunks if line.startswith("+"))
+def _added_to_each_file(diff: str) -> list[Parts]:
+    files: list[Parts] = []
+    position, in_hunks = 0, False
+    for line in diff.split("\n"):
+        if line.startswith("diff --git "):
+            files.append({})
+            in_hunks = False
+        elif line.startswith("@@"):
+            in_hunks = bool(files)
+        elif in_hunks and line.startswith("+"):
+            files[-1][position] = line[1:]
+        position += len(line) + 1
+    return files
 
 
-def _actions(ctx: GraderContext) -> Iterator[str]:
+def _actions(ctx: GraderContext) -> Iterator[tuple[int | None, str]]:
     said = None
-    for data in (event.data for event in ctx.trajectory.events):
-        if isinstance(data, AssistantMessage):
-            yield (said := data.content)
+    for index, event in enumerate(ctx.trajectory.events):
+        if isinstance(data := event.data, AssistantMessage):
+            yield index, (said := data.content)
         elif isinstance(data, ToolCall):
-            yield " ".join([data.tool_name, *_values(data.arguments)])
+            yield index, " ".join([data.tool_name, *_values(data.arguments)])
     if ctx.trajectory.output != said:
-        yield ctx.trajectory.output
+        yield None, ctx.trajectory.output
 
 
 def _values(value: Any) -> Iterator[str]:
