@@ -29,7 +29,8 @@ def experiment_command(name: str, ask: Callable[..., "Request"]) -> Callable[...
 
     def command(**given: Any) -> None:
         request = ask(**{key: given.pop(key) for key in own})
-        _run(given.pop("dry_run"), {**given, "via": name, "request": request})
+        dry_run, view = given.pop("dry_run"), "view" in shared and given.pop("view")
+        _run(dry_run, view, {**given, "via": name, "request": request})
 
     parameters = [*own.values(), *shared.values()]
     command.__doc__ = ask.__doc__
@@ -38,8 +39,9 @@ def experiment_command(name: str, ask: Callable[..., "Request"]) -> Callable[...
     return command
 
 
-def _run(dry_run: bool, flags: dict[str, Any]) -> None:
+def _run(dry_run: bool, view: bool, flags: dict[str, Any]) -> None:
     from trialrun.cli.ending import leave, show_plan
+    from trialrun.cli.viewing import viewing
     from trialrun.commands.experiment.designed import plan_designed
     from trialrun.inputs.documents.site import InvalidInput
     from trialrun.plan.designs import DesignedOptions
@@ -59,4 +61,8 @@ def _run(dry_run: bool, flags: dict[str, Any]) -> None:
     ):  # Half an experiment is not worth paying for.
         found = sorted(plan.diagnostics, key=lambda one: one.severity == "error")
         raise InvalidInput([plan.redactor.model(one) for one in found])
-    leave(start_run(plan, cwd, owns_process=True, sidecars=files))
+    with viewing(view) as show:
+        result = start_run(
+            plan, cwd, owns_process=True, sidecars=files, on_start=lambda folder: show(folder.path)
+        )
+        leave(result)

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
@@ -22,8 +22,14 @@ _UNRUN_SHOWN = 20
 _RUN, _REUSED, _REGRADED = "to run", "reused", "to grade again"
 
 
-def announce(folder: "RunFolder") -> None:
-    print(f"Run ID: {folder.manifest.run_id}", file=sys.stderr)
+def announcing(show: Callable[[Path], None]) -> Callable[["RunFolder"], None]:
+    """What to do once a run has its folder. `show` is from `viewing`."""
+
+    def announce(folder: "RunFolder") -> None:
+        print(f"Run ID: {folder.manifest.run_id}", file=sys.stderr)
+        show(folder.path)
+
+    return announce
 
 
 def leave(result: "RunResult") -> NoReturn:

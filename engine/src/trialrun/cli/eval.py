@@ -92,6 +92,7 @@ def command(
     reporter_plugin: flags.ReporterPlugin = None,
     eval_plugin: flags.EvalPlugin = None,
     via: flags.Via = None,
+    view: flags.View = False,
     quiet: Annotated[bool, Option("--quiet", help="Leave out the console reporter.")] = False,
     verbose: flags.Verbose = False,
 ) -> None:
@@ -103,7 +104,8 @@ def command(
     Example:
       trialrun eval -e evals/ --runs 5 --junit
     """
-    from trialrun.cli.ending import announce, leave, show_plan
+    from trialrun.cli.ending import announcing, leave, show_plan
+    from trialrun.cli.viewing import viewing
     from trialrun.plan.model import NothingChanged
     from trialrun.plan.planner import plan_eval
     from trialrun.run.start import start_run
@@ -116,14 +118,16 @@ def command(
         return
     if dry_run:
         show_plan(plan)
-    leave(start_run(plan, cwd, owns_process=True, on_start=announce))
+    with viewing(view) as show:
+        leave(start_run(plan, cwd, owns_process=True, on_start=announcing(show)))
 
 
 def options_of(context: Context, *others: str) -> "EvalOptions":
     """`others` are the flags that a command has beside these."""
     from trialrun.plan.options import EvalOptions
 
-    given = {key: value for key, value in context.params.items() if key not in ("dry_run", *others)}
+    own = "dry_run", "view", *others
+    given = {key: value for key, value in context.params.items() if key not in own}
     if given["only_failed"] == "":
         given["only_failed"] = True
     return EvalOptions.of(**given)

@@ -73,6 +73,7 @@ def run(
     reporter_plugin: flags.ReporterPlugin = None,
     eval_plugin: flags.EvalPlugin = None,
     via: flags.Via = None,
+    view: flags.View = False,
     verbose: flags.Verbose = False,
 ) -> None:
     """Run each eval under each variant.
@@ -83,7 +84,8 @@ def run(
     Example:
       trialrun experiment run experiment.yaml --shard 1/4 --run-id nightly
     """
-    from trialrun.cli.ending import announce, leave, show_plan
+    from trialrun.cli.ending import announcing, leave, show_plan
+    from trialrun.cli.viewing import viewing
     from trialrun.commands.experiment.comparing import comparison, size_warning
     from trialrun.commands.experiment.planning import ExperimentOptions, plan_experiment
     from trialrun.run.start import start_run
@@ -93,7 +95,7 @@ def run(
         raise TrialrunError("--judge-model and --judge-reasoning-effort are for --compare; add it")
     if judge and not compare:
         raise TrialrunError("--judge is for --compare; add it")
-    own = ("dry_run", "compare", "judge", "judge_model", "judge_reasoning_effort")
+    own = ("dry_run", "view", "compare", "judge", "judge_model", "judge_reasoning_effort")
     given, cwd = (
         {name: value for name, value in context.params.items() if name not in own},
         Path.cwd(),
@@ -112,20 +114,21 @@ def run(
     if warning := size_warning(planned):
         print(f"warning: {warning}", file=sys.stderr)
 
-    result = start_run(
-        planned.plan,
-        cwd,
-        owns_process=True,
-        run_dir=planned.run_dir,
-        sidecars=planned.files,
-        on_start=announce,
-    )
-    if shard and result.status == "completed":
-        print("These are one shard's results. `trialrun experiment merge` gives the verdict.")
-    if compare_in and result.status == "completed":
-        print()
-        raise typer.Exit(compare_in(result.run_dir) or result.exit_code)
-    leave(result)
+    with viewing(view) as show:
+        result = start_run(
+            planned.plan,
+            cwd,
+            owns_process=True,
+            run_dir=planned.run_dir,
+            sidecars=planned.files,
+            on_start=announcing(show),
+        )
+        if shard and result.status == "completed":
+            print("These are one shard's results. `trialrun experiment merge` gives the verdict.")
+        if compare_in and result.status == "completed":
+            print()
+            raise typer.Exit(compare_in(result.run_dir) or result.exit_code)
+        leave(result)
 
 
 def _notes(planned: "ExperimentPlan") -> list[str]:

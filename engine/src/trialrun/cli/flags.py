@@ -44,6 +44,7 @@ Backend = Annotated[str | None, Option(metavar="NAME", help="Where trials run. [
 BackendArgs = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="A setting of the backend. Repeatable.")
 ]
+View = Annotated[bool, Option("--view", help="Watch the run in the browser.")]
 Verbose = Annotated[bool, Option("--verbose", help="Show more detail.")]
 
 _PLUGIN = "by name, package, module or path. Repeatable."

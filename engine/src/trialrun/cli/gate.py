@@ -33,7 +33,8 @@ def command(
     Example:
       trialrun gate -e evals/ --baseline main-results
     """
-    from trialrun.cli.ending import announce, leave, show_gate, show_plan
+    from trialrun.cli.ending import announcing, leave, show_gate, show_plan
+    from trialrun.cli.viewing import viewing
     from trialrun.commands.gate.planning import plan_gate
     from trialrun.commands.gate.start import run_gate
     from trialrun.plan.model import NothingChanged
@@ -53,9 +54,10 @@ def command(
             f"A stimulus that looks worse would get up to {confirm_runs} trials more.",
         ]
         show_plan(gate.plan, notes if gate.baseline else ())
-    result, found = run_gate(gate, announce, stdout_taken=format != "text")
-    show_gate(found, result.run_dir, format, sys.stderr if options.output else sys.stdout)
-    leave(result)
+    with viewing(context.params["view"]) as show:
+        result, found = run_gate(gate, announcing(show), stdout_taken=format != "text")
+        show_gate(found, result.run_dir, format, sys.stderr if options.output else sys.stdout)
+        leave(result)
 
 
 _OWN = [*inspect.signature(command).parameters.values()][:-1]

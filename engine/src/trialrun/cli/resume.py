@@ -18,6 +18,7 @@ def command(
     param: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="A secret param, which was not stored.")
     ] = None,
+    view: flags.View = False,
 ) -> None:
     """Finish a run that was interrupted, or redo its errors.
 
@@ -30,6 +31,7 @@ def command(
     """
     from trialrun.api import resume_any
     from trialrun.cli.ending import leave, show_gate
+    from trialrun.cli.viewing import viewing
 
     changes = {
         "max_cost": max_cost,
@@ -37,7 +39,9 @@ def command(
         "workers": workers,
         "param": param,
     }
-    result, gate = resume_any(run_dir, changes, errors=errors, owns_process=True)
-    if gate:
-        show_gate(gate, result.run_dir, "text", sys.stdout)
-    leave(result)
+    with viewing(view and run_dir.is_dir()) as show:
+        show(run_dir)
+        result, gate = resume_any(run_dir, changes, errors=errors, owns_process=True)
+        if gate:
+            show_gate(gate, result.run_dir, "text", sys.stdout)
+        leave(result)

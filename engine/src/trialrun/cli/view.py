@@ -23,30 +23,38 @@ def command(
     ] = None,
     no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 0,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="0 takes a free port. Default: the project's own."),
+    ] = None,
 ) -> None:
-    """Open a run's report in the browser, or export it as a static site.
+    """Follow runs in the browser as they go, or export a run's report as a static site.
 
     \b
     Example:
       trialrun view --out site
     """
     from trialrun.base.text import plural
-    from trialrun.commands.reports.commands import execute_selected, exit_codes, serve
+    from trialrun.commands.reports.commands import check_selection, execute_selected, exit_codes
     from trialrun.commands.reports.errors import Misuse
     from trialrun.commands.reports.export import check_target, export_site
 
     with exit_codes():
-        if out:
-            check_target(out)
+        if not out:
+            from trialrun.commands.reports.viewer.serving import view
+            from trialrun.commands.reports.viewer.shelf import Home
+
+            check_selection(runs, latest, every)
+            filters = {"experiments": experiments or (), "stimuli": stimuli or ()}
+            home = Home(every=every, report=report, paths=(), **filters)
+            view(home, runs or (), record, page, host, port, no_open=no_open)
+            return
+        check_target(out)
         selected = runs, latest, every, record, report, experiments, stimuli
         with execute_selected(*selected) as execution:
             first = next((one for one in execution.pages if one.id == page), None)
             if page and not first:
                 raise Misuse.of_page(page, [one.id for one in execution.pages])
-            if out:
-                export_site(execution, out)
-                start = f"pages/{first.index}.html" if first else "index.html"
-                print(f"Exported {plural(len(execution.pages), 'page')}. Open {out / start}")
-            else:
-                serve(execution, host, port, first.route if first else "/", no_open)
+            export_site(execution, out)
+            start = f"pages/{first.index}.html" if first else "index.html"
+            print(f"Exported {plural(len(execution.pages), 'page')}. Open {out / start}")

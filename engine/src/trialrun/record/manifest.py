@@ -24,6 +24,10 @@ AUDIT, AUDIT_TRIALS = "audit.json", "audit-trials"
 SKILL_TEST = "skill-test.json"
 GATE, GATE_MARKDOWN, GATE_JUNIT = "gate.json", "gate.md", "gate.junit.xml"
 GATE_BASELINE, GATE_CONFIRMING = "gate-baseline", "gate-confirming"
+NESTED_RUNS = (GATE_BASELINE, GATE_CONFIRMING, AUDIT_TRIALS)
+FROM_INDEX = ".from-index"
+"""Marks a folder that `serve` wrote from its index, which keeps no patches."""
+AUDIT_RESULTS = "trialrun-audit-results"
 
 
 class ManifestSlot(Model):

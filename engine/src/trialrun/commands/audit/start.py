@@ -25,7 +25,7 @@ from trialrun.plan.without_agent import plan_without_agent
 from trialrun.record import open_run
 from trialrun.record.audit import AuditResult
 from trialrun.record.errors import writing
-from trialrun.record.manifest import AUDIT, AUDIT_TRIALS
+from trialrun.record.manifest import AUDIT, AUDIT_RESULTS, AUDIT_TRIALS
 from trialrun.record.writer import new_run_dir, replace_file
 from trialrun.run.reporting.output import write_line
 from trialrun.run.start import start_run
@@ -111,7 +111,7 @@ def _plan(given: EvalOptions, options: AuditOptions, cwd: Path) -> tuple[Plan, P
         changes["max_total_tokens"] = DEFAULT_JUDGE_TOKENS
     planned = given.model_copy(update=changes)
     plan, base = plan_without_agent(planned, cwd, asks_judges=options.judges)
-    root = given.output_dir or cwd / "trialrun-audit-results"
+    root = given.output_dir or cwd / AUDIT_RESULTS
     for agents in plan.project.results_dirs(cwd):
         if root.resolve().is_relative_to(agents.resolve()):
             raise TrialrunError(f"{agents} holds the agents' runs; give another --output-dir")

@@ -6,8 +6,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from trialrun.commands.reports.errors import Misuse, choices
+from trialrun.inputs.project import Project
+from trialrun.model import defaults
 from trialrun.record import Manifest, RunReader, find_runs, open_run
+from trialrun.record.manifest import NESTED_RUNS
 from trialrun.record.names import time_in_name
+from trialrun.record.reader import is_run_folder
 from trialrun_core import PluginError, TrialrunError
 from trialrun_core.loader import PluginNotFound, check_item, describe_exception, import_path, kinds
 from trialrun_core.report import Report
@@ -42,22 +46,30 @@ def load_report(name_or_file: str, base: Path) -> Report:
     return report
 
 
-def _manifest(folder: Path) -> Manifest | None:
+def load_chosen(flag: str | None, project: Project) -> Report:
+    """The one that `--report` names, else the project file's, else the standard one."""
+    if flag:
+        return load_report(flag, Path.cwd())
+    return load_report(project.config.report or defaults.REPORT, project.root)
+
+
+def manifest_of(folder: Path) -> Manifest | None:
     with suppress(TrialrunError):
         return RunReader(folder).manifest
     return None
 
 
-def _started(folder: Path) -> tuple[str, str]:
-    started = time_in_name(folder.name)
-    if started is None and (manifest := _manifest(folder)):
-        started = manifest.started_at
+def started(folder: Path) -> tuple[str, str]:
+    """What runs are put in order by."""
+    moment = time_in_name(folder.name)
+    if moment is None and (manifest := manifest_of(folder)):
+        moment = manifest.started_at
     changed = datetime.fromtimestamp(folder.stat().st_mtime, UTC)
-    return started or changed.isoformat(), folder.name
+    return moment or changed.isoformat(), folder.name
 
 
 def _run_id(folder: Path) -> str | None:
-    if manifest := _manifest(folder):
+    if manifest := manifest_of(folder):
         return manifest.run_id
     with suppress(TrialrunError):
         return open_run(folder).run_id
@@ -68,7 +80,7 @@ def select_runs(
     roots: Sequence[Path], wanted: Sequence[str] = (), *, every: bool = False
 ) -> list[Path]:
     """The folders that `wanted` names by path, name or run id; else all, or the newest."""
-    known = sorted({run for root in roots for run in find_runs(root.absolute())}, key=_started)
+    known = sorted({run for root in roots for run in find_runs(root.absolute())}, key=started)
     if not wanted:
         if not known:
             raise TrialrunError(
@@ -82,6 +94,9 @@ def select_runs(
         path = Path(text).expanduser()
         found = [path] if path.is_file() else find_runs(path)
         found = found or [run for run in known if run.name == text]
+        name, _, part = text.partition("/")
+        inner = (run / part for run in known if run.name == name and part in NESTED_RUNS)
+        found = found or list(filter(is_run_folder, inner))
         found = found or [run for run in known if _run_id(run) == text]
         if not found:
             newest = choices((run.name for run in reversed(known)), 5)

@@ -3,24 +3,24 @@
 import ipaddress
 import socket
 import socketserver
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import urlsplit
 
 from trialrun.commands.reports.results import ReportExecution
-from trialrun.commands.reports.site import Site, response
+from trialrun.commands.reports.site import Response, Site, response
 from trialrun_core import TrialrunError
 
 
-class ReportServer(socketserver.ThreadingTCPServer):
-    """Bound once made. Port 0 takes a free one. Call `serve_forever`, and close it after."""
-
+class LocalServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
     allow_reuse_address = True
     request_queue_size = 64
 
-    def __init__(self, execution: ReportExecution, host: str = "127.0.0.1", port: int = 0) -> None:
-        self.site = Site(execution)
+    def __init__(self, answer: Callable[[str, str], Response], host: str, port: int) -> None:
+        """`answer` takes a request's target, and its `If-None-Match`."""
+        self._answer = answer
         self._host = host.strip("[]").lower()
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -53,13 +53,21 @@ class ReportServer(socketserver.ThreadingTCPServer):
             return False
 
 
+class ReportServer(LocalServer):
+    """Bound once made. Port 0 takes a free one. Call `serve_forever`, and close it after."""
+
+    def __init__(self, execution: ReportExecution, host: str = "127.0.0.1", port: int = 0) -> None:
+        self.site = Site(execution)
+        super().__init__(lambda target, _: self.site.get(target.partition("?")[0]), host, port)
+
+
 class _Handler(BaseHTTPRequestHandler):
-    server: ReportServer
+    server: LocalServer
     timeout = 60
 
     def do_GET(self) -> None:
         if self.server.allows(self.headers.get("Host", "")):
-            answer = self.server.site.get(self.path.partition("?")[0])
+            answer = self.server._answer(self.path, self.headers.get("If-None-Match", ""))
         else:
             answer = response(403, b"This report is not served under that host name.\n")
         try:

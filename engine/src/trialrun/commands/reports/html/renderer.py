@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from trialrun.base.text import shorten
 from trialrun.commands.reports.execution import LazyExecution
 from trialrun.commands.reports.html import charts, evidence
+from trialrun.commands.reports.html.frame import Frame
 from trialrun.commands.reports.html.highlight import highlight
 from trialrun.commands.reports.html.nodes import NODES, Cell, Column, Elsewhere, Table
 from trialrun.commands.reports.results import DownloadResult, PageResult, ReportExecution, Result
@@ -82,9 +83,11 @@ class Renderer:
         page_path: Callable[[PageResult], str],
         runtime_prefix: str,
         elsewhere: Callable[[Elsewhere], str | None] = lambda to: None,
+        frame: Frame | None = None,
     ) -> None:
-        """Each path, and what `elsewhere` gives, is relative to the report's front page."""
-        self.elsewhere = elsewhere
+        """Each path, and what `elsewhere` gives, is relative to the top of the site."""
+        self.elsewhere, self.frame = elsewhere, frame
+        self.policy = frame.policy(POLICY) if frame else POLICY
         self.execution = execution
         self.page_path = page_path
         self.runtime_prefix = runtime_prefix
@@ -114,12 +117,12 @@ class Renderer:
             content = PageContent(page.title, None, "")
         else:
             content = self.execution.content(page)
-        return self._document(page, content, at)
+        return self.document(page, content, at)
 
     def failed_download(self, download: DownloadResult, at: str) -> bytes:
-        return self._document(download, PageContent(download.path, None, ""), at)
+        return self.document(download, PageContent(download.path, None, ""), at)
 
-    def _document(self, result: Result | None, content: PageContent, at: str) -> bytes:
+    def document(self, result: Result | None, content: PageContent, at: str) -> bytes:
         drawing = Drawing(self, at)
         html = (
             _environment()
@@ -130,7 +133,7 @@ class Renderer:
                 result=result,
                 title=content.title,
                 body=None if result and result.failed else drawing.draw(content.body),
-                policy=POLICY,
+                policy=self.policy,
             )
         )
         return visible(html).encode()
@@ -163,7 +166,8 @@ class Drawing:
         return Markup('<a href="%s">%s</a>') % (href, text) if href else text
 
     def download_href(self, path: str | None) -> str | None:
-        return f"{self.root}{path}" if path in self.execution.paths else None
+        mount = frame.mount if (frame := self._renderer.frame) else ""
+        return f"{self.root}{mount}{path}" if path in self.execution.paths else None
 
     def anchor(self, title: str) -> str:
         """By its words, so that the address holds when another section appears."""

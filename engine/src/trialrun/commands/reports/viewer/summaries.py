@@ -1,0 +1,102 @@
+"""A run in a few words, for the list of runs and for the head of its pages."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from trialrun.commands.reports.cache import RunCache
+from trialrun.commands.reports.checks import check_of, check_result
+from trialrun.commands.reports.html.nodes import Tone
+from trialrun.commands.reports.viewer.runs import Entry
+from trialrun.record import StoredRun, StoredSlot
+from trialrun.record.names import time_in_name
+from trialrun_core import TrialrunError
+from trialrun_stats import Tally
+
+_TONES: dict[str, Tone] = {"passed": "good", "better": "good", "failed": "bad", "worse": "bad"}
+_TONES |= {"error": "warning", "incomplete": "warning", "unknown": "warning", "running": "info"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    result: str
+    """Its verdict, or why it has none."""
+    tone: Tone
+    reason: str | None = None
+    finished: bool = False
+    recorded: int | None = None
+    planned: int | None = None
+    kind: str | None = None
+    commit: str | None = None
+    branch: str | None = None
+    specs: tuple[str, ...] = ()
+    variants: tuple[tuple[str, Tally], ...] = ()
+
+
+def when(entry: Entry) -> str:
+    try:
+        moment = datetime.fromisoformat(entry.started_at).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return entry.started_at
+    return f"{moment.day} {moment:%b %Y, %H:%M:%S}"
+
+
+def title_of(entry: Entry) -> str:
+    """Its date, unless somebody gave its folder a name."""
+    is_dated = time_in_name(entry.name) and entry.name.endswith("Z")
+    return when(entry) if is_dated else entry.name
+
+
+def _verdict(run: StoredRun) -> str:
+    if check_of(run) is None:
+        if run.passed is False:
+            return "failed"
+        return "passed" if run.passed and run.tally.judged else "finished"
+    found = check_result(run).value or {}
+    verdicts = (one.get("verdict") for one in found.get("skills", [found]))
+    return ", ".join(dict.fromkeys(filter(None, verdicts))) or "finished"
+
+
+def _summarise(run: StoredRun) -> Summary:
+    progress, manifest = run.progress, run.manifest
+    finished = progress.state == "finished"
+    result = _verdict(run) if finished else str(progress)
+    variants: dict[str, list[StoredSlot]] = defaultdict(list)
+    for one in run.evals:
+        variants[one.variant] += one.slots
+    return Summary(
+        result=result,
+        tone=_TONES.get(result if finished else progress.state, "muted"),
+        reason=progress.reason or run.damage,
+        finished=finished,
+        recorded=progress.recorded,
+        planned=progress.planned,
+        kind=run.label or ("experiment" if len(variants) > 1 else "eval"),
+        commit=manifest.commit if manifest else None,
+        branch=manifest.branch if manifest else None,
+        specs=tuple(dict.fromkeys(one.name for one in run.evals)),
+        variants=tuple(
+            (name, Tally.of(slot.result for slot in slots)) for name, slots in variants.items()
+        ),
+    )
+
+
+class Summaries:
+    """Each is kept until its run changes. Threads may share it."""
+
+    def __init__(self, cache: RunCache) -> None:
+        self._cache = cache
+        self._made: dict[str, tuple[str, Summary]] = {}
+
+    def known(self, entry: Entry) -> Summary | None:
+        stamp, summary = self._made.get(entry.key, (None, None))
+        return summary if stamp == entry.stamp else None
+
+    def of(self, entry: Entry) -> Summary:
+        if (summary := self.known(entry)) is None:
+            try:
+                summary = _summarise(self._cache.open(entry.locate()))
+            except (TrialrunError, OSError) as error:
+                summary = Summary(result="cannot be read", tone="warning", reason=str(error))
+            self._made[entry.key] = entry.stamp, summary
+        return summary
