@@ -10,12 +10,13 @@ from trialrun.commands.reports.viewer.runs import (
 )
 from trialrun.commands.reports.viewer.site import Viewer
 from trialrun.record.lock import is_being_written
-from trialrun.record.manifest import FACTS, FROM_INDEX, MANIFEST, RESULTS
+from trialrun.record.manifest import FACTS, FROM_INDEX, MANIFEST, NESTED_RUNS, RESULTS
 
 __all__ = [
     "FACTS",
     "FROM_INDEX",
     "MANIFEST",
+    "NESTED_RUNS",
     "RESULTS",
     "Entry",
     "Folders",

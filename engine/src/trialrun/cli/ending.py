@@ -22,14 +22,10 @@ _UNRUN_SHOWN = 20
 _RUN, _REUSED, _REGRADED = "to run", "reused", "to grade again"
 
 
-def announcing(show: Callable[[Path], None]) -> Callable[["RunFolder"], None]:
-    """What to do once a run has its folder. `show` is from `viewing`."""
-
-    def announce(folder: "RunFolder") -> None:
-        print(f"Run ID: {folder.manifest.run_id}", file=sys.stderr)
-        show(folder.path)
-
-    return announce
+def announce(folder: "RunFolder", show: Callable[[Path], None] = lambda path: None) -> None:
+    """`show` is from `viewing`."""
+    print(f"Run ID: {folder.manifest.run_id}", file=sys.stderr)
+    show(folder.path)
 
 
 def leave(result: "RunResult") -> NoReturn:

@@ -1,6 +1,7 @@
 """`trialrun eval`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -104,7 +105,7 @@ def command(
     Example:
       trialrun eval -e evals/ --runs 5 --junit
     """
-    from trialrun.cli.ending import announcing, leave, show_plan
+    from trialrun.cli.ending import announce, leave, show_plan
     from trialrun.cli.viewing import viewing
     from trialrun.plan.model import NothingChanged
     from trialrun.plan.planner import plan_eval
@@ -119,7 +120,7 @@ def command(
     if dry_run:
         show_plan(plan)
     with viewing(view) as show:
-        leave(start_run(plan, cwd, owns_process=True, on_start=announcing(show)))
+        leave(start_run(plan, cwd, owns_process=True, on_start=partial(announce, show=show)))
 
 
 def options_of(context: Context, *others: str) -> "EvalOptions":

@@ -1,6 +1,7 @@
 """`trialrun experiment`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -84,7 +85,7 @@ def run(
     Example:
       trialrun experiment run experiment.yaml --shard 1/4 --run-id nightly
     """
-    from trialrun.cli.ending import announcing, leave, show_plan
+    from trialrun.cli.ending import announce, leave, show_plan
     from trialrun.cli.viewing import viewing
     from trialrun.commands.experiment.comparing import comparison, size_warning
     from trialrun.commands.experiment.planning import ExperimentOptions, plan_experiment
@@ -121,7 +122,7 @@ def run(
             owns_process=True,
             run_dir=planned.run_dir,
             sidecars=planned.files,
-            on_start=announcing(show),
+            on_start=partial(announce, show=show),
         )
         if shard and result.status == "completed":
             print("These are one shard's results. `trialrun experiment merge` gives the verdict.")

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -33,7 +34,7 @@ def command(
     Example:
       trialrun gate -e evals/ --baseline main-results
     """
-    from trialrun.cli.ending import announcing, leave, show_gate, show_plan
+    from trialrun.cli.ending import announce, leave, show_gate, show_plan
     from trialrun.cli.viewing import viewing
     from trialrun.commands.gate.planning import plan_gate
     from trialrun.commands.gate.start import run_gate
@@ -55,7 +56,7 @@ def command(
         ]
         show_plan(gate.plan, notes if gate.baseline else ())
     with viewing(context.params["view"]) as show:
-        result, found = run_gate(gate, announcing(show), stdout_taken=format != "text")
+        result, found = run_gate(gate, partial(announce, show=show), stdout_taken=format != "text")
         show_gate(found, result.run_dir, format, sys.stderr if options.output else sys.stdout)
         leave(result)
 

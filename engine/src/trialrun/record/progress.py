@@ -36,7 +36,7 @@ class Progress:
 
 def progress_of(run: "StoredRun") -> Progress:
     state, reason = _ours(run, run.manifest) if run.manifest else _without_manifest(run)
-    planned = run.manifest or any(one.specs for one in run.evals)
+    planned = any(one.specs for one in run.evals)
     return Progress(
         state=state,
         recorded=sum(slot.place is not None for slot in run.slots),

@@ -16,7 +16,7 @@ from trialrun.commands.reports.decoders import Trial, read, unavailable
 from trialrun.record import StoredEval, StoredRun
 from trialrun.record.errors import Damage
 from trialrun.record.gate import GateResult, read_gate
-from trialrun.record.manifest import FACTS, PATCH
+from trialrun.record.manifest import FACTS, FROM_INDEX, PATCH
 from trialrun.record.parts import validated
 from trialrun_core import Fact, TrialrunError
 from trialrun_core.report import Read
@@ -72,6 +72,9 @@ class SidecarReader:
 
     def diff(self, trial: Trial) -> Read:
         inline, path = trial.diff, trial.diff_path
+        may_have_had_one = inline is None and (path or not self._run.manifest)
+        if may_have_had_one and (self._run.path / FROM_INDEX).exists():
+            return unavailable("the index does not keep diffs")
         if inline is None and path is None and self._run.manifest is None:
             home = self._vally_trial_dirs.get(trial.slot.item_id or "")
             path = f"{home}/{PATCH}" if home and self._file(f"{home}/{PATCH}").is_file() else None

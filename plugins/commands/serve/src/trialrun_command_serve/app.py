@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+import re
 from collections.abc import Callable, Collection
 from urllib.parse import urlsplit
 
@@ -13,15 +14,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from trialrun.viewer import Viewer
 from trialrun_command_serve.asking import Ask, Refusal, not_found
 from trialrun_command_serve.routes import ENDPOINTS, Endpoint
 from trialrun_command_serve.rows import encode
-from trialrun_command_serve.sites import Sites
 from trialrun_command_serve.store import Store
 from trialrun_core import TrialrunError
 
 _Handler = Callable[[Request], Response]
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+_HEALTH = "/api/health"
+_RELEASED_KEY = re.compile("(?<=^/_run/)[0-9a-f]{16}(?=/|$)")
 _FORBIDDEN = "This server does not answer to that Host. Add the name with --allowed-host."
 
 
@@ -47,17 +50,22 @@ def _json(body: object, status: int = 200) -> Response:
 
 
 def make_app(
-    store: Store, sites: Sites, refresh: Callable[[], None], hosts: Collection[str], *, cors: bool
+    store: Store,
+    viewer: Viewer,
+    renamed: Callable[[str], str | None],
+    refresh: Callable[[], object],
+    hosts: Collection[str],
+    *,
+    cors: bool,
 ) -> Starlette:
     names = [host_name(host) for host in hosts]
 
     def guarded(answer: _Handler) -> _Handler:
         def handle(request: Request) -> Response:
             try:
-                if request.scope["path"] != "/api/health":
-                    if not _allowed(request.headers.get("host", ""), names):
-                        raise Refusal(403, "forbidden_host", _FORBIDDEN)
-                    refresh()
+                is_open = request.scope["path"] == _HEALTH
+                if not (is_open or _allowed(request.headers.get("host", ""), names)):
+                    raise Refusal(403, "forbidden_host", _FORBIDDEN)
                 return answer(request)
             except Refusal as refusal:
                 return _json(refusal.body, refusal.status)
@@ -71,17 +79,19 @@ def make_app(
 
     def api(endpoint: Endpoint) -> Route:
         def answer(request: Request) -> Response:
+            if endpoint.path != _HEALTH:
+                refresh()
             ask = Ask(store, request.path_params.get("id", ""), request.query_params)
             return _json(endpoint.answer(ask))
 
         return Route(endpoint.path.replace("{id}", "{id:path}"), guarded(answer))
 
     def page(request: Request) -> Response:
-        path = request.scope["path"]
-        if path.startswith("/api/"):
+        if request.scope["path"].startswith("/api/"):
             raise not_found("There is no such route; /api/openapi.json lists them")
-        if (found := sites.get(path)) is None:
-            raise not_found("Run not found")
+        path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
+        path = _RELEASED_KEY.sub(lambda key: renamed(key[0]) or key[0], path)
+        found = viewer.get(f"{path}?{query}", request.headers.get("if-none-match", ""))
         return Response(found.body, found.status, found.headers)
 
     def unrouted(request: Request, error: Exception) -> Response:

@@ -3,12 +3,16 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from trialrun_core import TrialrunError
 from trialrun_reporting.text import one_line, plural
+
+if TYPE_CHECKING:
+    from trialrun.project import Project
+    from trialrun.viewer import Folders
 
 _Directory = Annotated[
     Path | None,
@@ -18,16 +22,15 @@ _Directory = Annotated[
 ]
 
 
-def _roots(directory: Path | None) -> list[Path]:
-    from trialrun.project import find_project
+def _folders(project: "Project", directory: Path | None, *, waits: bool = False) -> "Folders":
+    from trialrun.viewer import Folders
 
-    if directory is None:
-        return find_project(Path.cwd()).results_dirs(Path.cwd())
-    if directory.name == "results.jsonl" and directory.is_file():
-        return [directory.parent]
-    if not directory.is_dir():
+    if directory and directory.name == "results.jsonl" and directory.is_file():
+        directory = directory.parent
+    folders = Folders(project, directory)
+    if directory and not (folders.can_wait if waits else directory.is_dir()):
         raise TrialrunError(f"{directory} is not a folder; name a run's, or one that holds runs")
-    return [directory]
+    return folders
 
 
 def ingest(
@@ -40,10 +43,11 @@ def ingest(
     Example:
       trialrun ingest trialrun-results --store history.db
     """
+    from trialrun.project import find_project
     from trialrun_command_serve.indexing import index_runs
     from trialrun_command_serve.store import Store
 
-    roots, states = _roots(directory), Counter[str]()
+    roots, states = _folders(find_project(Path.cwd()), directory).roots(), Counter[str]()
     with Store(store) as index:
         for done in index_runs(index, roots):
             states[done.state] += 1
@@ -75,15 +79,17 @@ def serve(
         bool, Option("--cors", help="Let any web page read all that it serves.")
     ] = False,
 ) -> None:
-    """Serve the reports of runs, and a read-only REST API. It follows runs as they grow.
+    """Serve the live viewer, with an index of the runs and a read-only REST API.
 
     \b
     Example:
       trialrun serve trialrun-results --port 3200
     """
+    from trialrun.project import find_project
     from trialrun_command_serve.server import run_server
 
     if store and not directory and not store.is_file():
         raise TrialrunError(f'there is no index {store}; make one with "trialrun ingest"')
-    roots = _roots(directory) if directory or not store else []
-    run_server(roots, store, host, port, allowed_host or (), cors=cors)
+    project = find_project(Path.cwd())
+    folders = _folders(project, directory, waits=True) if directory or not store else None
+    run_server(project, folders, store, host, port, allowed_host or (), cors=cors)

@@ -6,8 +6,11 @@ from io import BytesIO
 from typing import Any, cast
 
 from trialrun.record import read_lines
+from trialrun.viewer import is_being_written
 from trialrun_command_serve import shapes
 from trialrun_command_serve.asking import Ask, Refusal, not_found
+from trialrun_command_serve.keeping import place_of
+from trialrun_reporting.text import progress_text
 
 _GRADER = "SELECT 1 FROM grader_results WHERE outcome_id = outcomes.id AND ? IN (name, grader_type)"
 FILTERS = {
@@ -20,6 +23,7 @@ FILTERS = {
     "experimentName": "experiment_name = ?",
     "variant": "variant = ?",
 }
+_STATES_OF_VERSION_1 = {"completed": "finished", "unknown": "unknown"}
 CHOICES = {"passed": ("true", "false"), "status": ("success", "error", "skipped")}
 
 
@@ -33,12 +37,22 @@ def _distinct(ask: Ask, column: str, run_id: str) -> list[str]:
     return [row[0] for row in ask.store.query(sql, run_id)]
 
 
+def _progress(row: sqlite3.Row, outcomes: int) -> shapes.Progress:
+    state = row["state"] or _STATES_OF_VERSION_1.get(row["status"], "incomplete")
+    if state == "running" and not (row["fingerprint"] and is_being_written(place_of(row)[0])):
+        state = "incomplete"
+    recorded, planned = outcomes if row["recorded"] is None else row["recorded"], row["planned"]
+    text = progress_text(state, recorded, planned)
+    found = {"state": state, "recorded": recorded, "planned": planned, "text": text}
+    return cast(shapes.Progress, {key: one for key, one in found.items() if one is not None})
+
+
 def _run(ask: Ask, row: sqlite3.Row) -> shapes.Run:
     stimuli, outcomes, rate = ask.store.query(
         "SELECT count(DISTINCT stimulus), count(*), avg(passed) FROM outcomes WHERE run_id = ?",
         row["id"],
     )[0]
-    return {
+    found: shapes.Run = {
         "id": row["id"],
         "source": row["source"],
         "startedAt": row["started_at"],
@@ -47,7 +61,11 @@ def _run(ask: Ask, row: sqlite3.Row) -> shapes.Run:
         "stimulusCount": stimuli,
         "outcomeCount": outcomes,
         "passRate": rate or 0.0,
+        "progress": _progress(row, outcomes),
     }
+    if row["label"]:
+        found["label"] = row["label"]
+    return found
 
 
 def runs(ask: Ask) -> shapes.Runs:

@@ -7,42 +7,46 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import uvicorn
 
-from trialrun.project import find_project
-from trialrun.reports import load_report
+from trialrun.project import Project
+from trialrun.viewer import Folders, Viewer
 from trialrun_command_serve.app import make_app
+from trialrun_command_serve.catalogue import Catalogue
 from trialrun_command_serve.indexing import index_runs
-from trialrun_command_serve.sites import Sites
 from trialrun_command_serve.store import Store
 from trialrun_core import TrialrunError
 from trialrun_reporting.text import one_line, plural
+
+_EMPTY_INDEX = 'There are no runs yet in the index. Add some with "trialrun ingest".'
 
 
 class Refresher:
     """Called before a request. It rests between passes, to leave most of the time for answers."""
 
-    def __init__(self, store: Store, roots: Sequence[Path]) -> None:
+    def __init__(self, store: Store, roots: Callable[[], Sequence[Path]]) -> None:
         self._store, self._roots = store, roots
         self._lock = threading.Lock()
         self._due = 0.0
         self._said: set[str] = set()
 
-    def __call__(self) -> None:
+    def __call__(self) -> bool:
+        """False if it is resting."""
         with self._lock:
             if (start := time.monotonic()) < self._due:
-                return
-            for done in index_runs(self._store, self._roots):
+                return False
+            for done in index_runs(self._store, self._roots()):
                 for problem in done.problems:
                     if problem not in self._said:
                         self._said.add(problem)
                         print(f"warning: {one_line(problem, 600)}", file=sys.stderr)
             spent = time.monotonic() - start
             self._due = start + 4 * spent if spent > 0.1 else 0
+            return True
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -56,7 +60,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def run_server(
-    roots: Sequence[Path],
+    project: Project,
+    folders: Folders | None,
     index: Path | None,
     host: str,
     port: int,
@@ -64,8 +69,8 @@ def run_server(
     *,
     cors: bool,
 ) -> None:
-    project, host = find_project(Path.cwd()), host.strip("[]")
-    report = load_report(project.config.report or "standard", project.root)
+    """With no `folders`, it serves only what the index holds."""
+    host, waiting = host.strip("[]"), folders.waiting if folders else _EMPTY_INDEX
     # Uvicorn raises the signal again once it has stopped; this way the files are still cleared.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
@@ -73,24 +78,23 @@ def run_server(
         _listen(host, port) as listener,
         Store(index) as store,
         TemporaryDirectory(prefix="trialrun-serve-") as scratch,
-        closing(Sites(store, report, Path(scratch))) as sites,
     ):
-        refresh = Refresher(store, roots)
+        refresh = Refresher(store, folders.roots if folders else list)
+        # Pages read the folders, so they wait for the index only if it is to outlast those.
+        runs = Catalogue(store, folders or list, Path(scratch), refresh if index else None)
+        viewer = Viewer(runs, project, waiting)
         refresh()
         count = store.query("SELECT count(*) FROM runs")[0][0]
-        if not (count or index):
-            raise TrialrunError(
-                f'there are no runs in {roots[0]}; make one with "trialrun eval", '
-                "or pass --store to wait for some"
-            )
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             print(f"warning: anyone who can reach {host} can read these runs", file=sys.stderr)
         name = "localhost" if ipaddress.ip_address(address).is_unspecified else host
         url = f"http://{f'[{name}]' if ':' in name else name}:{port}/"
         print(f"Serving {plural(count, 'run')} at {url} (Ctrl+C stops it)")
+        if not runs():
+            print(one_line(waiting, 600))
         print(f"The API is described at {url}api/openapi.json", flush=True)
-        app = make_app(store, sites, refresh, [host, *allowed_hosts], cors=cors)
+        app = make_app(store, viewer, runs.renamed, refresh, [host, *allowed_hosts], cors=cors)
         config = uvicorn.Config(
             app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=2
         )

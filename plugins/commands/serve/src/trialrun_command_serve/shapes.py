@@ -39,7 +39,18 @@ class Metrics(TypedDict):
     metrics: list[Metric]
 
 
+class Progress(TypedDict):
+    """How far a run got. `planned` is left out if that is not known."""
+
+    state: Literal["running", "finished", "incomplete", "unknown"]
+    recorded: int
+    planned: NotRequired[int]
+    text: str
+
+
 class Run(TypedDict):
+    """`status` is what the run last wrote, so a killed one's is `running`. See `progress`."""
+
     id: str
     source: str
     startedAt: str
@@ -48,6 +59,8 @@ class Run(TypedDict):
     stimulusCount: int
     outcomeCount: int
     passRate: float
+    progress: Progress
+    label: NotRequired[str]
 
 
 class RunDetail(Run):

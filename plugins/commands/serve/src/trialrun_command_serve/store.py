@@ -65,6 +65,26 @@ MIGRATIONS = [
     CREATE INDEX graders_by_outcome ON grader_results (outcome_id);
     CREATE INDEX calls_by_outcome ON tool_calls (outcome_id)
     """,
+    """
+    ALTER TABLE runs ADD COLUMN key TEXT;
+    ALTER TABLE runs ADD COLUMN file TEXT;
+    ALTER TABLE runs ADD COLUMN label TEXT;
+    ALTER TABLE runs ADD COLUMN state TEXT;
+    ALTER TABLE runs ADD COLUMN recorded INTEGER;
+    ALTER TABLE runs ADD COLUMN planned INTEGER;
+    CREATE TABLE files (
+        run_id TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+        path TEXT NOT NULL,
+        content BLOB NOT NULL,
+        PRIMARY KEY (run_id, path)
+    );
+    CREATE TABLE other_lines (
+        run_id TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+        line INTEGER NOT NULL,
+        raw BLOB NOT NULL,
+        PRIMARY KEY (run_id, line)
+    )
+    """,
 ]
 """Step N takes an index from version N to N + 1. Add steps at the end, and never change one
 that was released. Semicolons separate the statements."""

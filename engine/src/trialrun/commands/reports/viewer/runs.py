@@ -43,7 +43,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
 
 
-def run_key(name: str, run_id: str | None, started_at: str | None) -> str:
+def run_key(name: str, run_id: str | None = None, started_at: str | None = None) -> str:
     """From its folder's name and `run.json`, so that growth, a resume or a move leaves it alone."""
     return digest(storable(name), *((run_id, started_at) if started_at else ()))
 
@@ -57,7 +57,7 @@ def in_order(entries: Iterable[Entry]) -> list[Entry]:
     found: dict[str, Entry] = {}
     for entry in sorted(entries, key=order):
         while entry.key in found:
-            entry = replace(entry, key=digest(entry.key, entry.path))
+            entry = replace(entry, key=digest(entry.key, entry.path or entry.started_at))
         found[entry.key] = entry
     return list(found.values())
 
@@ -93,7 +93,7 @@ class _Plan(NamedTuple):
 
 def _read_plan(path: Path, stat: str | None) -> _Plan:
     if (manifest := manifest_of(path)) is None:
-        return _Plan(stat, run_key(path.name, None, None), started(path)[0], frozenset())
+        return _Plan(stat, run_key(path.name), started(path)[0], frozenset())
     key = run_key(path.name, manifest.run_id, manifest.started_at)
     return _Plan(stat, key, started(path)[0], frozenset(one.eval_name for one in manifest.evals))
 
@@ -163,7 +163,7 @@ class Folders:
 
 def part_of(entry: Entry, name: str) -> Entry | None:
     """A run inside a gate's or an audit's folder."""
-    if entry.path is None or not is_run_folder(path := entry.path / name):
+    if not is_run_folder(path := entry.locate() / name):
         return None
     stamp = digest(file_stats(path), is_being_written(path))
     key = f"{entry.key}.{name}"
