@@ -2,15 +2,12 @@
 
 import json
 import re
-import signal
-import subprocess
-import sys
-from contextlib import contextmanager
-from http.client import HTTPConnection
 
+import httpx
 import pytest
 
-from support.report_runs import FOLDER, damage_usage, fact, trial, write_run
+from support.report_runs import FOLDER, damage_usage, edit_line, fact, trial, write_run
+from support.viewer import viewing
 from trialrun.commands.reports.selection import select_runs
 
 # The contract's own example, which must keep working as it is.
@@ -56,25 +53,6 @@ def folder(project):
     return write_run(project.path / "trialrun-results", trials)
 
 
-@contextmanager
-def viewing(project, *arguments):
-    """Yields a function from a path to its status and text."""
-    command = [sys.executable, "-m", "trialrun", "view", "--no-open", *arguments]
-    with subprocess.Popen(command, cwd=project.path, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            [port] = re.findall(r"http://127\.0\.0\.1:(\d+)/", server.stdout.readline())
-
-            def get(path):
-                connection = HTTPConnection("127.0.0.1", int(port))
-                connection.request("GET", path)
-                answer = connection.getresponse()
-                return answer.status, answer.read().decode()
-
-            yield get
-        finally:
-            server.send_signal(signal.SIGTERM)
-
-
 def test_the_contracts_example(project, folder):
     shown = project.cli("show", "--report", "energy.py")
     assert shown.stdout == "5.0 J, 2 of 3, partial=True\n\ntotal: 2 / 3 · partial\n"
@@ -108,12 +86,16 @@ def test_rule_31_show_prints_failures_and_exits_1(project, folder):
     assert sorted(path.name for path in project.path.iterdir()) == ["energy.py", "trialrun-results"]
 
 
-def test_rule_31_view_serves_a_fixed_execution(project, folder):
-    with viewing(project, "--report", "energy.py") as get:
+def test_view_serves_a_custom_report_and_its_downloads_as_the_run_changes(project, folder):
+    with (
+        viewing(project, "--report", "energy.py") as url,
+        httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
+    ):
         project.write("energy.py", "broken(")
-        (folder / "results.jsonl").write_text("")
-        assert get("/downloads/total.txt") == (200, "5.0")
-        assert "passed" in get("/")[1]
+        assert client.get("/downloads/total.txt").text == "5.0"
+        assert "passed" in client.get("/").text
+        edit_line(folder, 0, lambda line: "")
+        assert client.get("/downloads/total.txt").text == "2.5"
 
 
 @pytest.mark.parametrize(

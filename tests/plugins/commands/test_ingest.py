@@ -47,7 +47,7 @@ def test_ingesting_again_changes_nothing(project):
         ("b:0",),
         ("b:1",),
     ]
-    assert sql(project, "PRAGMA user_version") == [(1,)]
+    assert sql(project, "PRAGMA user_version") == [(2,)]
 
 
 def test_a_reused_trial_is_marked_and_its_cost_counts_once(project):
@@ -154,7 +154,7 @@ def test_no_runs_only_warns_and_no_folder_is_an_error(project):
 @pytest.mark.parametrize(
     ("kind", "words"),
     [
-        ("newer", "has version 2; upgrade"),
+        ("newer", "has version 3; upgrade"),
         ("foreign", "is not a Trialrun index"),
         ("text", "not a database"),
     ],
@@ -163,7 +163,7 @@ def test_an_index_that_it_cannot_read_is_refused_and_left_alone(project, command
     run, file = folder(project, "run", [trial()]), project.path / "x.db"
     if kind == "newer":
         ingest(project, ".", "--store", file)
-        sql(project, "PRAGMA user_version = 2", "x.db")
+        sql(project, "PRAGMA user_version = 3", "x.db")
     elif kind == "foreign":
         sql(project, "CREATE TABLE schema_info (version)", "x.db")
     else:

@@ -202,7 +202,6 @@ def test_every_reply_fits_the_openapi_description(client):
         ("/api/outcomes/one:6/trajectory", 404, "not_found"),
         ("/api/runs/%ff%00%0a", 404, "not_found"),
         ("/api/nothing", 404, "not_found"),
-        ("/_run/0123/", 404, "not_found"),
     ],
 )
 def test_bad_requests(client, path, status, code):
@@ -296,7 +295,7 @@ def test_what_stops_it_from_starting(project):
         assert done.exit_code == 1
         return done.stderr
 
-    assert "there are no runs" in refusal("--port", "0")
+    assert "lost is not a folder" in refusal("lost", "--port", "0")
     assert "there is no index" in refusal("--store", "lost.db")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "choose another --host or --port" in refusal("--port", taken.getsockname()[1])

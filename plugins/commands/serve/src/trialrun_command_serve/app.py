@@ -89,7 +89,9 @@ def make_app(
     def page(request: Request) -> Response:
         if request.scope["path"].startswith("/api/"):
             raise not_found("There is no such route; /api/openapi.json lists them")
-        path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
+        path, query = (
+            request.scope[part].decode("latin-1") for part in ("raw_path", "query_string")
+        )
         path = _RELEASED_KEY.sub(lambda key: renamed(key[0]) or key[0], path)
         found = viewer.get(f"{path}?{query}", request.headers.get("if-none-match", ""))
         return Response(found.body, found.status, found.headers)

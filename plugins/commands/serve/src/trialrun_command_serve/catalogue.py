@@ -20,8 +20,8 @@ _VERSION_1 = (
     "ran, nor whether the run was a gate, a skill test or a re-grade, nor what those found. "
     "Ingest the folder again, if you still have it."
 )
-_RUNS = """SELECT id, origin, source, folder, fingerprint, started_at, status, summary_line, key, file
-    FROM runs ORDER BY started_at, id"""
+_RUNS = """SELECT id, origin, source, folder, fingerprint, started_at, status,
+    summary_line, key, file FROM runs ORDER BY started_at, id"""
 Rows = Sequence[sqlite3.Row]
 """One folder's. An experiment has a row for each variant."""
 
@@ -70,7 +70,7 @@ class Catalogue:
         for rows in group(self._store.query(_RUNS), _identity).values():
             if (key := _key(rows[0])) not in keys:
                 stored.append(self._entry(key, rows))
-            elif not rows[0]["fingerprint"]:  # A namesake took its place, and nothing tells them apart.
+            elif not rows[0]["fingerprint"]:  # A namesake with the same key took its place.
                 stored.append(self._entry(digest(key, rows[0]["id"]), rows))
         return in_order([*present, *stored])
 

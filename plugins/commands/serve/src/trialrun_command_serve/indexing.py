@@ -11,7 +11,17 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from trialrun.record import Line, RunReader, StoredEval, StoredRun, StoredSlot, find_runs, is_shard, open_run, read_lines
+from trialrun.record import (
+    Line,
+    RunReader,
+    StoredEval,
+    StoredRun,
+    StoredSlot,
+    find_runs,
+    is_shard,
+    open_run,
+    read_lines,
+)
 from trialrun.viewer import FACTS, MANIFEST, is_being_written, run_key
 from trialrun_command_serve.keeping import fingerprint, keep_the_rest
 from trialrun_command_serve.rows import insert_trial

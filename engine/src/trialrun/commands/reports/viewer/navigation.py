@@ -49,7 +49,9 @@ class Navigation:
             if entry is None:
                 return None
             found.append(entry.key)
-        if report not in (self._own, *self._installed) or not all(map(_ATTEMPT.fullmatch, to.trials)):
+        if report not in (self._own, *self._installed) or not all(
+            map(_ATTEMPT.fullmatch, to.trials)
+        ):
             return None
         trials = tuple(locator[1:] for locator in to.trials)
         mount = Mount(tuple(dict.fromkeys(found)), None if report == self._own else report, trials)

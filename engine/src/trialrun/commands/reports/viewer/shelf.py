@@ -99,7 +99,9 @@ class Shelf:
             if not (left_out and entries):
                 raise
             execution = self._plan(report, mount, entries)
-        return Opened(execution, dict(zip(execution.sample.folders, entries, strict=True)), left_out)
+        return Opened(
+            execution, dict(zip(execution.sample.folders, entries, strict=True)), left_out
+        )
 
     def _plan(self, report: Report, mount: Mount, entries: Sequence[Entry]) -> LazyExecution:
         return open_report(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from trialrun.commands.reports.cache import RunCache
-from trialrun.commands.reports.checks import check_of, check_result
 from trialrun.commands.reports.html.nodes import Tone
 from trialrun.commands.reports.viewer.runs import Entry
 from trialrun.record import StoredRun, StoredSlot
@@ -48,13 +47,11 @@ def title_of(entry: Entry) -> str:
 
 
 def _verdict(run: StoredRun) -> str:
-    if check_of(run) is None:
-        if run.passed is False:
-            return "failed"
-        return "passed" if run.passed and run.tally.judged else "finished"
-    found = check_result(run).value or {}
-    verdicts = (one.get("verdict") for one in found.get("skills", [found]))
-    return ", ".join(dict.fromkeys(filter(None, verdicts))) or "finished"
+    if run.label in ("gate", "audit", "skill test"):
+        return "finished"
+    if run.passed is False:
+        return "failed"
+    return "passed" if run.passed and run.tally.judged else "finished"
 
 
 def _summarise(run: StoredRun) -> Summary:
