@@ -72,7 +72,7 @@ verdict = _built_in("verdict")
 """`passed`, `failed`, `skipped`, or `errored`, as a timeout is. Unavailable if not graded."""
 
 outcome = _built_in("outcome")
-"""How it ended: `{status, attempts, blame?, error?, failure?, skipReason?, endReason?}`."""
+"""How it ended: `{status, attempts, blame?, error?, failure?, skipReason?, reused?, ...}`."""
 
 origin = _built_in("origin")
 """`{workId, reused}`. Every run that holds the same work of an agent gives it the same id."""
@@ -110,5 +110,8 @@ diff = _built_in("diff")
 sources = _built_in("sources")
 """`{file, text, firstLine, stimulusLines?}`: the spec, or this stimulus's part of a long one."""
 
+check_result = _built_in("check-result", "run")
+"""What a gate, an audit or a skill test found: its JSON file. Unavailable for any other run."""
+
 run_provenance = _built_in("run-provenance", "run")
-"""`{runId?, status, startedAt?, endedAt?, argv?, executor?, threshold?, passed?, ...}`."""
+"""`{runId?, progress, work, label?, startedAt?, commit?, argv?, threshold?, passed?, ...}`."""

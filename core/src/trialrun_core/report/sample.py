@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 SlotState = Literal["included", "not-recorded", "invalid", "excluded"]
+Check = Literal["gate", "audit", "skill test"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,6 +39,8 @@ class Run:
     spec: str
     variant: str = "main"
     model: str | None = None
+    check: Check | None = None
+    """The command that gives its folder a verdict of its own, which `check_result` holds."""
     slots: tuple[Slot, ...] = ()
     issues: tuple[str, ...] = ()
 

@@ -31,12 +31,15 @@ def announce(folder: "RunFolder", show: Callable[[Path], None] = lambda path: No
 def leave(result: "RunResult") -> NoReturn:
     summary, folder = result.summary, shlex.quote(str(result.run_dir))
     if result.status != "completed":
+        from trialrun_reporting.verdict import stopped_text
+
         lines = [f"Stopped: {summary.stop_reason}."]
         if summary.unrun:
             lines.append(f"{plural(len(summary.unrun), 'trial')} did not run:")
             lines += [f"  {name}" for name in summary.unrun[:_UNRUN_SHOWN]]
             if (more := len(summary.unrun) - _UNRUN_SHOWN) > 0:
                 lines.append(f"  and {more:,} more, which run.json lists")
+        lines.append(f"The run is {stopped_text(summary)}.")
         lines.append(f"Finish it with: trialrun resume {folder}")
         print(printable("\n".join(lines)), file=sys.stderr)
     raise typer.Exit(result.exit_code)

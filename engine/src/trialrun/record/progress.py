@@ -1,9 +1,12 @@
 """How far a run got, and whether it is still going."""
 
+import os
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from trialrun.base.text import storable
 from trialrun.record.lock import is_being_written
 from trialrun.record.manifest import GATE_CONFIRMING, Manifest
 from trialrun.record.reader import RunReader
@@ -92,6 +95,20 @@ def _without_manifest(run: "StoredRun") -> tuple[State, str | None]:
 def warnings_of(run: "StoredRun") -> list[str]:
     """Its `issues`, with its progress in place of what `run.json` alone suggests."""
     found = [issue for issue in run.issues if not issue.startswith("the run is unfinished")]
-    if (progress := run.progress).state in ("running", "incomplete"):
-        found.insert(0, ": ".join(filter(None, (f"the run is {progress}", progress.reason))))
+    if (progress := run.progress).state == "running":
+        found.insert(0, f"the run is still {progress}")
+    elif progress.state == "incomplete":
+        found.insert(0, f"the run is {progress}: {progress.reason}{_way_on(run)}")
     return found
+
+
+def _way_on(run: "StoredRun") -> str:
+    if run.manifest is None or run.manifest.kind not in ("eval", "gate", "experiment"):
+        return ""
+    first = "Raise the limit, and finish" if "--max-" in (run.progress.reason or "") else "Finish"
+    return f". {first} it with: trialrun resume {shlex.quote(as_typed(run))}"
+
+
+def as_typed(run: "StoredRun") -> str:
+    """Its path from the current folder, so that a shared report names no home folder."""
+    return storable(os.path.relpath(run.path))

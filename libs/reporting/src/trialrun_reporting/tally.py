@@ -1,17 +1,18 @@
 """The counts and pass rates of a run in progress, in words."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import trialrun_stats
 from trialrun_core import EvalSummary, TrialResult, TrialSummary
 from trialrun_core.verdicts import Result, result_of
-from trialrun_reporting.text import errors_text, percent
+from trialrun_reporting.text import errors_text, one_line, percent, plural
 from trialrun_stats import pass_at_k, pass_hat_k
 
 Outcome = Literal["passed", "failed", "error", "ungraded", "skipped"]
+_NAMED = 3
 _HEADINGS: dict[Result, Outcome] = {
     "passed": "passed",
     "failed": "failed",
@@ -116,6 +117,29 @@ class Tally:
 def choose_k(tallies: Iterable[Tally], wanted: int) -> int:
     """The k of an eval's pass@k, which cannot be above its number of trials."""
     return min(wanted, max((tally.judged for tally in tallies), default=0))
+
+
+def left_out_text(stimuli: Mapping[str, trialrun_stats.Tally], k: int) -> str | None:
+    """Names the stimuli that have too few verdicts to count in pass@k and pass^k."""
+    short = [
+        (name, tally)
+        for name, tally in stimuli.items()
+        if tally.judged < k and tally.total > tally.skipped + tally.ungraded
+    ]
+    if not short:
+        return None
+    short.sort(key=lambda pair: (pair[1].errors < pair[1].total, not pair[1].errors))
+    named = [f"{one_line(name, 60)} ({_too_few(tally)})" for name, tally in short[:_NAMED]]
+    more = f" and {len(short) - _NAMED:,} more" * (len(short) > _NAMED)
+    share = f"{len(short):,} of {plural(len(stimuli), 'stimulus', 'stimuli')}"
+    return f"pass@{k} and pass^{k} leave out {share}: {', '.join(named)}{more}."
+
+
+def _too_few(tally: trialrun_stats.Tally) -> str:
+    if tally.errors == tally.total:
+        return "errored in all its trials"
+    errors = f", {tally.errors:,} errored" if tally.errors else ""
+    return plural(tally.judged, "verdict") + errors
 
 
 def k_rates(tallies: Sequence[Tally], k: int) -> tuple[str, str]:

@@ -57,7 +57,7 @@ def progress_text(state: str, recorded: int, planned: int | None) -> str:
 
 def stimulus_page(stimulus: str) -> str:
     """The id of a stimulus's page in a report."""
-    return f"stimulus:{stimulus if stimulus.isprintable() else ascii(stimulus)[1:-1]}"
+    return f"stimulus:{stimulus if stimulus.isprintable() else ascii(stimulus)}"
 
 
 def duration(ms: float) -> str:

@@ -5,7 +5,14 @@ from typing import NamedTuple
 from trialrun_core import EvalSummary, RunStatus, RunSummary
 from trialrun_core.verdicts import reaches
 from trialrun_reporting.tally import Tally
-from trialrun_reporting.text import errors_text, one_line, plural, scope_name, score_text
+from trialrun_reporting.text import (
+    errors_text,
+    one_line,
+    plural,
+    progress_text,
+    scope_name,
+    score_text,
+)
 
 
 class Verdict(NamedTuple):
@@ -50,12 +57,18 @@ def eval_verdict(summary: EvalSummary) -> Verdict:
     return Verdict(False, "; ".join(filter(None, reasons)) or scored or str(tally))
 
 
+def stopped_text(summary: RunSummary) -> str:
+    """`incomplete, 3 of 8`."""
+    recorded = Tally.of_evals(summary.evals).counts.total()
+    return progress_text("incomplete", recorded, recorded + len(summary.unrun))
+
+
 def run_verdict(summary: RunSummary, status: RunStatus) -> Verdict:
     if status != "completed" or summary.unrun:
         how = "was cancelled" if status == "cancelled" else "stopped early"
         why = one_line(summary.stop_reason or f"the run {how}", 400)
         left = f"; {plural(len(summary.unrun), 'trial')} not run" if summary.unrun else ""
-        return Verdict(False, why + left)
+        return Verdict(False, f"{stopped_text(summary)}: {why}{left}")
     evals = summary.evals
     if evals and all(one.stimuli_skipped and not one.stimuli_run for one in evals):
         return Verdict(False, "every stimulus was skipped, so nothing was checked")

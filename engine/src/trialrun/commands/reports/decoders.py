@@ -54,7 +54,7 @@ def verdict(trial: Trial) -> Read:
 
 
 def outcome(trial: Trial) -> Read:
-    found = trial.circumstances.to_dict()
+    found = trial.circumstances.to_dict() | ({"reused": True} if trial.reused_from else {})
     return read(found | ({} if trial.end_reason is None else {"endReason": trial.end_reason}))
 
 

@@ -17,7 +17,7 @@ from trialrun.record import StoredSlot
 from trialrun.record.errors import Damage
 from trialrun_core import Fact
 from trialrun_core.loader import describe_exception
-from trialrun_core.report import FactRequirement, Read, Sample, run_provenance
+from trialrun_core.report import FactRequirement, Read, Sample, check_result, run_provenance
 
 T = TypeVar("T")
 _Inputs = tuple[FactRequirement, ...]
@@ -169,6 +169,8 @@ def _run_decoder(
             return custom_fact(sidecars.facts("."), fact.name, "facts.json")
         if fact.name == run_provenance.name:
             return sidecars.provenance(record.runs[run][1])
+        if fact.name == check_result.name:
+            return sidecars.check_result
         return _unsupported(fact)
 
     return decode

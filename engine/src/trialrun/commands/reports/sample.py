@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from trialrun.base.text import storable
 from trialrun.commands.reports.cache import OpenRun, RunCache, Seen
+from trialrun.commands.reports.checks import check_of
 from trialrun.commands.reports.errors import Misuse, choices
 from trialrun.record import StoredEval, StoredRun, StoredSlot
 from trialrun.record.manifest import RESULTS
@@ -86,6 +87,7 @@ def open_record(
                     spec=spec,
                     variant=variant,
                     model=model,
+                    check=check_of(folder),
                     slots=tuple(sorted(slots, key=lambda slot: slot.id)),
                     issues=(*(f"it could not run: {why}" for why in failures), *experiment.issues),
                 )

@@ -12,6 +12,7 @@ import yaml
 
 from trialrun.base.patches import parse_patch
 from trialrun.base.text import parse_json
+from trialrun.commands.reports.checks import check_result
 from trialrun.commands.reports.decoders import Trial, read, unavailable
 from trialrun.record import StoredEval, StoredRun
 from trialrun.record.errors import Damage
@@ -163,6 +164,10 @@ class SidecarReader:
         if gate := self._gate:
             found["gate"] = {"verdict": gate.verdict, "reason": gate.reason}
         return read(_present(found))
+
+    @cached_property
+    def check_result(self) -> Read:
+        return check_result(self._run)
 
     @cached_property
     def _gate(self) -> GateResult | None:

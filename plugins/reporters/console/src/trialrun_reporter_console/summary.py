@@ -17,7 +17,7 @@ from trialrun_reporter_console.lines import (
     width_of,
     wrap,
 )
-from trialrun_reporting.tally import Tally, choose_k, k_rates
+from trialrun_reporting.tally import Tally, choose_k, k_rates, left_out_text
 from trialrun_reporting.text import (
     blames_text,
     one_line,
@@ -100,6 +100,8 @@ def _table(summary: EvalSummary, k: int, limit: int | None, width: int) -> Itera
         cells = [total.fraction or "–", total.rate, total.interval, *k_rates(tallies, k), ""]
         table.append(_Row(blank, (f"all {len(stimuli):,}", BOLD), cells, blames_text(total.errors)))
     yield from _lay_out(table, width)
+    if k > 1 and (left_out := left_out_text({name: one.figures for name, one in stimuli}, k)):
+        yield from ([(f"    {part}", WARN)] for part in wrap(left_out, width - 4))
     if rest := sum(bool(t.troubled) for t in tallies) - sum(bool(t.troubled) for _, t in shown):
         more = plural(rest, "more stimulus", "more stimuli")
         yield [(f"    {more} with failures or errors; --verbose lists all", DIM)]

@@ -7,7 +7,7 @@ from statistics import median
 from trialrun_core import Environment, EvalSummary, Grade, StimulusSummary
 from trialrun_reporting.findings import failed, grader_name
 from trialrun_reporting.markup import escape, table_row
-from trialrun_reporting.tally import Tally, choose_k, k_rates
+from trialrun_reporting.tally import Tally, choose_k, k_rates, left_out_text
 from trialrun_reporting.text import duration, errors_text, plural
 
 
@@ -75,6 +75,7 @@ def stimulus_table(
     ]
     tallies = [tally for _, tally in stimuli]
     k = choose_k(tallies, k)
+    left_out = left_out_text({one.stimulus_name: tally.figures for one, tally in stimuli}, k)
 
     def rates(tally: Tally, parts: list[Tally]) -> dict[str, str]:
         any_passes, all_pass = k_rates(parts, k)
@@ -108,11 +109,14 @@ def stimulus_table(
     if not rows:
         return
     if len(tallies) > 1:
-        rows.append({"Stimulus": "**All**", **rates(Tally.of_evals([summary]), tallies)})
+        name = "**All that ran**" if summary.trials_unrun else "**All**"
+        rows.append({"Stimulus": name, **rates(Tally.of_evals([summary]), tallies)})
     columns = [name for name in rows[0] if any(row.get(name) for row in rows)]
     yield table_row(columns) + table_row(["---"] * len(columns))
     for row in rows:
         yield table_row([row.get(name, "") for name in columns])
     yield "\n"
+    if left_out and k > 1:
+        yield f"{escape(left_out, 600)}\n\n"
     if len(tallies) > len(stimuli):
         yield f"Not shown: {plural(len(tallies) - len(stimuli), 'stimulus', 'stimuli')}.\n\n"

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from trialrun_core.report import Run
 from trialrun_report_standard.nodes import grid, node
-from trialrun_report_standard.rates import Estimate, Repeated, known, rate_of, repeated
+from trialrun_report_standard.rates import Estimate, known, left_out, rate_of, repeated
 from trialrun_report_standard.trials import Names, Node, Trial, experiment_route, group, tally_of
 
 _RATE = {"label": "Pass rate", "format": "percent", "max": 1}
@@ -20,10 +20,11 @@ def experiment_charts(names: Names, runs: Sequence[Run], trials: Sequence[Trial]
     by_run, bars, points = group(trials, lambda trial: trial.run.id), [], []
     priced = any(trial.cost is not None for trial in trials)
     for run in runs:
-        rate = rate_of(tally_of(by_run[run.id]))
+        rate = rate_of(tally := tally_of(by_run[run.id]))
         spent = known(trial.cost if priced else trial.duration for trial in by_run[run.id])
         shared = {"label": names.short(run), "route": experiment_route(run), **_bounds(rate)}
-        bars.append({"value": rate and rate.value, **shared})
+        partial = f"{tally.judged:,} of {tally.total:,} trials" if tally.unrun else None
+        bars.append({"value": rate and rate.value, "note": partial, **shared})
         points.append({"x": fmean(spent) if spent else None, "y": rate and rate.value, **shared})
     if not any(bar["value"] is not None for bar in bars):
         return None
@@ -45,22 +46,23 @@ def experiment_charts(names: Names, runs: Sequence[Run], trials: Sequence[Trial]
             y=_RATE,
             series=[{"name": "Experiments", "points": points}],
         ),
-        reliability(repeated(trials)) if len(runs) == 1 else None,
+        reliability(trials) if len(runs) == 1 else None,
     )
 
 
-def reliability(curve: Sequence[Repeated]) -> Node | None:
-    if len(curve) < 2:
+def reliability(trials: Sequence[Trial]) -> Node | None:
+    if len(curve := repeated(trials)) < 2:
         return None
 
     def series(name: str, estimates: list[Estimate]) -> Node:
         points = [{"x": k, "y": one.value, **_bounds(one)} for k, one in enumerate(estimates, 1)]
         return {"name": name, "points": points}
 
+    gaps = left_out(trials, len(curve)) or ""
     return node(
         "line",
         title="Reliability over repeated trials",
-        description="Unbiased estimates, with 95% intervals.",
+        description=f"Unbiased estimates, with 95% intervals. {gaps}".strip(),
         x={"label": "Trials (k)", "min": 1},
         y=_RATE | {"label": "Chance"},
         series=[

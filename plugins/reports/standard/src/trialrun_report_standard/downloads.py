@@ -6,11 +6,12 @@ import json
 from typing import Any
 
 from trialrun_core.report import ReportInput
-from trialrun_report_standard.trials import EVERYTHING, Names, load, provenance
+from trialrun_report_standard.trials import Names, load, provenance
 
 _FIELDS = (
     *("folder", "experiment", "spec", "variant", "model", "agent", "stimulus", "trialIndex"),
     *("attemptId", "result", "blame", "why", "score", "durationMs", "totalTokens", "costUsd"),
+    "reused",
 )
 
 
@@ -22,9 +23,9 @@ def _rows(names: Names, input: ReportInput) -> list[tuple[Any, ...]]:
             *(run.model or about[run.id].get("agentModel"), about[run.id].get("executor")),
             *(slot.stimulus, slot.trial_index, slot.attempt_id, trial.result),
             trial.reasons[0].name if trial.counts_as in ("errored", "timed out") else None,
-            *(trial.why, trial.score, trial.duration, trial.tokens, trial.cost),
+            *(trial.why, trial.score, trial.duration, trial.tokens, trial.cost, trial.reused),
         )
-        for trial in load(input, names.runs, EVERYTHING)
+        for trial in load(input, names.slots)
         for run, slot in [(trial.run, trial.slot)]
     ]
 

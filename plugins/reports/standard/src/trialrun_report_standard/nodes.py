@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trialrun_core.report import format_value
-from trialrun_report_standard.trials import TONES, Node, Trial, trial_route
+from trialrun_report_standard.trials import TONES, Node, Trial, stimulus_route, trial_route
 
 _SIGNS = {"good": "✓", "bad": "✕", "warning": "!", "info": "i", "muted": "–"}
 
@@ -58,11 +58,29 @@ def marks(trials: Sequence[Trial], limit: int | None = None) -> list[Node]:
     return [
         {
             "tone": TONES[trial.result],
-            "text": f"{trial.name} of {trial.run.experiment}: {trial.result}",
+            "text": f"{trial.name} of {trial.run.experiment}: {trial.result}"
+            + ", reused" * trial.reused,
             "route": trial_route(trial.slot),
         }
+        | ({"outlined": True} if trial.reused else {})
         for trial in trials
     ]
+
+
+def marks_cell(trials: Sequence[Trial], limit: int | None, text: str | None) -> Node:
+    reused = sum(trial.reused for trial in trials)
+    said = reused and ("reused" if reused == len(trials) else f"{reused:,} reused")
+    return {"marks": marks(trials, limit), "text": text, "note": said or None}
+
+
+def result_cell(trial: Trial, *, linked: bool = True) -> Node:
+    cell = {"value": trial.result, "tone": TONES[trial.result]}
+    more = {"route": linked and trial_route(trial.slot), "note": trial.reused and "reused"}
+    return cell | {key: value for key, value in more.items() if value}
+
+
+def stimulus_cell(stimulus: str) -> Node:
+    return {"value": stimulus, "route": stimulus_route(stimulus)}
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -74,19 +92,22 @@ def one_line(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def _cell_text(cell: Any, format: Any) -> str:
+def _cell_text(cell: Any, format: Any, longest: int) -> str:
     if not isinstance(cell, dict):
-        return one_line(format_value(cell, format or "number"), 90)
+        return one_line(format_value(cell, format or "number"), longest)
     signs = "".join(_SIGNS[mark["tone"]] for mark in cell.get("marks", ()))
-    text = cell.get("text") or ("" if signs else _cell_text(cell.get("value"), format))
-    return f"{signs} {one_line(text, 90)}".strip()
+    text = cell.get("text") or ("" if signs else _cell_text(cell.get("value"), format, longest))
+    reused = f" ({cell['note']})" if (cell.get("note") or "").endswith("reused") else ""
+    return f"{signs} {one_line(text, longest)}".strip() + reused
 
 
-def table_text(table: Node, limit: int | None = None, without: Sequence[str] = ()) -> str:
+def table_text(
+    table: Node, limit: int | None = None, without: Sequence[str] = (), longest: int = 90
+) -> str:
     columns = [one for one in table["columns"] if one["key"] not in without]
     lines = [[one_line(one.get("label", one["key"]), 40) for one in columns]]
     lines += [
-        [_cell_text(row.get(one["key"]), one.get("format")) for one in columns]
+        [_cell_text(row.get(one["key"]), one.get("format"), longest) for one in columns]
         for row in table["rows"][:limit]
     ]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
@@ -94,6 +115,10 @@ def table_text(table: Node, limit: int | None = None, without: Sequence[str] = (
     if rest := len(table["rows"]) - len(lines) + 1:
         text.append(f"  and {rest:,} more")
     return "\n".join(text)
+
+
+def titled_text(table: Node | None, without: Sequence[str] = ()) -> str | None:
+    return f"{one_line(table['title'])}\n{table_text(table, without=without)}" if table else None
 
 
 def paragraphs(*parts: str | None) -> str:

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 
 from trialrun_core.report import (
+    Calculation,
+    FactRequirement,
     Observed,
     PageContent,
     ReportInput,
     Run,
+    check_result,
     define_calculation,
     format_value,
     overhead,
     result,
     usage,
 )
-from trialrun_report_standard import charts, summary, tables
+from trialrun_report_standard import charts, checks, summary, tables, variants
 from trialrun_report_standard.nodes import (
     count,
     grid,
@@ -32,11 +35,6 @@ from trialrun_stats import Tally
 _MOST_REASONS = 6
 _MOST_STIMULI = 25
 _MOST_TRIALS = 200
-_GATES = {
-    "passed": ("good", "The gate passed"),
-    "failed": ("bad", "The gate failed"),
-    "error": ("bad", "The gate has errors"),
-}
 
 
 def _pass_rate(input: ReportInput) -> Observed:
@@ -64,7 +62,19 @@ def _spend(input: ReportInput) -> Observed:
 
 pass_rate = define_calculation("pass-rate", [result], "allow_partial", _pass_rate)
 cost = define_calculation("cost", [usage, overhead], "allow_partial", _spend)
-CALCULATIONS = (pass_rate, cost)
+
+
+def calculations(names: Names) -> tuple[Calculation, ...]:
+    return (cost,) if names.has_variants else (pass_rate, cost)
+
+
+def inputs(names: Names) -> tuple[FactRequirement, ...]:
+    return (*EVERYTHING, *variants.inputs(names), *[check_result] * bool(_checked(names)))
+
+
+def _checked(names: Names) -> Run | None:
+    """A run to read the verdict of a gate, audit or skill test from, if the sample is one."""
+    return checks.run_of(names.runs) if len(names.sample.folders) == 1 else None
 
 
 def _first(table: Node | None, limit: int) -> Node | None:
@@ -74,11 +84,11 @@ def _first(table: Node | None, limit: int) -> Node | None:
     return table | {"rows": table["rows"][:limit], "description": about.strip()}
 
 
-def _gate(about: dict[str, Node], trials: Sequence[Trial]) -> tuple[str, str] | None:
-    """The verdict that the run itself gave. With no summary there is none."""
-    runs = {one.get("runId"): one for one in about.values()}
-    if len(runs) == 1 and (own := next(iter(runs.values()))).get("kind") == "gate":
-        return _GATES.get(own.get("gate", {}).get("verdict"), ("bad", "The gate did not finish"))
+def _verdict(about: dict[str, Node], trials: Sequence[Trial]) -> tuple[str, str] | None:
+    """The verdict that the run itself gave. An unfinished one has none."""
+    if stopped := summary.unfinished(about):
+        states = {one["progress"]["state"] for one in about.values() if "progress" in one}
+        return "info" if states == {"running"} else "warning", stopped.capitalize()
     if failed := sum(one.get("passed") is False for one in about.values()):
         many = f"{failed:,} of {count(len(about), 'experiment')} failed"
         return "bad", many if len(about) > 1 else "The run failed"
@@ -89,19 +99,21 @@ def _gate(about: dict[str, Node], trials: Sequence[Trial]) -> tuple[str, str] | 
 
 def explain(
     names: Names, runs: Sequence[Run], trials: list[Trial], about: dict[str, Node]
-) -> list[Node]:
-    """From the matrix to the list of trials. A spec's own page has the same."""
+) -> tuple[list[Node], str]:
+    """From the matrix to the list of trials, as nodes and as text. A spec's page has the same."""
     failed, errors = (tables.by_reason(trials, one, 6) for one in ("failed", "errored"))
-    matrix = tables.matrix(names, trials, 30)
+    matrix = tables.matrix(names, trials, 30, _MOST_STIMULI)
+    experiments = tables.experiments(names, runs, trials, about)
     worst = sorted(trials, key=lambda trial: trial.rank)[:_MOST_TRIALS]
     cut = f"The worst {len(worst)} of {len(trials):,}." if len(worst) < len(trials) else None
-    return present(
-        section(
-            "Stimuli",
-            _first(matrix, _MOST_STIMULI),
-            link("The whole matrix", "/matrix"),
-            description=f"Each mark opens a trial: {tables.LEGEND}",
-        ),
+    compared = section(
+        "Variants" if names.has_variants else "Experiments",
+        experiments,
+        charts.experiment_charts(names, runs, trials),
+    )
+    nodes = present(
+        compared if names.has_variants else None,
+        section("Stimuli", matrix, link("The whole matrix", "/matrix"), description=tables.MARKS),
         section(
             "What failed",
             _first(failed, _MOST_REASONS),
@@ -110,11 +122,7 @@ def explain(
             if failed or errors
             else None,
         ),
-        section(
-            "Experiments",
-            tables.experiments(names, runs, trials, about),
-            charts.experiment_charts(names, runs, trials),
-        ),
+        None if names.has_variants else compared,
         section(
             "Trials",
             tables.trial_table(names, worst, about),
@@ -126,6 +134,17 @@ def explain(
             description=cut,
         ),
     )
+    text = paragraphs(
+        _described("Experiments", experiments, 40),
+        _described("Stimuli", matrix, None),
+        problem_lines(names, trials, 10),
+    )
+    return nodes, text
+
+
+def _described(title: str, table: Node, limit: int | None) -> str:
+    more = f"\n  {table['description']}" if "description" in table else ""
+    return f"{title}\n{table_text(table, limit)}{more}"
 
 
 def problem_lines(names: Names, trials: Sequence[Trial], limit: int | None = None) -> str | None:
@@ -133,7 +152,7 @@ def problem_lines(names: Names, trials: Sequence[Trial], limit: int | None = Non
     found = [trial for trial in trials if trial.result in ("failed", "errored")]
     lines = []
     for trial in sorted(found, key=lambda trial: trial.rank)[:limit]:
-        where = f" ({names.short(trial.run)})" * (len(names.runs) > 1)
+        where = f" ({names.short(trial.run)})" * (len(names.runs) > 1) + ", reused" * trial.reused
         lines.append(f"  {trial.result}  {one_line(trial.name + where)}  {trial.slot.locator}")
         lines += [f"      {one_line(f'{one.name}: {one.text}', 160)}" for one in trial.reasons[:3]]
     if limit is not None and len(found) > limit:
@@ -142,19 +161,9 @@ def problem_lines(names: Names, trials: Sequence[Trial], limit: int | None = Non
     return "\n".join(["What failed", *lines, "", hint]) if found else None
 
 
-def explain_text(
-    names: Names, runs: Sequence[Run], trials: list[Trial], about: dict[str, Node]
-) -> str:
-    return paragraphs(
-        "Experiments\n" + table_text(tables.experiments(names, runs, trials, about), 40),
-        "Stimuli\n" + table_text(tables.matrix(names, trials, 20), _MOST_STIMULI),
-        problem_lines(names, trials, 10),
-    )
-
-
 def render(names: Names, input: ReportInput) -> PageContent:
     runs, folders = names.runs, names.sample.folders
-    trials, about = load(input, runs, EVERYTHING), provenance(input, runs)
+    trials, about = load(input, names.slots), provenance(input, runs)
     spent = input.calculation(cost).value or {}
     tokens = spent.get("tokens") and f"{format_value(spent['tokens'])} tokens"
     saved = spent.get("savedUsd") and f"{format_value(spent['savedUsd'], 'usd')} saved by reuse"
@@ -168,21 +177,38 @@ def render(names: Names, input: ReportInput) -> PageContent:
     )
     started = max((one.get("startedAt", "") for one in about.values()), default=None)
     source = folders[0] if len(folders) == 1 else count(len(folders), "run folder")
-    context = f"Last run {summary.when(started)} · {source}"
-    gate, warnings = _gate(about, trials), summary.warnings(names, runs, trials)
+    own = next((one for one in about.values() if "progress" in one and len(folders) == 1), {})
+    facts = f"Last run {summary.when(started)}", source, own.get("label"), summary.commit(own)
+    context = " · ".join(filter(None, facts))
+    verdict, warnings = _verdict(about, trials), summary.warnings(names, runs, trials)
+    callouts = summary.origin(own)
+    if checked := _checked(names):
+        # Its trials may pass where it fails, so theirs must not be taken for its verdict.
+        verdict = verdict if summary.unfinished(about) else None
+        callouts = [*checks.lead(names, checked, input), *callouts]
+    callouts += variants.verdicts(names, input, trials, about)
+    explained, explanation = explain(names, runs, trials, about)
     specs = [link(spec, names.spec_route(spec)) for spec in names.specs]
     body = present(
-        grid(node("text", tone=gate[0], text=gate[1]) if gate else None, note(context)),
+        grid(node("text", tone=verdict[0], text=verdict[1]) if verdict else None, note(context)),
         summary.warning_box(warnings),
-        summary.tiles(runs, trials, rate={"calculation": pass_rate.id}, cost=cost_tile),
-        *explain(names, runs, trials, about),
+        *callouts,
+        summary.tiles(
+            runs, trials, about=about, rate={"calculation": pass_rate.id}, cost=cost_tile
+        ),
+        *explained,
         section("Specs", grid(*specs)) if len(specs) > 1 else None,
     )
     money = f"Cost {format_value(spent.get('usd'), 'usd')}" + (f" ({tokens})" if tokens else "")
+    word = verdict[1].lower() if verdict else ""
+    if checked and checked.check != "skill test":  # That has a verdict for each skill.
+        word = ", ".join(filter(None, (callouts[0]["title"].lower(), word)))
     text = paragraphs(
-        f"{one_line(title)}{f': {gate[1].lower()}' if gate else ''}\n{context}",
+        one_line(f"{title}: {word}" if word else title, 400) + f"\n{context}",
         summary.warning_text(warnings),
-        f"{summary.headline(trials)}\n{money}",
-        explain_text(names, runs, trials, about),
+        summary.callout_text(*callouts),
+        f"All that it found: --page {checks.page_id(names, checked)}" if checked else None,
+        f"{summary.headline(trials, about)}\n{money}",
+        explanation,
     )
     return PageContent(title, body, text)

@@ -2,8 +2,8 @@
 
 import shlex
 
-from trialrun_core.report import PageContent, ReportInput, Run, format_value
-from trialrun_report_standard import charts, overview, summary, tables
+from trialrun_core.report import PageContent, ReportInput, Run, Slot, format_value
+from trialrun_report_standard import charts, overview, summary, tables, trial_page, variants
 from trialrun_report_standard.nodes import (
     column,
     grid,
@@ -13,16 +13,14 @@ from trialrun_report_standard.nodes import (
     one_line,
     paragraphs,
     present,
+    result_cell,
     section,
     table,
     table_text,
+    titled_text,
 )
-from trialrun_report_standard.rates import repeated
+from trialrun_report_standard.rates import left_out, repeated
 from trialrun_report_standard.trials import (
-    EVERYTHING,
-    REASONS,
-    TONES,
-    VERDICTS,
     Names,
     Node,
     load,
@@ -31,12 +29,8 @@ from trialrun_report_standard.trials import (
 )
 
 
-def _titled_text(table: Node | None, without: tuple[str, ...] = ()) -> str | None:
-    return f"{table['title']}\n{table_text(table, without=without)}" if table else None
-
-
 def failures(names: Names, input: ReportInput) -> PageContent:
-    trials = load(input, names.runs, REASONS)
+    trials = load(input, names.slots)
     warnings = summary.warnings(names, names.runs, trials)
     grouped = [tables.by_reason(trials, result, 12) for result in ("failed", "errored")]
     flaky = tables.flaky(names, trials)
@@ -44,7 +38,7 @@ def failures(names: Names, input: ReportInput) -> PageContent:
         [
             {"value": trial.name, "route": trial_route(trial.slot)},
             names.short(trial.run),
-            {"value": trial.result, "tone": TONES[trial.result]},
+            result_cell(trial, linked=False),
             one_line(trial.why or "", 300),
         ]
         for trial in sorted(trials, key=lambda trial: trial.rank)
@@ -59,8 +53,8 @@ def failures(names: Names, input: ReportInput) -> PageContent:
     each = table(columns, rows, title="Every failed or errored trial") if rows else note(clean)
     text = paragraphs(
         summary.warning_text(warnings),
-        *(_titled_text(one, without=("Trials",)) for one in grouped),
-        _titled_text(flaky),
+        *(titled_text(one, without=("Trials",)) for one in grouped),
+        titled_text(flaky),
         overview.problem_lines(names, trials) or clean,
     )
     body = present(summary.warning_box(warnings), *grouped, flaky, each)
@@ -68,24 +62,26 @@ def failures(names: Names, input: ReportInput) -> PageContent:
 
 
 def matrix(names: Names, input: ReportInput) -> PageContent:
-    trials = load(input, names.runs, VERDICTS)
+    trials = load(input, names.slots)
     found, warnings = tables.matrix(names, trials), summary.warnings(names, names.runs, trials)
-    body = present(
-        note(f"Each mark opens a trial: {tables.LEGEND}"), summary.warning_box(warnings), found
-    )
+    body = present(summary.warning_box(warnings), note(tables.MARKS), found)
     text = paragraphs(summary.warning_text(warnings), table_text(found), tables.LEGEND)
     return PageContent("Matrix", body, text)
 
 
 def all_trials(names: Names, input: ReportInput) -> PageContent:
-    trials = load(input, names.runs, EVERYTHING)
+    trials = load(input, names.slots)
     found = tables.trial_table(names, trials, provenance(input, names.runs))
-    return PageContent("Trials", found, tables.trial_text(found, trials))
+    warnings = summary.warnings(names, names.runs, trials)
+    text = paragraphs(summary.warning_text(warnings), tables.trial_text(found, trials))
+    return PageContent("Trials", present(summary.warning_box(warnings), found), text)
 
 
 def spec(names: Names, name: str, input: ReportInput) -> PageContent:
     runs = names.specs[name]
-    trials, about = load(input, runs, EVERYTHING), provenance(input, runs)
+    trials, about = load(input, (s for run in runs for s in run.slots)), provenance(input, runs)
+    verdicts = variants.verdicts(names, input, trials, about)
+    explained, explanation = overview.explain(names, runs, trials, about)
     description, warnings = (
         about[runs[0].id].get("description"),
         summary.warnings(names, runs, trials),
@@ -93,22 +89,24 @@ def spec(names: Names, name: str, input: ReportInput) -> PageContent:
     body = present(
         note(description) if description else None,
         summary.warning_box(warnings),
-        summary.tiles(runs, trials),
-        *overview.explain(names, runs, trials, about),
+        *verdicts,
+        summary.tiles(runs, trials, about=about),
+        *explained,
     )
     text = paragraphs(
         one_line(name),
         summary.warning_text(warnings),
-        summary.headline(trials),
-        overview.explain_text(names, runs, trials, about),
+        summary.callout_text(*verdicts),
+        summary.headline(trials, about),
+        explanation,
     )
     return PageContent(name, body, text)
 
 
 def experiment(names: Names, run: Run, input: ReportInput) -> PageContent:
-    trials, about = load(input, [run], EVERYTHING), provenance(input, [run])
+    trials, about = load(input, run.slots), provenance(input, [run])
     own, curve, warnings = about[run.id], repeated(trials), summary.warnings(names, [run], trials)
-    gate = tables.gate(own)
+    gate = tables.verdict(own, trials)
     facts = {
         "Verdict": gate and node("text", text=gate["value"], tone=gate["tone"]),
         "Score": format_value(own["score"]) if "score" in own else None,
@@ -119,34 +117,52 @@ def experiment(names: Names, run: Run, input: ReportInput) -> PageContent:
         "Agent": own.get("executor"),
         "Judge": own.get("judgeModel"),
         "Started": summary.when(own["startedAt"]) if "startedAt" in own else None,
+        "Commit": summary.commit(own),
         "Id for --experiment": run.experiment,
     }
+    gaps = left_out(trials, len(curve)) if curve[1:] else None
     estimates = table(
         ["k", column("pass@k", "percent"), column("pass^k", "percent"), "Stimuli with k verdicts"],
         [
             [one.k, tables.percent(one.any_passes), tables.percent(one.all_pass), one.stimuli]
             for one in curve
         ],
+        description=gaps,
     )
     slots = tables.trial_table(names, trials, about)
     command = shlex.join(own.get("argv", ()))
     body = present(
         {key: value for key, value in facts.items() if value},
         summary.warning_box(warnings),
-        summary.tiles([run], trials),
+        *summary.origin(own),
+        summary.tiles([run], trials, about=about),
         section(
             "What failed", *(tables.by_reason(trials, one, 12) for one in ("failed", "errored"))
         ),
-        section("Stimuli", tables.matrix(names, trials), description=tables.LEGEND),
-        section("Reliability", grid(charts.reliability(curve), estimates)) if curve[1:] else None,
+        section("Stimuli", tables.matrix(names, trials), description=tables.MARKS),
+        section("Reliability", grid(charts.reliability(trials), estimates)) if curve[1:] else None,
         section("Trials", slots),
         node("code", title="Command line", text=command) if command else None,
     )
     text = paragraphs(
         one_line(names.full(run)),
         summary.warning_text(warnings),
-        summary.headline(trials),
+        summary.callout_text(*summary.origin(own)),
+        summary.headline(trials, about),
         table_text(estimates) if curve[1:] else None,
+        gaps,
         tables.trial_text(slots, trials),
     )
     return PageContent(names.full(run), body, text)
+
+
+def trial(names: Names, slot: Slot, input: ReportInput) -> PageContent:
+    """With what its run is, for whoever comes to it straight from a link."""
+    page, run = trial_page.render(names, slot, input), names.sample.run(slot.run_id)
+    about = provenance(input, [run])
+    said = [summary.unfinished(about), about[run.id].get("label")]
+    if not any(said):
+        return page
+    text = f"Its run: {' · '.join(filter(None, said))}"
+    line = node("text", text=text, tone="warning" if said[0] else "info")
+    return PageContent(page.title, [line, *page.body], f"{page.text_alternative}\n\n{text}")

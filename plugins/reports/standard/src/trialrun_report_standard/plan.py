@@ -4,15 +4,26 @@ from collections import Counter
 from functools import partial
 
 from trialrun_core.report import Download, Page, ReportPlan, ReportScope, Route, run_provenance
-from trialrun_report_standard import downloads, overview, pages, trial_page
+from trialrun_report_standard import (
+    checks,
+    downloads,
+    overview,
+    pages,
+    stimulus,
+    trial_page,
+    variants,
+)
 from trialrun_report_standard.trials import (
     EVERYTHING,
     REASONS,
     VERDICTS,
     Names,
     experiment_route,
+    group,
+    stimulus_route,
     trial_route,
 )
+from trialrun_reporting.text import stimulus_page
 
 
 def plan(scope: ReportScope) -> ReportPlan:
@@ -28,19 +39,20 @@ def plan(scope: ReportScope) -> ReportPlan:
             render=partial(render, names),
         )
         for name, inputs, calculations, render in (
-            ("Overview", EVERYTHING, overview.CALCULATIONS, overview.render),
+            ("Overview", overview.inputs(names), overview.calculations(names), overview.render),
             ("Failures", REASONS, (), pages.failures),
             ("Matrix", VERDICTS, (), pages.matrix),
             ("Trials", EVERYTHING, (), pages.all_trials),
         )
     ]
+    planned[1:1] = checks.pages(names)
     for spec, runs in names.specs.items() if len(names.specs) > 1 else ():
         planned.append(
             Page(
                 id=f"spec:{spec}" if spec.isprintable() else names.spec_route(spec),
                 route=Route(names.spec_route(spec)),
                 title=spec,
-                inputs=EVERYTHING,
+                inputs=(*EVERYTHING, *variants.inputs(names)),
                 slots=[slot for run in runs for slot in run.slots],
                 render=partial(pages.spec, names, spec),
             )
@@ -58,6 +70,18 @@ def plan(scope: ReportScope) -> ReportPlan:
                 render=partial(pages.experiment, names, run),
             )
         )
+    wanted = (slot for slot in names.slots if slot.state != "excluded")
+    for name, slots in group(wanted, lambda slot: slot.stimulus).items():
+        planned.append(
+            Page(
+                id=stimulus_page(name),
+                route=Route(stimulus_route(name)),
+                title=name,
+                inputs=stimulus.INPUTS,
+                slots=slots,
+                render=partial(stimulus.render, names, slots),
+            )
+        )
     # Copies of a run share their trials, and so their pages.
     for locator, slot in {slot.locator: slot for slot in scope.sample.included}.items():
         planned.append(
@@ -67,7 +91,7 @@ def plan(scope: ReportScope) -> ReportPlan:
                 title=trial_page.title(slot),
                 inputs=(*trial_page.INPUTS, run_provenance),
                 slots=[slot],
-                render=partial(trial_page.render, names, slot),
+                render=partial(pages.trial, names, slot),
             )
         )
     files = [
@@ -84,4 +108,4 @@ def plan(scope: ReportScope) -> ReportPlan:
             ("json", "application/json", downloads.as_json),
         )
     ]
-    return ReportPlan(calculations=overview.CALCULATIONS, pages=planned, downloads=files)
+    return ReportPlan(calculations=overview.calculations(names), pages=planned, downloads=files)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from trialrun_core.report import format_value
 from trialrun_report_standard.trials import Trial, group, tally_of
+from trialrun_reporting.tally import left_out_text
 from trialrun_stats import Tally, pass_at_k, pass_hat_k, wilson_interval
 
 _LARGEST_K = 100
@@ -40,12 +41,12 @@ class Repeated(NamedTuple):
     all_pass: Estimate
 
 
-def repeated(trials: Sequence[Trial]) -> list[Repeated]:
+def repeated(trials: Sequence[Trial], largest: int = _LARGEST_K) -> list[Repeated]:
     """pass@k and pass^k for each k, as means over the stimuli of one experiment."""
     tallies = map(tally_of, group(trials, lambda trial: trial.slot.stimulus).values())
     shapes = Counter((tally.passed, tally.judged) for tally in tallies)
     found = []
-    for k in range(1, min(max((n for _, n in shapes), default=0), _LARGEST_K) + 1):
+    for k in range(1, min(max((n for _, n in shapes), default=0), largest) + 1):
         usable = {(passed, n): count for (passed, n), count in shapes.items() if n >= k}
         stimuli = sum(usable.values())
         # n trials hold n // k independent groups of k, and the estimator is at least as precise
@@ -57,6 +58,12 @@ def repeated(trials: Sequence[Trial]) -> list[Repeated]:
         )
         found.append(Repeated(k, stimuli, any_passes, all_pass))
     return found
+
+
+def left_out(trials: Sequence[Trial], k: int) -> str | None:
+    """Which stimuli of one experiment are missing from its pass@k and pass^k."""
+    stimuli = group(trials, lambda trial: trial.slot.stimulus)
+    return left_out_text({name: tally_of(own) for name, own in stimuli.items()}, k)
 
 
 def _estimate(value: float, groups: int) -> Estimate:

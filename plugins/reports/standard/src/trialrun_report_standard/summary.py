@@ -20,6 +20,11 @@ def when(timestamp: str | None) -> str:
     return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
 
 
+def commit(about: Node) -> str | None:
+    branch = f" on {one_line(about['branch'], 80)}" if "branch" in about else ""
+    return one_line(about["commit"][:10]) + branch if "commit" in about else None
+
+
 def blames(trials: Sequence[Trial]) -> str:
     found = Counter(trial.reasons[0].name for trial in trials if trial.result == "errored")
     return ", ".join(f"{number:,} {blame}" for blame, number in found.most_common())
@@ -44,15 +49,50 @@ def size(runs: Sequence[Run], trials: Sequence[Trial]) -> str:
     return f"{count(stimuli, 'stimulus', 'stimuli')}\n{count(len(runs), 'experiment')}"
 
 
+def unfinished(about: dict[str, Node]) -> str | None:
+    """As in `incomplete, 3 of 8`, or None if these runs have all finished."""
+    progress = (one.get("progress", {}) for one in about.values())
+    texts = {str(one["text"]) for one in progress if one.get("state", "finished") != "finished"}
+    whole = len({one.get("runId") for one in about.values() if "progress" in one}) == 1
+    if len(texts) == 1 and whole:
+        return texts.pop()
+    return "not every run has finished" if texts else None
+
+
+def _mixes_variants(trials: Sequence[Trial]) -> bool:
+    """One rate for them all would describe none of them."""
+    return any(trial.run.variant != trials[0].run.variant for trial in trials)
+
+
+def origin(about: Node) -> list[Node]:
+    """What a run is, if its trials are no new work of an agent."""
+    if about.get("work", "new") == "new":
+        return []
+    title, source = about["label"].capitalize(), about.get("gradedFrom", {}).get("folder")
+    if about["work"] == "scripted":
+        return [node("callout", title=title, text="No agent ran. Scripts made these trials.")]
+    whose = f"the run {source}" if source else "an earlier run"
+    text = f"No agent ran. These are the trials of {whose}, with new grades."
+    to = {"runs": [source], "page": "overview"}
+    link = [node("link", text=f"First graded in {source}", to=to)] if source else []
+    return [node("callout", title=title, text=text, children=link)]
+
+
+def callout_text(*callouts: Node) -> str:
+    return "\n".join(one_line(f"{one['title']}: {one['text']}", 1200) for one in callouts)
+
+
 def tiles(
     runs: Sequence[Run],
     trials: Sequence[Trial],
     *,
+    about: dict[str, Node],
     rate: Node | None = None,
     cost: Node | None = None,
 ) -> Node:
     """`rate` and `cost` stand in for the figures that would be counted here."""
-    tally, costs = tally_of(trials), known(trial.cost for trial in trials)
+    tally, stopped = tally_of(trials), unfinished(about)
+    costs = [] if cost else known(trial.cost for trial in trials)
     estimate, headings = rate_of(tally), _headings(trials)
 
     def coverage(observed: int) -> str:
@@ -61,10 +101,11 @@ def tiles(
     interval = estimate and f"95% CI {estimate.interval}"
     rate_tile = node(
         "stat",
-        label="Pass rate",
+        label="Pass rate" + " so far" * bool(stopped),
         value=tally.pass_rate,
         format="percent",
-        note=interval if rate else "\n".join(filter(None, (interval, coverage(tally.judged)))),
+        note="\n".join(filter(None, (stopped, interval, None if rate else coverage(tally.judged))))
+        or None,
     )
     cost_tile = cost or node(
         "stat",
@@ -79,23 +120,27 @@ def tiles(
         if number or name in ("passed", "failed", "errored")
     ]
     total = node("stat", label="Trials", value=tally.total, note=size(runs, trials))
-    return node("grid", children=[rate_tile | (rate or {}), *counts, total, cost_tile])
+    first = [] if _mixes_variants(trials) else [rate_tile | (rate or {})]
+    return node("grid", children=[*first, *counts, total, cost_tile])
 
 
-def headline(trials: Sequence[Trial]) -> str:
+def headline(trials: Sequence[Trial], about: dict[str, Node]) -> str:
     """The tiles' counts, as text."""
     tally, headings = tally_of(trials), _headings(trials)
-    line = "Pass rate n/a: no trial passed or failed"
-    if estimate := rate_of(tally):
-        rate = format_value(estimate.value, "percent")
-        line = f"Pass rate {rate} ({fraction(tally)}; 95% CI {estimate.interval})"
+    line = "Pass rate n/a: no trial passed or failed\n"
+    if _mixes_variants(trials):
+        line = ""
+    elif estimate := rate_of(tally):
+        rate, stopped = format_value(estimate.value, "percent"), unfinished(about)
+        rest = f" so far: {stopped}" if stopped else ""
+        line = f"Pass rate {rate} ({fraction(tally)}; 95% CI {estimate.interval}){rest}\n"
     counts = [
         f"{number:,} {name}" + (f" ({note})" if note else "")
         for name in sorted(TONES, key=lambda name: name != "passed")
         for number, note in [headings[name]]
         if number
     ]
-    return f"{line}\n{count(tally.total, 'trial')}: {', '.join(counts) or 'none'}"
+    return f"{line}{count(tally.total, 'trial')}: {', '.join(counts) or 'none'}"
 
 
 def warnings(names: Names, runs: Sequence[Run], trials: Sequence[Trial]) -> list[str]:
@@ -106,7 +151,7 @@ def warnings(names: Names, runs: Sequence[Run], trials: Sequence[Trial]) -> list
     found += [f"{one.name}: {issue}" for one in trials for issue in one.slot.issues]
     if len(found) > _MOST_WARNINGS:
         found[_MOST_WARNINGS:] = [f"and {len(found) - _MOST_WARNINGS:,} more"]
-    return [one_line(text, 400) for text in found]
+    return [one_line(text, 800) for text in found]
 
 
 def warning_box(found: Sequence[str]) -> Node | None:

@@ -2,12 +2,22 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 from statistics import fmean, median
 from typing import Any
 
 from trialrun_core.report import Run
-from trialrun_report_standard.nodes import column, marks, node, one_line, table, table_text
-from trialrun_report_standard.rates import Estimate, fraction, known, rate_of, repeated
+from trialrun_report_standard.nodes import (
+    column,
+    marks_cell,
+    node,
+    one_line,
+    result_cell,
+    stimulus_cell,
+    table,
+    table_text,
+)
+from trialrun_report_standard.rates import Estimate, fraction, known, left_out, rate_of, repeated
 from trialrun_report_standard.trials import (
     TONES,
     Names,
@@ -18,49 +28,59 @@ from trialrun_report_standard.trials import (
     tally_of,
     trial_route,
 )
-from trialrun_stats import Tally
+from trialrun_reporting.text import progress_text
 
 _USUAL_K = 3  # As on the console. An experiment's own page has every k.
+_MOST_GAPS = 4
+STATES = {"running": "info", "incomplete": "warning", "unknown": "warning"}
 LEGEND = "✓ passed, ✕ failed, ! errored or damaged, i not graded, – skipped or not recorded."
+MARKS = f"Each mark opens a trial: {LEGEND} A dashed one is reused from an earlier run."
 
 
-def matrix(names: Names, trials: Sequence[Trial], most_marks: int | None = None) -> Node:
+def matrix(
+    names: Names,
+    trials: Sequence[Trial],
+    most_marks: int | None = None,
+    most_rows: int | None = None,
+) -> Node:
     """Stimuli against whatever else varies, worst first."""
-    labels = {trial.run.id: trial.run for trial in trials}
-    labels_of = {key: names.column(run) or "Trials" for key, run in labels.items()}
-    keys = {label: f"trials-{n}" for n, label in enumerate(dict.fromkeys(labels_of.values()))}
-    several_specs = len({run.spec for run in labels.values()}) > 1
+    runs = {trial.run.id: trial.run for trial in trials}
+    labels = {key: names.column(run) or "Trials" for key, run in runs.items()}
+    keys = {label: f"trials-{n}" for n, label in enumerate(dict.fromkeys(labels.values()))}
+    several_specs = len({run.spec for run in runs.values()}) > 1
+    stimuli = group(trials, lambda trial: (trial.run.spec, trial.slot.stimulus))
+    ranked = sorted(((_standing(own), key) for key, own in stimuli.items()), key=itemgetter(0))
     rows = []
-    for (spec, stimulus), own in group(trials, lambda t: (t.run.spec, t.slot.stimulus)).items():
-        row: Node = {"Stimulus": stimulus}
+    for (_, _, state), (spec, stimulus) in ranked[:most_rows]:
+        row: Node = {"Stimulus": stimulus_cell(stimulus)}
         row |= {"Spec": {"value": spec, "route": names.spec_route(spec)}} if several_specs else {}
-        tallies = []
-        for label, cell in group(own, lambda trial: labels_of[trial.run.id]).items():
-            tallies.append(tally := tally_of(cell))
-            row[keys[label]] = {
-                "value": tally.pass_rate,
-                "text": fraction(tally) if len(cell) > 1 else None,
-                "marks": marks(cell, most_marks),
-            }
-        rank, row["State"] = _state(own, tallies)
-        rows.append(((rank, sum(one.passed for one in tallies) / len(own)), row))
+        for label, cell in group(stimuli[spec, stimulus], lambda t: labels[t.run.id]).items():
+            tally = tally_of(cell)
+            text = fraction(tally) if len(cell) > 1 else None
+            row[keys[label]] = {"value": tally.pass_rate} | marks_cell(cell, most_marks, text)
+        rows.append(row | {"State": {"value": state, "tone": TONES.get(state, "warning")}})
     columns = [column("Spec", filter=True)] * several_specs + [column("Stimulus")]
     columns += [{"key": key, "label": label} for label, key in keys.items()]
     columns.append(column("State", filter=True))
-    rows.sort(key=lambda ranked: ranked[0])
-    return node("table", columns=columns, rows=[row for _, row in rows], empty="No trials.")
+    cut = f"The worst {len(rows)} of {len(ranked):,}." if len(rows) < len(ranked) else None
+    return node("table", columns=columns, rows=rows, empty="No trials.", description=cut)
 
 
-def _state(trials: Sequence[Trial], tallies: Sequence[Tally]) -> tuple[float, Node]:
+def _standing(trials: Sequence[Trial]) -> tuple[float, float, str]:
+    """What a stimulus is sorted by, and its state."""
     worst = min(trials, key=lambda trial: trial.rank)
-    if worst.result == "failed" and all(one.passed or not one.judged for one in tallies):
-        return 0.5, {"value": "flaky", "tone": "warning"}
-    return worst.rank, {"value": worst.result, "tone": TONES[worst.result]}
+    passing = [trial.run.id for trial in trials if trial.counts_as == "passed"]
+    share = len(passing) / len(trials)
+    if worst.result == "failed" and set(passing).issuperset(
+        trial.run.id for trial in trials if trial.result == "failed"
+    ):
+        return 0.5, share, "flaky"
+    return worst.rank, share, worst.result
 
 
 def flaky(names: Names, trials: Sequence[Trial]) -> Node | None:
     rows = [
-        [stimulus, names.short(own[0].run), {"marks": marks(own, 20), "text": fraction(tally)}]
+        [stimulus_cell(stimulus), names.short(own[0].run), marks_cell(own, 20, fraction(tally))]
         for (_, stimulus), own in group(trials, lambda t: (t.run.id, t.slot.stimulus)).items()
         if (tally := tally_of(own)).flaky
     ]
@@ -90,7 +110,7 @@ def by_reason(trials: Sequence[Trial], result: str, most_marks: int) -> Node | N
                 {"value": name, "note": one_line(where, 90)},
                 one_line(usual),
                 len(own),
-                {"marks": marks(own, most_marks), "text": more},
+                marks_cell(own, most_marks, more),
             ]
         )
     if not rows:
@@ -130,24 +150,50 @@ def gate(about: Node) -> Node | None:
     return {"value": word, "tone": TONES[word], "note": needs}
 
 
+def verdict(about: Node, trials: Sequence[Trial]) -> Node | None:
+    """Of one experiment. It has none while its run is unfinished."""
+    state = about.get("progress", {}).get("state", "finished")
+    if state == "finished":
+        return gate(about)
+    recorded = sum(trial.slot.state == "included" for trial in trials)
+    planned = len(trials) if "planned" in about["progress"] else None
+    if recorded == planned:
+        return None
+    return {"value": progress_text(state, recorded, planned), "tone": STATES[state]}
+
+
+def usual_k(trials: Sequence[Trial]) -> int:
+    return min(max((trial.slot.trial_index + 1 for trial in trials), default=1), _USUAL_K)
+
+
+def at_k(trials: Sequence[Trial], k: int) -> list[Node | None]:
+    """The cells of one experiment's pass@k and pass^k."""
+    curve, gaps = repeated(trials, k), left_out(trials, k)
+    if len(curve) < k:
+        return [{"text": "left out"} if gaps else None] * 2
+    total, found = len({trial.slot.stimulus for trial in trials}), curve[-1]
+    cells = [percent(found.any_passes) or {}, percent(found.all_pass) or {}]
+    some = f", on {found.stimuli:,} of {total:,} stimuli" if gaps else ""
+    return [cell | {"note": cell["note"] + some} for cell in cells]
+
+
 def experiments(
     names: Names, runs: Sequence[Run], trials: Sequence[Trial], about: dict[str, Node]
 ) -> Node:
-    by_run, rows = group(trials, lambda trial: trial.run.id), []
-    k = min(max((trial.slot.trial_index + 1 for trial in trials), default=1), _USUAL_K)
+    by_run, k, rows, gaps = group(trials, lambda trial: trial.run.id), usual_k(trials), [], []
     for run in runs:
         own = by_run[run.id]
-        tally, curve = tally_of(own), repeated(own)
-        at_k = curve[k - 1] if len(curve) >= k else None
+        tally = tally_of(own)
+        if k > 1 and (gap := left_out(own, k)):
+            gaps.append(f"{one_line(names.short(run))}: " * (len(runs) > 1) + gap)
         rows.append(
             [
                 {"value": names.short(run), "route": experiment_route(run)},
-                gate(about[run.id]),
+                verdict(about[run.id], own),
                 percent(rate_of(tally)),
                 {"value": tally.passed, "text": fraction(tally)},
                 tally.errors,
-                percent(at_k and at_k.any_passes),
-                percent(at_k and at_k.all_pass),
+                *(at_k(own, k) if k > 1 else (None, None)),
                 _typical(median, [trial.duration for trial in own]),
                 _typical(fmean, [trial.cost for trial in own]),
             ]
@@ -163,7 +209,8 @@ def experiments(
         column("Median time", "duration"),
         column("Cost a trial", "usd"),
     ]
-    return table(columns, rows, empty="No experiments.")
+    gaps[_MOST_GAPS:] = [f"So for {len(gaps) - _MOST_GAPS:,} more."] * (len(gaps) > _MOST_GAPS)
+    return table(columns, rows, empty="No experiments.", description=" ".join(gaps) or None)
 
 
 def trial_table(names: Names, trials: Sequence[Trial], about: dict[str, Node]) -> Node:
@@ -174,9 +221,9 @@ def trial_table(names: Names, trials: Sequence[Trial], about: dict[str, Node]) -
         rows.append(
             [
                 {"value": names.short(run), "route": experiment_route(run)},
-                slot.stimulus,
+                stimulus_cell(slot.stimulus),
                 {"value": slot.trial_index + 1, "route": trial_route(slot)},
-                {"value": trial.result, "tone": TONES[trial.result], "route": trial_route(slot)},
+                result_cell(trial),
                 model,
                 about[run.id].get("executor"),
                 *(trial.score, trial.duration, trial.tokens, trial.cost),

@@ -151,7 +151,7 @@ def _neighbours(names: Names, slot: Slot) -> Iterator[tuple[str, Node]]:
 
 
 def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
-    trial, reads = load_trial(input, slot, INPUTS), {f: input.read_attempt(slot, f) for f in INPUTS}
+    trial, reads = load_trial(input, slot), {f: input.read_attempt(slot, f) for f in INPUTS}
     about = input.read_run(slot.run_id, facts.run_provenance).value
     grade, ending = reads[facts.assertions].value or {}, reads[facts.outcome].value
     graders, events, timing = grade.get("details", ()), _events(reads), reads[facts.timing].value

@@ -1,8 +1,11 @@
 """A row of figures for each slot, which every summary page is built from."""
 
+import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from trialrun_core.report import (
@@ -26,8 +29,8 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 Node = dict[str, Any]
 
-VERDICTS = (result,)
-REASONS = (*VERDICTS, outcome, assertions)
+VERDICTS = (result, outcome)
+REASONS = (*VERDICTS, assertions)
 EVERYTHING = (*REASONS, usage, overhead, timing, run_provenance)
 
 TONES = {
@@ -42,6 +45,10 @@ TONES = {
 """Every heading that a slot can be listed under, worst first."""
 _HEADINGS = {"timed out": "failed", "not run": "not recorded", "damaged": "invalid"}
 _RANK = {result: rank for rank, result in enumerate(TONES)}
+
+
+def tone_of(result: str) -> str:
+    return TONES[_HEADINGS.get(result, result)]
 
 
 def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -59,6 +66,17 @@ def experiment_route(run: Run) -> str:
     return f"/experiments/{run.id}"
 
 
+def _segment(name: str) -> str:
+    """It depends on the name alone, so that an address outlasts a run's growth."""
+    slug = re.sub(r"[^A-Za-z0-9]+", "-", name)[:48].strip("-") or "x"
+    return f"{slug}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:10]}"
+
+
+@lru_cache(maxsize=256)
+def stimulus_route(stimulus: str) -> str:
+    return f"/stimuli/{_segment(stimulus)}"
+
+
 class Names:
     """The selected runs, each named by what sets it apart from the others."""
 
@@ -71,13 +89,18 @@ class Names:
         ]
         self.specs = group(self.runs, lambda run: run.spec)
         self._spec_keys = {spec: number for number, spec in enumerate(self.specs, 1)}
+        self.folders = group(self.runs, lambda run: run.folder)
+        self.has_variants = len({run.variant for run in self.runs}) > 1
         self.slots = [slot for run in self.runs for slot in run.slots]
-        self._by_place = {(s.run_id, s.stimulus, s.trial_index): s for s in sample.included}
         self._varies = [
             key
             for key in ("variant", "model", "folder")
             if len({getattr(run, key) for run in self.runs}) > 1
         ]
+
+    @cached_property
+    def _by_place(self) -> dict[tuple[str, str, int], Slot]:
+        return {(s.run_id, s.stimulus, s.trial_index): s for s in self.sample.included}
 
     def column(self, run: Run) -> str:
         return " · ".join(getattr(run, key) or "default model" for key in self._varies)
@@ -91,6 +114,10 @@ class Names:
     def neighbour(self, slot: Slot, step: int) -> Slot | None:
         return self._by_place.get((slot.run_id, slot.stimulus, slot.trial_index + step))
 
+    def check_route(self, run: Run) -> str:
+        name = str(run.check).replace(" ", "-")
+        return f"/{name}" if len(self.sample.folders) == 1 else f"/{name}/{_segment(run.folder)}"
+
     def spec_route(self, spec: str) -> str:
         return f"/specs/{self._spec_keys[spec]}" if len(self.specs) > 1 else "/"
 
@@ -101,17 +128,60 @@ class Reason(NamedTuple):
     text: str
 
 
-@dataclass(slots=True)
+@dataclass
 class Trial:
+    """All but its result is read when first asked for, since a page shows few of many trials."""
+
     slot: Slot
     run: Run
     counts_as: Result
-    reasons: Sequence[Reason] = ()
-    score: float | None = None
-    duration: float | None = None
-    tokens: int | None = None
-    cost: float | None = None
-    """The agent's own, without judges and retries."""
+    input: ReportInput | None = None
+    """None if there is nothing to read."""
+
+    def _value(self, fact: FactRequirement) -> Node:
+        return (self.input and self.input.read_attempt(self.slot, fact).value) or {}
+
+    @cached_property
+    def ending(self) -> Node:
+        return self._value(outcome)
+
+    @cached_property
+    def grade(self) -> Node:
+        return self._value(assertions)
+
+    @cached_property
+    def reasons(self) -> Sequence[Reason]:
+        if self.input is None:
+            return [Reason("record", issue) for issue in self.slot.issues]
+        if self.counts_as in ("passed", "ungraded"):
+            return ()
+        return _reasons(self.counts_as, self.ending, self.grade)
+
+    @property
+    def reused(self) -> bool:
+        return "reused" in self.ending
+
+    @property
+    def score(self) -> float | None:
+        return None if self.counts_as == "errored" else self.grade.get("score")
+
+    @cached_property
+    def duration(self) -> float | None:
+        return self._value(timing).get("durationMs")
+
+    @cached_property
+    def _used(self) -> tuple[int | None, float | None]:
+        used = self._value(usage)
+        return used.get("totalTokens"), used.get("costUsd")
+
+    @property
+    def tokens(self) -> int | None:
+        return self._used[0]
+
+    @property
+    def cost(self) -> float | None:
+        """The agent's own, without judges and retries."""
+        return self._used[1]
 
     @property
     def result(self) -> str:
@@ -159,31 +229,15 @@ def _reasons(result: Result, ending: Node, grade: Node) -> list[Reason]:
     return found or [Reason("unknown", "no reason was recorded")]
 
 
-def load_trial(input: ReportInput, slot: Slot, facts: Sequence[FactRequirement]) -> Trial:
+def load_trial(input: ReportInput, slot: Slot) -> Trial:
     run = input.report.sample.run(slot.run_id)
     if slot.state != "included":
-        reasons = [Reason("record", issue) for issue in slot.issues]
-        return Trial(slot, run, "not run" if slot.state == "not-recorded" else "damaged", reasons)
-
-    def value(fact: FactRequirement) -> Any:
-        return input.read_attempt(slot, fact).value if fact in facts else None
-
-    found, grade, used = value(result), value(assertions) or {}, value(usage) or {}
-    return Trial(
-        slot,
-        run,
-        found,
-        _reasons(found, value(outcome), grade) if outcome in facts else (),
-        None if found == "errored" else grade.get("score"),
-        (value(timing) or {}).get("durationMs"),
-        used.get("totalTokens"),
-        used.get("costUsd"),
-    )
+        return Trial(slot, run, "not run" if slot.state == "not-recorded" else "damaged")
+    return Trial(slot, run, input.read_attempt(slot, result).value, input)
 
 
-def load(input: ReportInput, runs: Sequence[Run], facts: Sequence[FactRequirement]) -> list[Trial]:
-    slots = (slot for run in runs for slot in run.slots if slot.state != "excluded")
-    return [load_trial(input, slot, facts) for slot in slots]
+def load(input: ReportInput, slots: Iterable[Slot]) -> list[Trial]:
+    return [load_trial(input, slot) for slot in slots if slot.state != "excluded"]
 
 
 def provenance(input: ReportInput, runs: Sequence[Run]) -> dict[str, Node]:

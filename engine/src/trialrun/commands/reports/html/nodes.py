@@ -97,6 +97,7 @@ class Stat(Node):
 class Mark(Linked):
     tone: Tone
     text: str
+    outlined: bool = False
 
 
 class Cell(Linked):
