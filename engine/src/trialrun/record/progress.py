@@ -106,9 +106,11 @@ def _way_on(run: "StoredRun") -> str:
     if run.manifest is None or run.manifest.kind not in ("eval", "gate", "experiment"):
         return ""
     first = "Raise the limit, and finish" if "--max-" in (run.progress.reason or "") else "Finish"
-    return f". {first} it with: trialrun resume {shlex.quote(as_typed(run))}"
+    path = as_typed(run)  # One that climbs out of the current folder could spell out a home.
+    where = f"PATH/TO/{run.path.name}" if path.startswith("../") else path
+    return f". {first} it with: trialrun resume {shlex.quote(storable(where))}"
 
 
 def as_typed(run: "StoredRun") -> str:
-    """Its path from the current folder, so that a shared report names no home folder."""
+    """Its path from the current folder."""
     return storable(os.path.relpath(run.path))

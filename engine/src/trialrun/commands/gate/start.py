@@ -26,7 +26,7 @@ from trialrun.run.result import RunResult
 from trialrun.run.start import start_run
 from trialrun_core import TrialrunError
 from trialrun_reporting.text import plan_error_text, plural, scope_name
-from trialrun_reporting.verdict import run_verdict
+from trialrun_reporting.verdict import run_verdict, stopped_text
 
 
 class Gated(NamedTuple):
@@ -145,6 +145,8 @@ class _Finishing:
             verdict, reason = "failed", wording.what_broke(found)
         elif last.status != "completed":
             verdict, reason = "incomplete", last.summary.stop_reason or "the run stopped early"
+            if self._first.summary.unrun:
+                reason += f"; the run is {stopped_text(self._first.summary)}"
         elif found.baseline is None:
             passed, reason = run_verdict(last.summary, last.status)
             verdict = "passed" if passed else "error" if _has_errors(last) else "failed"

@@ -1,5 +1,6 @@
 """A run as a Markdown document."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -111,6 +112,9 @@ class RunDocument:
         yield f"- Spend: {escape(spend_text(summary.spend), 400)}\n"
         if summary.savings:
             yield f"- Saved: {escape(savings_text(summary.savings))}\n"
+        if partial:
+            command = f"trialrun resume {shlex.quote(short_path(self._ctx.run_dir))}"
+            yield f"- To finish an agent's run: {escape(command, 600)}\n"
         yield f"- Run: {escape(self._ctx.run_id)}\n\n"
         yield from _diagnostics(self._notes[None])
         for one in sorted(summary.evals, key=lambda one: one.passed):

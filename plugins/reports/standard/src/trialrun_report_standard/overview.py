@@ -81,7 +81,7 @@ def _first(table: Node | None, limit: int) -> Node | None:
     if table is None or len(table["rows"]) <= limit:
         return table
     about = f"{table.get('description', '')} The worst {limit} of {len(table['rows']):,}."
-    return table | {"rows": table["rows"][:limit], "description": about.strip()}
+    return table | {"rows": table["rows"][:limit], "description": about.strip(), "search_in": "/trials"}
 
 
 def _verdict(about: dict[str, Node], trials: Sequence[Trial]) -> tuple[str, str] | None:
@@ -125,7 +125,7 @@ def explain(
         None if names.has_variants else compared,
         section(
             "Trials",
-            tables.trial_table(names, worst, about),
+            tables.trial_table(names, worst, about) | ({"search_in": "/trials"} if cut else {}),
             grid(
                 link(f"All {count(len(names.slots), 'trial')}", "/trials") if cut else None,
                 node("link", text="Download CSV", download="downloads/trials.csv"),

@@ -36,7 +36,7 @@ def failures(names: Names, input: ReportInput) -> PageContent:
     flaky = tables.flaky(names, trials)
     rows = [
         [
-            {"value": trial.name, "route": trial_route(trial.slot)},
+            {"value": trial.name, "route": trial_route(trial.slot), "search": trial.searchable},
             names.short(trial.run),
             result_cell(trial, linked=False),
             one_line(trial.why or "", 300),

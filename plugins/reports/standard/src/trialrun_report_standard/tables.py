@@ -53,6 +53,9 @@ def matrix(
     rows = []
     for (_, _, state), (spec, stimulus) in ranked[:most_rows]:
         row: Node = {"Stimulus": stimulus_cell(stimulus)}
+        if most_rows:  # The matrix's own page reads no evidence.
+            whys = dict.fromkeys(filter(None, (trial.why for trial in stimuli[spec, stimulus])))
+            row["Stimulus"]["search"] = one_line(" · ".join(whys), 2000)
         row |= {"Spec": {"value": spec, "route": names.spec_route(spec)}} if several_specs else {}
         for label, cell in group(stimuli[spec, stimulus], lambda t: labels[t.run.id]).items():
             tally = tally_of(cell)
@@ -63,7 +66,8 @@ def matrix(
     columns += [{"key": key, "label": label} for label, key in keys.items()]
     columns.append(column("State", filter=True))
     cut = f"The worst {len(rows)} of {len(ranked):,}." if len(rows) < len(ranked) else None
-    return node("table", columns=columns, rows=rows, empty="No trials.", description=cut)
+    more = {"description": cut, "search_in": "/trials"} if cut else {}
+    return node("table", columns=columns, rows=rows, empty="No trials.", **more)
 
 
 def _standing(trials: Sequence[Trial]) -> tuple[float, float, str]:
@@ -153,8 +157,8 @@ def gate(about: Node) -> Node | None:
 def verdict(about: Node, trials: Sequence[Trial]) -> Node | None:
     """Of one experiment. It has none while its run is unfinished."""
     state = about.get("progress", {}).get("state", "finished")
-    if state == "finished":
-        return gate(about)
+    if state == "finished":  # A gate judges a change, and may pass with an eval that fails.
+        return None if about.get("kind") == "gate" else gate(about)
     recorded = sum(trial.slot.state == "included" for trial in trials)
     planned = len(trials) if "planned" in about["progress"] else None
     if recorded == planned:
@@ -184,11 +188,12 @@ def experiments(
     for run in runs:
         own = by_run[run.id]
         tally = tally_of(own)
+        role = "baseline" if about[run.id].get("baseline") == run.variant else None
         if k > 1 and (gap := left_out(own, k)):
             gaps.append(f"{one_line(names.short(run))}: " * (len(runs) > 1) + gap)
         rows.append(
             [
-                {"value": names.short(run), "route": experiment_route(run)},
+                {"value": names.short(run), "route": experiment_route(run), "note": role},
                 verdict(about[run.id], own),
                 percent(rate_of(tally)),
                 {"value": tally.passed, "text": fraction(tally)},
@@ -221,7 +226,7 @@ def trial_table(names: Names, trials: Sequence[Trial], about: dict[str, Node]) -
         rows.append(
             [
                 {"value": names.short(run), "route": experiment_route(run)},
-                stimulus_cell(slot.stimulus),
+                stimulus_cell(slot.stimulus) | {"search": trial.searchable},
                 {"value": slot.trial_index + 1, "route": trial_route(slot)},
                 result_cell(trial),
                 model,

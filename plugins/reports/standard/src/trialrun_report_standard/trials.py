@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -23,6 +23,7 @@ from trialrun_core.report import (
     usage,
 )
 from trialrun_core.verdicts import Result
+from trialrun_reporting.text import cut_middle
 from trialrun_stats import Tally
 
 T = TypeVar("T")
@@ -196,6 +197,14 @@ class Trial:
         return f"{self.slot.stimulus} · trial {self.slot.trial_index + 1}"
 
     @property
+    def searchable(self) -> str:
+        """What a search should find it by: its error, and what each grader said and found."""
+        texts = [one.text for one in self.reasons] + [self.slot.locator or ""]
+        texts += _evidence(self.grade.get("details", ()))
+        whole = " · ".join(dict.fromkeys(filter(None, texts)))
+        return " ".join(cut_middle(whole, 300 if self.result == "passed" else 4000).split())
+
+    @property
     def why(self) -> str | None:
         return " · ".join(f"{one.name}: {one.text}" for one in self.reasons) or None
 
@@ -206,6 +215,12 @@ def tally_of(trials: Iterable[Trial]) -> Tally:
 
 def errored(grader: Node) -> bool:
     return grader.get("status") == "error" or any(map(errored, grader.get("details", ())))
+
+
+def _evidence(graders: Sequence[Node]) -> Iterator[str]:
+    for one in sorted(graders, key=lambda one: one["passed"]):
+        yield from (one["name"], one["evidence"], "" if one["passed"] else one.get("found", ""))
+        yield from _evidence(one.get("details", ()))
 
 
 def _reasons(result: Result, ending: Node, grade: Node) -> list[Reason]:

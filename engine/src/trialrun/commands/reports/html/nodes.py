@@ -134,6 +134,7 @@ class Table(Titled):
     columns: list[Column] = []
     rows: list[dict[str, Annotated[Cell, BeforeValidator(_as_cell)]]]
     empty: str = "No rows."
+    search_in: str | None = None
 
     @field_validator("columns", mode="before")
     @classmethod

@@ -113,6 +113,7 @@ function enhanceTable(card, name) {
   const count = make("span", { className: "note", role: "status" });
   const more = make("button", { type: "button", name: `${name}.rows` }, "Show more");
   const search = searchBox(`${name}.q`, "Search rows", () => showFirst(PAGE_ROWS));
+  const further = make("a", { hidden: true });
   const rows = all(body, ":scope > tr").map((row, place) => ({ row, place, texts: [] }));
   const cellText = (entry, index) => (entry.texts[index] ??= textOf(entry.row.cells[index]));
   let limit = Math.max(Number(choices.get(more.name)) || 0, PAGE_ROWS);
@@ -140,6 +141,12 @@ function enhanceTable(card, name) {
     more.hidden = found.length <= limit;
     count.textContent = more.hidden ? `${counted(found.length)} of ${counted(rows.length)} rows`
       : `First ${counted(limit)} of ${counted(found.length)} rows`;
+    further.hidden = !(card.dataset.searchIn && words.length);
+    if (further.hidden) return;
+    const address = new URL(card.dataset.searchIn, location);
+    address.searchParams.set("table.q", search.value);
+    further.href = address;
+    further.textContent = "Not every row is here. Search them all (Enter)";
   }
 
   function showFirst(number) {
@@ -199,7 +206,10 @@ function enhanceTable(card, name) {
       showFirst(limit * 4);
       if (more.hidden) focus(body.rows[next]); // The keyboard would lose its place with the button.
     };
-    const tools = make("div", { className: "tools" }, search, ...filters.values(), count);
+    search.onkeydown = ({ key }) => {
+      if (key === "Enter" && !further.hidden) further.click();
+    };
+    const tools = make("div", { className: "tools" }, search, further, ...filters.values(), count);
     table.parentElement.before(tools);
     table.parentElement.after(make("div", { className: "tools below" }, more));
   }
