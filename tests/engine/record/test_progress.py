@@ -110,7 +110,10 @@ def test_a_run_says_whose_work_it_holds_and_at_which_commit(project):
     git("commit", "-q", "--allow-empty", "-m", "Start")
     first = trialrun.open_run(project.evaluate("eval.yaml").run_dir)
     assert (first.work, first.label) == ("new", None)
-    assert (first.manifest.commit, first.manifest.branch) == (git("rev-parse", "@").strip(), "topic")
+    assert (first.manifest.commit, first.manifest.branch) == (
+        git("rev-parse", "@").strip(),
+        "topic",
+    )
 
     project.cli("grade", "--run-dir", first.path)
     again = trialrun.open_run(project.latest_run())

@@ -104,7 +104,7 @@ def test_view_serves_a_custom_report_and_its_downloads_as_the_run_changes(projec
         (
             "show --page nope",
             2,
-            "there are: overview, failures, matrix, trials, experiment:demo, @",
+            "there are: overview, failures, matrix, trials, experiment:demo, stimulus",
         ),
         ("view --page nope --no-open", 2, "there are: overview"),
         ("show --run nope", 2, f"the newest: {FOLDER}"),

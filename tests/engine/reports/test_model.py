@@ -155,7 +155,7 @@ def test_an_unfinished_run_says_so_even_before_its_first_result(tmp_path):
     (folder / "results.jsonl").unlink()
     sample = sample_of(folder)
     assert states(sample) == [("add", 0, "not-recorded")]
-    assert "unfinished" in sample.issues[0]
+    assert "incomplete, 0 of 1" in sample.issues[0]
 
 
 def test_with_a_damaged_manifest_the_trials_are_read_but_never_called_complete(tmp_path):

@@ -111,7 +111,11 @@ def test_errors_stand_beside_the_rate(staged, play):
         ),
         ({}, {"error": "no such grader"}, "FAILED  demo: it could not be planned"),
         ({}, {"skipped": ["a"]}, "FAILED  every stimulus was skipped, so nothing was checked"),
-        ({"a": [passing(), None]}, {}, "FAILED  the run stopped early; 1 trial not run"),
+        (
+            {"a": [passing(), None]},
+            {},
+            "FAILED  incomplete, 1 of 2: the run stopped early; 1 trial not run",
+        ),
     ],
 )
 def test_the_last_line_is_the_verdict(staged, play, stimuli, options, verdict):

@@ -58,7 +58,7 @@ def test_plan_failures_and_aborts_are_annotated(staged, play):
         severity="error", code="c", message="m", location=place, scope=staged.plans[0]
     )
     assert play(status="cancelled", diagnostics=[found]) == [
-        "::error title=Trialrun::the run was cancelled; 1 trial not run",
+        "::error title=Trialrun::incomplete, 0 of 1: the run was cancelled; 1 trial not run",
         "::error file=one.yaml,line=4,title=c::m",
         "::error file=two.yaml,line=1,title=two::worse",
     ]

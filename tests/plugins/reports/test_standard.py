@@ -53,7 +53,7 @@ MIXED = [
 
 def test_errors_are_beside_the_pass_rate_and_told_by_blame(run):
     overview = text(run(MIXED, unrun=[trial("sub", model="b")]))
-    assert "Pass rate 43% 95% CI 16% to 75% 7 / 9 · partial" in overview
+    assert "Pass rate so far 43% incomplete, 8 of 9 95% CI 16% to 75% 7 / 9 · partial" in overview
     assert "Passed 3 ✕ Failed 4 1 timed out ! Errored 1 1 setup – Not recorded 1" in overview
     assert "Cost $1.50 600 tokens 6 / 9 · partial" in overview
     assert "1 planned trial has no result" in overview
@@ -177,6 +177,7 @@ def test_with_usage_damaged_only_the_pages_that_need_it_fail(run, tmp_path):
     execution = run(folder)
     assert {one.id for one in execution.failures} == {
         *("cost", "overview", "trials", "experiment:demo@a", "trials-csv", "trials-json"),
+        "stimulus:add",
         execution.sample.included[0].locator,
     }
     assert all("trialrun.usage" in one.issues[0] for one in execution.failures)

@@ -81,7 +81,11 @@ def _first(table: Node | None, limit: int) -> Node | None:
     if table is None or len(table["rows"]) <= limit:
         return table
     about = f"{table.get('description', '')} The worst {limit} of {len(table['rows']):,}."
-    return table | {"rows": table["rows"][:limit], "description": about.strip(), "search_in": "/trials"}
+    return table | {
+        "rows": table["rows"][:limit],
+        "description": about.strip(),
+        "search_in": "/trials",
+    }
 
 
 def _verdict(about: dict[str, Node], trials: Sequence[Trial]) -> tuple[str, str] | None:
