@@ -1,5 +1,6 @@
 """The contracts between Trialrun and its plugins."""
 
+from trialrun_core.container import Container, HealthCheck, LiveContainer
 from trialrun_core.context import CommandResult, Match, TrialContext
 from trialrun_core.diagnostics import Diagnostic, EvalScope, Location
 from trialrun_core.environment import (
@@ -85,6 +86,7 @@ __all__ = [
     "Blame",
     "CommandLog",
     "CommandResult",
+    "Container",
     "CostUnavailable",
     "Diagnostic",
     "Duration",
@@ -108,6 +110,8 @@ __all__ = [
     "GraderInfo",
     "GraderResult",
     "GraderSpec",
+    "HealthCheck",
+    "LiveContainer",
     "Location",
     "Match",
     "McpServer",

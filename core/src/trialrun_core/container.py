@@ -69,7 +69,19 @@ class Container(SpecModel):
 
 
 class LiveContainer(Protocol):
-    """A trial's running container. Its methods raise `OSError` if the engine fails them."""
+    """A trial's running container. Its methods raise `OSError` if the engine fails them.
+
+    A relative path starts from its working folder.
+    """
+
+    user: str
+    """Whom commands, the agent's too, run as from now on. An empty name is the image's user."""
+
+    @property
+    def workdir(self) -> str: ...
+
+    def expand(self, text: str) -> str:
+        """Fill in each `${NAME}`. Raises `SetupError` for a variable that the user withholds."""
 
     async def run(
         self,
@@ -78,6 +90,7 @@ class LiveContainer(Protocol):
         user: str | None = None,
         service: str | None = None,
         env: Mapping[str, str] = EMPTY,
+        stdin: bytes | None = None,
         timeout: float | None = None,
     ) -> "CommandResult":
         """In its working folder, or in the Compose `service` of that name.
@@ -85,11 +98,24 @@ class LiveContainer(Protocol):
         `env` may refer to this machine's variables, as `Container.env` does.
         """
 
-    async def put(self, source: Path, dest: str, *, only: Sequence[str] | None = None) -> None:
-        """Copy a file, or a folder's content, over `dest`. `only` lists paths in that folder."""
+    async def put(
+        self, source: Path, dest: str, *, only: Sequence[str] | None = None, owned: bool = False
+    ) -> None:
+        """Copy a file, or a folder's content, over `dest`. `only` lists paths in that folder.
+
+        A link at or under `dest` is replaced. The copies are root's, or with `owned` the user's.
+        """
 
     async def get(self, source: str, dest: Path, *, service: str | None = None) -> bool:
         """Copy a file or folder out, without links or devices. False if there is none."""
 
-    def separate(self) -> AbstractAsyncContextManager["LiveContainer"]:
-        """A new container from the `grading_environment`, while the agent's is stopped."""
+    async def until_healthy(self, check: HealthCheck) -> None:
+        """Raises `SetupError` if the check keeps failing."""
+
+    def separate(
+        self, container: Container | None = None, *, stop: bool = True
+    ) -> AbstractAsyncContextManager["LiveContainer"]:
+        """A new container, by default the `grading_environment`'s.
+
+        With `stop`, this one is stopped until it is next used, which ends its servers.
+        """

@@ -13,6 +13,7 @@ from trialrun_core.spec import Stimulus
 if TYPE_CHECKING:
     from asyncio.subprocess import Process
 
+    from trialrun_core.container import LiveContainer
     from trialrun_core.results import RunSettings
 
 Command = str | Sequence[str]
@@ -65,6 +66,13 @@ class TrialContext(Protocol):
     @property
     def workspace(self) -> Path:
         """The trial's folder. Raises `GraderError` when grading a record that has none."""
+
+    @property
+    def container(self) -> "LiveContainer | None":
+        """The stimulus's container, which is then the workspace, and where `run` starts commands.
+
+        Raises `GraderError` when grading a record, whose container is gone.
+        """
 
     @property
     def spec_dir(self) -> Path:

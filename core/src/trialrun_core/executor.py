@@ -30,6 +30,7 @@ Feature = Literal[
     "mcp-simulation",
     "sandbox",  # The agent touches the machine only through the context's processes.
     "offline",  # It can work with the network off.
+    "container",  # It can work where the workspace is a container. See `ExecutorContext.workdir`.
 ]
 """Something that a stimulus or a backend may need of an executor."""
 DEFAULT_FEATURES: frozenset[Feature] = frozenset({"turns", "env", "skills"})
@@ -43,7 +44,7 @@ class Skill:
     name: str
     description: str
     path: Path
-    """The staged folder, in the workspace, that holds SKILL.md."""
+    """The staged folder that holds SKILL.md. It is in the workspace, unless that is a container."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,6 +70,21 @@ class SessionLog:
 
 class ExecutorContext(TrialContext, Protocol):
     """What `execute` is given: the prompts, the agent's settings, and ways to record events."""
+
+    @property
+    def workdir(self) -> Path:
+        """The workspace as the agent sees it: `workspace`, or the container's working folder.
+
+        With a container, `workspace` is only a place to start processes from. Each gets a copy
+        of what is in `scratch` by then, at the same path, and nothing is copied back.
+        """
+
+    @property
+    def shared_dir(self) -> Path:
+        """For files that the agent's processes write while you read them, even in a container.
+
+        Put them directly in it, and follow no link.
+        """
 
     @property
     def model(self) -> str | None: ...
@@ -174,8 +190,8 @@ class Executor(Protocol):
     - `read_log(source: Mapping) -> SessionLog`, for `trialrun grade`. `source` is the input
       line, whose `sessionKind` is a name of this executor.
     - `provider_name(config, model) -> str`: the provider that `ctx.converse` will need.
-    - `programs(config) -> Sequence[Path]`: this machine's programs that it brings into a sandbox.
-      A backend that cannot run one refuses before the first trial.
+    - `programs(config) -> Sequence[Path]`: this machine's programs that it brings into a sandbox,
+      and the folders that they need. A backend that cannot run one refuses before the first trial.
     - `reuse_inputs(config, model) -> Sequence[str | Path]`: what else decides the agent's
       behaviour, such as its version. A path counts by its content. A change prevents reuse.
     - `needs_depends_on = True`: the agent is the user's own program, so its trials are reused

@@ -81,6 +81,8 @@ class Grader(Protocol):
     - `describe(config) -> GraderInfo`.
     - `supports`: `{"sandbox"}` if it starts processes only through its context, and follows no
       link out of the workspace. A sandbox backend refuses any other that may read the workspace.
+      Add `"container"` if it also works where the workspace is a container. There,
+      `ctx.workspace` is a copy that only `ctx.glob` makes, and raises `GraderError` before that.
     """
 
     name: str

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
+from trialrun_core.container import Container
 from trialrun_core.environment import (
     Environment,
     GradingEnvironment,
@@ -114,6 +115,12 @@ class Stimulus(SpecModel):
     simulation: Simulation | None = None
     audit: AuditSettings | None = None
     user: SimulatedUser | None = None
+
+    @property
+    def containers(self) -> tuple[Container, ...]:
+        """The one that is its workspace, and then those for grading."""
+        owners = self.environment, self.grading_environment
+        return tuple(one.container for one in owners if one and one.container)
 
     @property
     def prompts(self) -> tuple[str, ...]:

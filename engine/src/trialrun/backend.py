@@ -3,7 +3,7 @@
 A backend confines trials with a `Sandbox`, or carries them to other machines over a `Channel`.
 """
 
-from trialrun.base.process.sandbox import Launch, Sandbox, Side
+from trialrun.base.process.sandbox import ContainerRequest, Launch, Sandbox, Side
 from trialrun.base.process.view import Mount
 from trialrun.model.work import Outcome, Watcher, WorkItem
 from trialrun.trial.backend import (
@@ -22,6 +22,7 @@ __all__ = [
     "BackendContext",
     "BackendInfo",
     "Channel",
+    "ContainerRequest",
     "Launch",
     "Mount",
     "Outcome",

@@ -69,7 +69,14 @@ REPORTER = Kind(
 REPORT = Kind("report", {"plan": ("scope",)})
 PROVIDER = Kind("provider", {"ask": _CTX}, {"requirements": ()})
 BACKEND = Kind(
-    "backend", {"open": _CTX}, {"describe": ("config",), "reuse_inputs": ("config", "base")}
+    "backend",
+    {"open": _CTX},
+    {
+        "describe": ("config",),
+        "reuse_inputs": ("config", "base"),
+        "check_containers": ("config", "stimulus", "base", "references"),
+        "container_inputs": ("config", "stimulus", "base"),
+    },
 )
 EVAL_PROVIDER = Kind("eval_provider", {"provide": _CTX})
 LINT_REPORTER = Kind("lint_reporter", {"format": _CTX})

@@ -8,6 +8,7 @@ from pydantic import ConfigDict
 from trialrun.model.prices import Price
 from trialrun_core import (
     Blame,
+    Container,
     Fact,
     Grade,
     GraderResult,
@@ -117,6 +118,12 @@ class WorkItem(Model):
     golden: Golden | None = None
     blocked_judges: Map[str] = EMPTY
     """Why not to ask a judge again, by its model. The name is empty for the default one."""
+
+    @property
+    def container(self) -> Container | None:
+        """The one that is its workspace."""
+        environment = self.item.stimulus.environment
+        return environment and environment.container
 
     def judge_named(self, model: str | None) -> str:
         """The key in `blocked_judges` for a grader's model, or with None the eval's."""

@@ -135,6 +135,8 @@ class Plan:
     """What `resume` plans from, if not `options`."""
     runs_agents: bool = False
     """False if no trial may fall back on the agent."""
+    starts_containers: bool = True
+    """False if no trial will, so that no backend need be able to."""
     asks_judges: bool = True
     """False if no trial will, so that none needs a key."""
     by_variant: bool = False

@@ -17,6 +17,7 @@ from trialrun.inputs.spec.dependencies import dependencies_of
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model import defaults
 from trialrun.plan.backends import check_backend, choose_backend
+from trialrun.plan.containers import check_containers
 from trialrun.plan.inputs import inputs_of
 from trialrun.plan.model import EvalPlan, NothingChanged, Plan, Slot, StimulusPlan, id_stem
 from trialrun.plan.options import EvalOptions
@@ -146,6 +147,7 @@ def add_eval(
     }
     _check_run(plan, loaded, by_model[models[0]])
     check_backend(plan, loaded, agent and agent.item, by_model[models[0]])
+    check_containers(plan, loaded, agent and agent.item, by_model[models[0]])
     for stimuli in by_model.values():
         check_services(plan, loaded.site, agent, stimuli)
     # An eval that is filtered out whole is not judged.

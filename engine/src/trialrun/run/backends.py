@@ -68,6 +68,11 @@ class Context:
         self._view, self._owns_process, self._plan = view, owns_process, plan
         self._packer: Packer | None = None
 
+    @property
+    def only_containers(self) -> bool:
+        planned = [each for one in self._plan.evals for each in one.stimuli] if self._plan else []
+        return bool(planned) and all(one.work.container for one in planned)
+
     def programs(self) -> Sequence[Path]:
         slots = self._plan.slots if self._plan and self._plan.runs_agents else ()
         running = (one.stimulus for one in slots if one.source is None)

@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from trialrun.base.patterns.search import Searcher
-from trialrun.base.process.sandbox import Role
+from trialrun.base.process.sandbox import Role, Side
 from trialrun.base.process.scope import Processes, Scope
 from trialrun.base.redaction import Redactor
 from trialrun.base.text import shorten, storable
@@ -19,7 +19,7 @@ from trialrun.model.facts import Facts
 from trialrun.model.metrics import UsageTally
 from trialrun.model.work import Block, Watcher, WorkItem
 from trialrun.stages.workspace.trial_folder import Storage, TrialFolder
-from trialrun_core import CommandLog, CommandResult, TokenUsage
+from trialrun_core import CommandLog, CommandResult, LiveContainer, TokenUsage
 from trialrun_core.context import Command
 
 _MOST_WARNINGS = 20
@@ -47,6 +47,9 @@ class TrialState:
     scopes: list[Scope] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     deferred: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
+    containers: Mapping[Side, LiveContainer] = field(default_factory=dict)
+    """The stimulus's container as each side uses it, once it has started."""
+    agent_runs: int = 0
     abandoned: bool = False
     """A plugin was stopped, and its thread may still be writing to the workspace."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
@@ -62,6 +65,14 @@ class TrialState:
         """Keeps git in a kept workspace from finding the user's repository above it."""
         kept = None if self.work.in_place else self.work.workspace
         return {"GIT_CEILING_DIRECTORIES": str(kept.parent)} if kept else {}
+
+    def container(self, side: Side) -> LiveContainer | None:
+        return self.containers.get(side)
+
+    @property
+    def grades_live(self) -> bool:
+        confinement = self.services.processes.confinement
+        return bool(confinement and confinement.sandbox.grades_live)
 
     def soon(self, function: Callable[..., None], *arguments: Any) -> None:
         """Call it on the event loop. A plugin's sync method runs on another thread."""
@@ -85,8 +96,8 @@ class TrialState:
         folder = self.folder  # Holding `self` would make a cycle, and keep the evidence alive.
 
         def folders() -> list[Path]:
-            assets = [folder.assets] if folder.assets else []
-            return [workspace() if workspace else folder.workspace, folder.scratch(role), *assets]
+            more = filter(None, (folder.assets, folder.skills))
+            return [workspace() if workspace else folder.workspace, folder.scratch(role), *more]
 
         self.scopes.append(Scope(self.services.processes, role, folders))
         return self.scopes[-1]

@@ -19,6 +19,7 @@ from trialrun_core import (
     FileChanges,
     GraderContext,
     GraderError,
+    LiveContainer,
     Match,
     McpServer,
     SimulatedOutput,
@@ -35,6 +36,8 @@ from trialrun_core.results import RunSettings
 
 class _FakeContext:
     assets_dir: Path | None = None
+    container: LiveContainer | None = None
+    """Set it to a `FakeContainer` to test with one."""
     settings = RunSettings(executor="test", timeout_ms=120_000)
 
     def __init__(
@@ -176,6 +179,14 @@ class FakeExecutorContext(_FakeContext):
         self.logged: list[Any] = []
         self.described: dict[str, Any] = {}
         self.deferred: list[Callable[[], Awaitable[None]]] = []
+
+    @property
+    def workdir(self) -> Path:
+        return Path(self.container.workdir) if self.container else self.workspace
+
+    @property
+    def shared_dir(self) -> Path:
+        return self.scratch
 
     @cached_property
     def artifact_dir(self) -> Path:

@@ -17,12 +17,13 @@ from trialrun.stages.grade.evidence import TrialEvidence, without_caches
 from trialrun.stages.grade.graders import Grading
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.artifacts import save_artifacts
+from trialrun.stages.workspace.container import copy_of
 from trialrun.stages.workspace.files import is_folder
 from trialrun.trial.blame import blame_for, message_for, transient_cause
 from trialrun.trial.output import TrialOutput
 from trialrun.trial.patches import Patches
 from trialrun.trial.setup import set_up
-from trialrun_core import Blame, Trajectory, TrialResult
+from trialrun_core import Blame, LiveContainer, Trajectory, TrialResult
 from trialrun_core.loader import kinds
 from trialrun_core.outcomes import BlockedError
 from trialrun_core.spec import ArtifactGlobs
@@ -136,6 +137,10 @@ class Attempt:
             self.output.save_checkpoint(self.stored, agent_facts)
             await self._save_leftovers(self.stored.alterations or Alterations())
 
+        live = trial.container("grading")
+        if live and item.stimulus.artifacts:  # Before the grading files come.
+            await self._keep_from(live, item.stimulus.artifacts)
+
         results = []
         if self.graders:
             with self.stage("grading", "grader"):
@@ -143,7 +148,7 @@ class Attempt:
                 grading = Grading(trial, evidence)
                 results = await grading.run(self.graders)
                 self._needs_agent = grading.needs_agent
-        if item.stimulus.artifacts and evidence.workspace:
+        if item.stimulus.artifacts and evidence.workspace and not self.work.container:
             await self._keep(trial.folder.workspace, "artifacts", item.stimulus.artifacts)
 
         limit = limit_failure(item, trajectory)
@@ -185,10 +190,22 @@ class Attempt:
         stimulus, grading = self.item.stimulus, self.item.stimulus.grading_environment
         if grading and grading.files and evidence.workspace:
             sources = [(self.work.spec_dir / file.src, file.dest) for file in grading.files]
+            if live := self.trial.container("grading"):
+                for source, dest in sources:
+                    is_named = dest != "." or source.is_dir()
+                    await live.put(source, dest if is_named else source.name)
+            if self.work.container:
+                return
             # Artifacts are taken from the workspace, and must not pick up grading files.
             folder = await self.trial.folder.for_grading(sources, copy=bool(stimulus.artifacts))
             evidence.workspace = folder
             evidence.trajectory = evidence.trajectory.model_copy(update={"work_dir": str(folder)})
+
+    async def _keep_from(self, live: LiveContainer, globs: ArtifactGlobs) -> None:
+        try:
+            await self._keep(await copy_of(live, self.trial.folder), "artifacts", globs)
+        except OSError as error:
+            self.trial.warn(f"could not keep the artifacts: {error}")
 
     async def _keep(self, source: Path, name: str, globs: ArtifactGlobs | None = None) -> None:
         """Copy artifacts into the record. A failure only warns."""
@@ -204,7 +221,7 @@ class Attempt:
             self.trial.warn(f"could not keep the artifacts: {error}")
 
     async def _clean_up(self) -> None:
-        trial = self.trial
+        trial, confinement = self.trial, self.trial.services.processes.confinement
 
         async def clean_up() -> None:
             while trial.deferred:
@@ -213,6 +230,8 @@ class Attempt:
                     await trial.deferred.pop()()
                 except Exception as error:
                     trial.warn(f"the executor could not clean up: {message_for(error)}")
+            if confinement:
+                await confinement.tidy(confinement.sandbox.remove_containers())
             survivors = [pid for scope in trial.scopes for pid in await scope.close()]
             if survivors:
                 trial.warn(f"could not end the processes {', '.join(map(str, survivors))}")
@@ -222,5 +241,5 @@ class Attempt:
             except OSError as error:
                 trial.warn(f"could not remove the workspace: {error}")
 
-        has_processes = trial.deferred or any(scope.used for scope in trial.scopes)
+        has_processes = confinement or trial.deferred or any(scope.used for scope in trial.scopes)
         await (to_the_end(clean_up()) if has_processes else clean_up())

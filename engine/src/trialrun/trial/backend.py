@@ -73,6 +73,10 @@ class BackendContext(Protocol):
     def base(self) -> Path:
         """Where a relative path in the arguments resolves from."""
 
+    @property
+    def only_containers(self) -> bool:
+        """Whether every stimulus of the run has a container of its own."""
+
     def programs(self) -> Sequence[Path]:
         """This machine's programs that the run's executors say they will bring into a sandbox."""
 
@@ -101,6 +105,10 @@ class Backend(Protocol):
     - `describe(config) -> BackendInfo`. Without it, the backend is taken for a sandbox.
     - `reuse_inputs(config, base) -> Sequence[str | Path]`: all of the backend that can change a
       result, such as an image's id. A path counts by its content. Without it, the config does.
+    - `check_containers(config, stimulus, base, references) -> Sequence[str]`: why it cannot start
+      a stimulus's containers, whose paths resolve from `base`. `references` has, by side, further
+      texts in which it must fill each `${NAME}`. Without it, it can start no container.
+    - `container_inputs(config, stimulus, base)`: in place of `reuse_inputs`, for such a stimulus.
     """
 
     name: str

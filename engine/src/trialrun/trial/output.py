@@ -19,7 +19,7 @@ from trialrun_core.trajectory import Alterations
 
 LOG = "events.jsonl"
 METADATA = "metadata.json"
-_EVERYTHING = "./"
+EVERYTHING = "./"
 
 
 class TrialOutput:
@@ -88,7 +88,7 @@ class TrialOutput:
         if replay.workspace_problem:
             # The new record names today's environment, so it must say that this does not fit.
             before = trajectory.alterations or Alterations()
-            changes["alterations"] = before.model_copy(update={"left_out": (_EVERYTHING,)})
+            changes["alterations"] = before.model_copy(update={"left_out": (EVERYTHING,)})
         if replay.events_are_clean:
             changes["events"] = ()
         stored = self.stored(trajectory.model_copy(update=changes), replay.patch or b"")

@@ -8,9 +8,11 @@ from trialrun.stages.grade.evidence import TrialEvidence
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.changes import Patch
 from trialrun.stages.workspace.differ import GitFailed
-from trialrun.trial.output import TrialOutput
+from trialrun.trial.output import EVERYTHING, TrialOutput
 from trialrun_core import Evidence, Trajectory
 from trialrun_core.trajectory import Alterations, TurnDiff
+
+_NO_DIFF = "there is no diff, since the workspace is a container"
 
 
 class Patches:
@@ -29,7 +31,7 @@ class Patches:
         self._may_ask = self._wanted or any(
             "workspace" in (one.info.reads or ()) for one in graders
         )
-        self.by_turn = any(entry.turn is not None for entry in readers)
+        self.by_turn = not trial.work.container and any(entry.turn is not None for entry in readers)
         self.data = b""
         self._turns: dict[int, TurnDiff] = {}
         self._cut = False
@@ -51,6 +53,12 @@ class Patches:
 
     async def finish(self, trajectory: Trajectory, prompts_sent: int) -> TrialEvidence:
         folder, last = self._trial.folder, max(prompts_sent - 1, 0)
+        cut: set[Evidence] = set(trajectory.alterations.cut if trajectory.alterations else ())
+        if live := self._trial.container("task"):
+            lost = Alterations(cut=tuple(sorted(cut)), left_out=(EVERYTHING,))
+            own = {"alterations": lost, "work_dir": live.workdir}
+            trajectory = trajectory.model_copy(update=own)
+            return TrialEvidence(trajectory, folder.workspace, None, _NO_DIFF, cut=frozenset(cut))
         if self.by_turn and last and last - 1 not in self._turns:
             self._turns[last] = TurnDiff(turn=last, error="the executor did not mark its turns")
         elif self.by_turn and last not in self._turns:
@@ -70,11 +78,11 @@ class Patches:
             changes["diff"] = diff if self._wanted else None
             changes["diff_path"] = self._output.save_patch(patch.data)
 
-        cut: set[Evidence] = set(trajectory.alterations.cut if trajectory.alterations else ())
+        left_out = (EVERYTHING,) if self._trial.grades_live else patch.left_out
         if patch.cut or self._cut:
             cut.add("diff")
-        if cut or patch.left_out:
-            changes["alterations"] = Alterations(cut=tuple(sorted(cut)), left_out=patch.left_out)
+        if cut or left_out:
+            changes["alterations"] = Alterations(cut=tuple(sorted(cut)), left_out=left_out)
         trajectory = trajectory.model_copy(update=changes)
         return TrialEvidence(
             trajectory, folder.workspace, diff, problem, self._turns, frozenset(cut)

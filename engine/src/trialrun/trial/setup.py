@@ -21,7 +21,7 @@ def staging_of(work: WorkItem) -> Staging:
     own = [file for file in environment.files if file.dest_root != "assets"]
     return Staging(
         files=tuple((work.spec_dir / file.src, file.dest) for file in own),
-        skills=work.skills,
+        skills=() if work.container else work.skills,
         never=work.never_staged,
         not_in_skills=work.not_in_skills if work.skills else frozenset(),
     )
@@ -34,6 +34,12 @@ async def set_up(trial: TrialState) -> None:
         # It is an earlier attempt's or run's: see `claim_workspaces`.
         files.remove(work.workspace)
     await folder.create(cloned=environment.git is None)
+
+    live = None
+    if work.container:
+        from trialrun.trial.container import start_container
+
+        live = await start_container(trial, work.container)
 
     checkout = None
     if environment.git:
@@ -48,6 +54,10 @@ async def set_up(trial: TrialState) -> None:
     await folder.stage([(work.spec_dir / file.src, file.dest) for file in assets])
     if environment.commands:
         await _run_commands(trial, environment)
+    if live and work.container:
+        if work.container.healthcheck:  # Only now, since a command may start what it checks.
+            await live.until_healthy(work.container.healthcheck)
+        return
     if checkout:
         checkout.check_submodules()
     await folder.take_baseline(has_git=bool(checkout), ran_commands=bool(environment.commands))

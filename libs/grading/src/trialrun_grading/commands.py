@@ -19,7 +19,15 @@ from trialrun_grading.files import inside
 from trialrun_grading.places import failing_lines
 from trialrun_grading.wording import head, tail
 
-__all__ = ["CommandConfig", "broken_run", "ending", "run_command", "show_command", "stream_tails"]
+__all__ = [
+    "CommandConfig",
+    "broken_run",
+    "ending",
+    "run_command",
+    "show_command",
+    "stream_tails",
+    "workdir_of",
+]
 
 _MAX_OUTPUT = 1 << 20
 _TAIL = 1000
@@ -38,6 +46,11 @@ def show_command(command: str | Sequence[str]) -> str:
     return f"`{head(' '.join(text.split()), 120)}`"
 
 
+def workdir_of(ctx: GraderContext) -> Path:
+    """The workspace, as a command sees it."""
+    return Path(ctx.container.workdir) if ctx.container else ctx.workspace
+
+
 async def run_command(
     ctx: GraderContext,
     command: str | Sequence[str],
@@ -46,8 +59,10 @@ async def run_command(
 ) -> CommandResult:
     """Run it as `ctx.config`, a `CommandConfig`, says. Raises `GraderError` if it cannot start."""
     config: CommandConfig = ctx.config
-    cwd = ctx.workspace
-    if config.sub_path:
+    cwd = workdir_of(ctx)
+    if config.sub_path and ctx.container:
+        cwd /= config.sub_path
+    elif config.sub_path:
         cwd = inside(cwd, config.sub_path)
         if not cwd.is_dir():
             raise GraderError(f'sub_path "{config.sub_path}" is not a folder in the workspace')

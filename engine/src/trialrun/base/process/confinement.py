@@ -17,7 +17,10 @@ class Confinement:
     ) -> None:
         """`root` is the trial's folder."""
         self.sandbox, self.loop = sandbox, asyncio.get_running_loop()
-        self._view, self._root, self._warn = view, root, warn
+        self.view, self._root, self._warn = view, root, warn
+        self.in_container = False
+        """A command's folder is then the container's, and may not exist on this machine."""
+        self.never_shown: set[Path] = set()
         self._lock = asyncio.Lock()
         self._closers: dict[Side, list[Closer]] = {}
 
@@ -51,9 +54,9 @@ class Confinement:
             stdin=stdin,
             side=side,
             writable=writable,
-            visible=[*map(Path, visible)],
+            visible=[path for path in map(Path, visible) if path not in self.never_shown],
             folder=folder,
-            _view=self._view,
+            _view=self.view,
         )
 
     async def command(self, launch: Launch) -> tuple[Sequence[str], Mapping[str, str]]:

@@ -277,10 +277,15 @@ class Scope:
         self, start: _Start, protocol: asyncio.SubprocessProtocol, stdin: int
     ) -> asyncio.SubprocessTransport:
         argv, env = await self._command(start)
+        cwd = (
+            self._folders()[0]
+            if self._confinement and self._confinement.in_container
+            else start.cwd
+        )
 
         async def begin() -> asyncio.SubprocessTransport:
             starting = asyncio.get_running_loop().subprocess_exec(
-                lambda: protocol, *argv, stdin=stdin, cwd=start.cwd, env=env, **posix.DETACHED
+                lambda: protocol, *argv, stdin=stdin, cwd=cwd, env=env, **posix.DETACHED
             )
             tag = self._processes.reaper.tag(start.owner)
             transport, _ = await posix.start_tagged(starting, tag)

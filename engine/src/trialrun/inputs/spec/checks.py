@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from trialrun.inputs.documents.site import Site
 from trialrun.inputs.plugins import Configured, Configurer
 from trialrun.inputs.spec import file_checks
+from trialrun.inputs.spec.container_checks import check_container
 from trialrun.inputs.spec.dependencies import check_dependencies
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.inputs.spec.simulation_checks import check_simulation, is_mcp_tool
@@ -102,6 +103,7 @@ def check_support(
         "reasoning-effort": (effort, "name"),
         "mcp-stdio": (any(one.type == "stdio" for one in servers.values()), "environment"),
         "mcp-http": (any(one.type != "stdio" for one in servers.values()), "environment"),
+        "container": (environment.container, "environment"),
         "simulation": (overrides, "simulation"),
         "mcp-simulation": (
             any(is_mcp_tool(tool, stimulus) for tool in overrides),
@@ -145,6 +147,7 @@ def _check_stimulus(
         if grader := _check_grader(entry, here, stimulus, configurer):
             graders.append(grader)
 
+    check_container(stimulus, graders, site, folder)
     infos = [grader.info for grader in graders]
     if len(graders) == len(stimulus.graders) and all(info.reads is not None for info in infos):
         if stimulus.rubric and not any(info.judge_calls for info in infos):

@@ -99,4 +99,5 @@ def merge_environments(
         command_timeout=own.command_timeout or root.command_timeout,
         mcp_servers={**root.mcp_servers, **own.mcp_servers},
         env={**root.env, **own.env},
+        container=own.container or root.container,
     )

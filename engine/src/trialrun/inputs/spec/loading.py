@@ -79,9 +79,11 @@ class LoadedSpec:
             own = stimulus.environment
             changes["environment"] = merge_environments(root.environment, own, self.site_of(own))
         if root.grading_environment:
-            files = stimulus.grading_environment.files if stimulus.grading_environment else ()
-            files = root.grading_environment.files + files
-            changes["grading_environment"] = GradingEnvironment(files=files)
+            shared, grading = root.grading_environment, stimulus.grading_environment
+            changes["grading_environment"] = GradingEnvironment(
+                files=shared.files + (grading.files if grading else ()),
+                container=(grading and grading.container) or shared.container,
+            )
         if root.graders:
             changes["graders"] = root.graders + stimulus.graders
         merged = Stimulus(**{**dict(stimulus), **changes}) if changes else stimulus

@@ -48,7 +48,7 @@ class AgentInputs:
 
     def parts(self, loaded: LoadedSpec, work: WorkItem) -> tuple[dict[str, str], list[str]]:
         """Also returns the reasons why the trial must not be reused."""
-        key = id(loaded), work.item.model, id(work.executor)
+        key = id(loaded), work.item.model, id(work.executor), not work.container
         if key not in self._shared:
             self._shared[key] = self._of_eval(loaded, work)
         shared, hidden, problems = self._shared[key]
@@ -63,6 +63,12 @@ class AgentInputs:
             )
         if environment.git and not own["git"][0]:
             problems.append(f"git cannot say which commit {environment.git.ref or 'HEAD'} is")
+        if work.container and (chosen := self._plan.backend):
+            given = chosen.config, work.item.stimulus, work.spec_dir
+            own["images"], problem = self._ask(
+                kinds.BACKEND, chosen.item, *given, name="container_inputs"
+            )
+            problems += [problem] if problem else []
         if work.in_place:
             problems.append("Trialrun cannot see what the folder of --in-place holds")
         return self._hasher.parts(own, work) | shared, [*map(self._plan.redactor.text, problems)]
@@ -140,7 +146,7 @@ class AgentInputs:
         elif getattr(agent.item, "needs_depends_on", False):
             hidden.append(f'what the "{executor.name}" agent reads')
         version, problem = self._ask(kinds.EXECUTOR, agent.item, agent.config, model)
-        backend, problems = self._backend()
+        backend, problems = self._backend(work)
         if plan.backend and plan.backend.info.remote:
             if version or problem:
                 hidden.append("the agent's version on other machines")
@@ -171,24 +177,28 @@ class AgentInputs:
             return [*code, *self._hasher.code(kinds.PROVIDER, provider)]
         return code
 
-    def _backend(self) -> tuple[list[Any] | None, list[str]]:
+    def _backend(self, work: WorkItem) -> tuple[list[Any] | None, list[str]]:
         chosen = self._plan.backend
         if chosen is None:
             return None, []
         item, settings, problem = chosen.item, chosen.config, None
-        if kinds.BACKEND.method(item, "reuse_inputs"):
+        if work.container and kinds.BACKEND.method(item, "container_inputs"):
+            settings = None  # They are among the stimulus's parts.
+        elif kinds.BACKEND.method(item, "reuse_inputs"):
             settings, problem = self._ask(kinds.BACKEND, item, chosen.config, chosen.base)
         inner = chosen.inner and [chosen.inner.item.name, chosen.inner.config]
         found = [item.name, self._hasher.code(kinds.BACKEND, item), settings, inner]
         return found, [problem] if problem else []
 
-    def _ask(self, kind: Kind, item: Any, config: Any, more: Any) -> tuple[list[str], str | None]:
+    def _ask(
+        self, kind: Kind, item: Any, config: Any, *more: Any, name: str = "reuse_inputs"
+    ) -> tuple[list[str], str | None]:
         """What a plugin says that it rests on, or why it cannot say."""
-        key = id(item), id(config), more
+        key = id(item), id(config), repr(more)
         if key not in self._answers:
-            method = kind.method(item, "reuse_inputs")
+            method = kind.method(item, name)
             try:
-                said = method(config, more) if method else ()
+                said = method(config, *more) if method else ()
                 found = [self._hasher.file(one) if isinstance(one, Path) else one for one in said]
                 self._answers[key] = found, None
             except Exception as error:  # The run goes on, and reports it if it matters.

@@ -3,15 +3,17 @@
 import asyncio
 import itertools
 import json
+import tempfile
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from trialrun.base.text import storable, timestamp
-from trialrun.inputs.project.skills import read_skill
+from trialrun.inputs.project.skills import SKILL_FILE, read_skill
 from trialrun.model.losses import lost_with
 from trialrun.model.metrics import MetricsTally
 from trialrun.model.prices import priced
@@ -26,6 +28,7 @@ from trialrun_core import (
     Event,
     EventData,
     Evidence,
+    LiveContainer,
     SimulatedOutput,
     Skill,
     SystemNotice,
@@ -62,6 +65,11 @@ class AgentContext(BaseContext):
         self.model, self.reasoning_effort = item.model, item.run.reasoning_effort
         self.session_id = str(uuid.uuid4())
         self.mcp_servers = environment.mcp_servers if environment else EMPTY
+        self.container, self.workdir = trial.container("task"), self.workspace
+        self._is_first = not trial.agent_runs
+        trial.agent_runs += 1
+        if self.container:
+            self._enter(self.container)
         self.attachments = [self.spec_dir / name for name in self.stimulus.attachments or ()]
 
         # The rest is the engine's.
@@ -99,6 +107,29 @@ class AgentContext(BaseContext):
         self._dollars_reported = 0.0
         self._dollars_per_token: float | None = None
 
+    def _enter(self, container: LiveContainer) -> None:
+        self.workdir, servers = Path(container.workdir), {}
+        for name, server in self.mcp_servers.items():
+            headers = {key: container.expand(text) for key, text in server.headers.items()}
+            self._trial.services.redactor.learn({"headers": headers})
+            servers[name] = server.model_copy(update={"headers": headers})
+        self.mcp_servers = servers
+        for left in self.shared_dir.iterdir():  # By an earlier run of the agent.
+            with suppress(OSError):
+                left.unlink()
+
+    @property
+    def scratch(self) -> Path:
+        return super().scratch if self._is_first else self._later_scratch
+
+    @cached_property
+    def _later_scratch(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=super().scratch))
+
+    @property
+    def shared_dir(self) -> Path:
+        return self._trial.folder.scratch("shared") if self.container else self.scratch
+
     @cached_property
     def env(self) -> dict[str, str]:
         variables = dict(self.stimulus.environment.env) if self.stimulus.environment else {}
@@ -111,6 +142,8 @@ class AgentContext(BaseContext):
 
     @cached_property
     def skills(self) -> list[Skill]:
+        if folder := self._trial.folder.skills:
+            return [read_skill(file.parent) for file in sorted(folder.glob(f"*/{SKILL_FILE}"))]
         return [_skill(source, self.workspace / source.name) for source in self._trial.work.skills]
 
     @cached_property

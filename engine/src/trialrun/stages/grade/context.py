@@ -15,11 +15,13 @@ from trialrun.stages.grade import lookalikes
 from trialrun.stages.grade.evidence import TrialEvidence
 from trialrun.stages.grade.trust import shows_absence, watched
 from trialrun.stages.state import TrialState
+from trialrun.stages.workspace.container import copy_of
 from trialrun_core import (
     CommandResult,
     Evidence,
     FileChanges,
     GraderError,
+    LiveContainer,
     Match,
     Trajectory,
 )
@@ -56,12 +58,24 @@ class GradingContext(BaseContext):
         self.lookalike = ""
         """Why a search missed something that looks like a match."""
         self._globbed = False
+        self._copy: Path | None = None
         self._missed: str | None = None
         if evidence.lost:
             self.trajectory = watched(trajectory, self.seen)
 
     @property
+    def container(self) -> LiveContainer | None:
+        if not self._trial.work.container:
+            return None
+        self.read.add("workspace")
+        return self._trial.container("grading") or self._refuse("the trial's container is gone")
+
+    @property
     def workspace(self) -> Path:
+        if self.container:
+            if self._copy is None:
+                raise GraderError("the workspace is a container; ctx.glob makes a copy to read")
+            return self._copy
         # After a glob, it is only reading the matches.
         return self._folder(() if self._globbed else self._evidence.missing_for_commands())
 
@@ -80,7 +94,10 @@ class GradingContext(BaseContext):
 
     async def glob(self, pattern: str) -> Sequence[str]:
         try:
-            folder = self._folder(self._evidence.missing_for_glob(pattern))
+            if container := self.container:
+                folder = self._copy = self._copy or await copy_of(container, self._trial.folder)
+            else:
+                folder = self._folder(self._evidence.missing_for_glob(pattern))
             self._globbed = True
             return await blocking(self._find, folder, pattern)
         except (OSError, ValueError) as error:
@@ -93,7 +110,10 @@ class GradingContext(BaseContext):
         return paths
 
     async def run(self, command: Command, **options: Any) -> CommandResult:
-        self._folder(self._evidence.missing_for_commands())
+        if self.container:
+            self._copy = None  # The command may change files.
+        else:
+            self._folder(self._evidence.missing_for_commands())
         began = time.monotonic()
         options["env"] = {**self._trial.fence, **(options.get("env") or {})}
         done = await self._scope.run(command, **options)

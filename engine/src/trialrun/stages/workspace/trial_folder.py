@@ -58,6 +58,8 @@ class TrialFolder:
         self.root = storage.temp_dir / name
         self.workspace = kept or self.root / "workspace"
         self.assets: Path | None = None
+        self.skills: Path | None = None
+        """Where skills are staged, if not in the workspace."""
         self._made = self._is_bare = self._has_scratch = False
         self._template: Template | None = None
         self._clone: Clone | None = None

@@ -2,25 +2,31 @@
 
 import asyncio
 import os
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from trialrun.backend import Backend, BackendContext, BackendInfo, Session, Side
 from trialrun_backend_docker.config import DockerConfig
+from trialrun_backend_docker.container import is_brought_in
 from trialrun_backend_docker.engine import Engine
-from trialrun_backend_docker.probe import find_account, refuse_macos_programs
-from trialrun_backend_docker.sandbox import Containers, Setting, is_brought_in
-from trialrun_core import Registry, TrialrunError
+from trialrun_backend_docker.live_sandbox import LiveSandbox
+from trialrun_backend_docker.probe import refuse_macos_programs
+from trialrun_backend_docker.setting import Setting
+from trialrun_backend_docker.stacks import HostVariables, Stacks, Wanted
+from trialrun_core import Registry, SetupError, Stimulus, TrialrunError
 
 __all__ = ["register_backends"]
 
 _SIDES: tuple[Side, ...] = ("task", "grading")
+_T = TypeVar("_T")
 
 
 class Docker:
     name = "docker"
     Config = DockerConfig
+    _found: tuple[DockerConfig, Engine] | None = None
 
     def describe(self, config: DockerConfig) -> BackendInfo:
         offline = config.task_network == "none"
@@ -30,14 +36,49 @@ class Docker:
         images = config.task_image, config.grade_image or config.task_image
         ids = _wait_for(_ids_of(images, config.engine))
         file = config.compose_file and _existing("compose-file", base, config.compose_file)
-        settings = config.model_dump_json(exclude={"engine", "task_image", "grade_image"})
-        values = (os.environ.get(name, "") for name in (*config.task_env, *config.grade_env))
-        return [*ids, file or "", settings, *values]
+        return [*ids, file or "", *_settings(config)]
+
+    def check_containers(
+        self,
+        config: DockerConfig,
+        stimulus: Stimulus,
+        base: Path,
+        references: Mapping[Side, Sequence[str]],
+    ) -> list[str]:
+        stacks = Stacks(config, self._known_engine(config) or _wait_for(self._engine(config)))
+        problems = [why for one in _wanted(stimulus, base) for why in stacks.refusals(one)]
+        if config.compose_file:
+            problems.append("compose-file cannot serve a stimulus that has a container; drop it")
+        for side, texts in references.items():
+            for text in texts:
+                try:
+                    HostVariables(config, side).expand(text)
+                except SetupError as error:
+                    problems.append(str(error))
+        return list(dict.fromkeys(problems))
+
+    def container_inputs(self, config: DockerConfig, stimulus: Stimulus, base: Path) -> list[str]:
+        async def ask() -> list[str]:
+            stacks = Stacks(config, await self._engine(config))
+            wanted = _wanted(stimulus, base)
+            return [text for one in wanted for text in await stacks.reuse_inputs(one)]
+
+        return [*_wait_for(ask()), *_settings(config)]
+
+    def _known_engine(self, config: DockerConfig) -> Engine | None:
+        return self._found[1] if self._found and self._found[0] is config else None
+
+    async def _engine(self, config: DockerConfig) -> Engine:
+        """A run asks once, however many stimuli it plans."""
+        engine = self._known_engine(config) or await Engine.find(config.engine)
+        self._found = config, engine
+        return engine
 
     async def open(self, ctx: BackendContext) -> Session:
         config: DockerConfig = ctx.config
         shown = [_existing("read-only", ctx.base, path) for path in config.read_only]
-        refuse_macos_programs([*shown, *filter(is_brought_in, ctx.programs())])
+        programs = [*filter(is_brought_in, ctx.programs())]
+        refuse_macos_programs([*shown, *programs])
         file = (
             _existing("compose-file", ctx.base, config.compose_file)
             if config.compose_file
@@ -45,20 +86,31 @@ class Docker:
         )
         task = _variables("task-env", config.task_env)
         grading = _variables("grade-env", config.grade_env)
-        engine = await Engine.find(config.engine)
+        engine = await self._engine(config)
         setting = Setting(
             config=config,
             engine=engine,
+            stacks=Stacks(config, engine),
             shown=shown,
+            programs=programs,
             variables={"task": task, "grading": grading, "judge": grading},
             compose=await engine.compose() if file else (),
             compose_file=file,
         )
-        kinds = [(setting.image(side), tuple(setting.options(side))) for side in _SIDES]
-        for image, options in dict.fromkeys(kinds):
-            await engine.need_image(image)
-            setting.accounts[image] = await find_account(engine, image, options)
-        return ctx.worker(lambda: Containers(setting))
+        kinds = {(setting.image(side), tuple(setting.options(side))): side for side in _SIDES}
+        for side in () if ctx.only_containers else kinds.values():
+            await setting.probe(side)
+        return ctx.worker(lambda: LiveSandbox(setting))
+
+
+def _wanted(stimulus: Stimulus, base: Path) -> list[Wanted]:
+    own, *grading = stimulus.containers
+    return [Wanted(own, base, "task"), *(Wanted(one, base, "grading") for one in grading)]
+
+
+def _settings(config: DockerConfig) -> list[str]:
+    settings = config.model_dump_json(exclude={"engine", "task_image", "grade_image"})
+    return [settings, *(os.environ.get(name, "") for name in (*config.task_env, *config.grade_env))]
 
 
 async def _ids_of(images: Sequence[str], program: str | None) -> list[str]:
@@ -67,7 +119,7 @@ async def _ids_of(images: Sequence[str], program: str | None) -> list[str]:
     return [ids[image] for image in images]
 
 
-def _wait_for(work: Coroutine[None, None, list[str]]) -> list[str]:
+def _wait_for(work: Coroutine[None, None, _T]) -> _T:
     try:
         asyncio.get_running_loop()
     except RuntimeError:

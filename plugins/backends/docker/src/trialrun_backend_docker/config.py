@@ -49,6 +49,16 @@ class DockerConfig(PluginConfig):
     )
     cpus: float | None = Field(default=None, gt=0, allow_inf_nan=False, description="Such as 1.5.")
     pids_limit: int | None = Field(default=None, ge=1, description="Processes and threads.")
+    live_grading: bool = Field(default=False, description="Grade in the task's own container.")
+
+    @model_validator(mode="after")
+    def _grades_in_one_place(self) -> Self:
+        if self.live_grading and (self.grade_image or self.grade_network != "default"):
+            raise ValueError(
+                "with live-grading, graders have the task's image and network, so drop "
+                "grade-image and grade-network"
+            )
+        return self
 
     @model_validator(mode="after")
     def _can_reach_services(self) -> Self:

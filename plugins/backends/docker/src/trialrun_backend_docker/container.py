@@ -5,21 +5,21 @@ import contextlib
 import csv
 import io
 import os
-import tarfile
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from subprocess import PIPE
-from typing import IO
 
 from trialrun.backend import Mount
 from trialrun_backend_docker.account import Account
+from trialrun_backend_docker.copies import Copies
 from trialrun_backend_docker.engine import NO_PROXIES, Engine, call, last_words
 from trialrun_backend_docker.proxies import without_proxies
 from trialrun_core import SetupError
 
 # `wait` collects the orphans that a container's first process inherits.
 _IDLE = "exec 3<&0; echo ready; read -r line <&3 & wait $!; exit 0"
+_PROGRAM_FOLDERS = {Path(top, name) for top in ("/", "/usr") for name in ("bin", "sbin")}
 _START_SECONDS = 120
 _EXIT_SECONDS = 10
 
@@ -30,13 +30,14 @@ class Container:
         self.running = False
         self._engine, self._user = engine, f"{account.uid}:{account.gid}"
         self._client: asyncio.subprocess.Process | None = None
-        self._mounts: dict[Path, Mount] = {}
+        self.owner = account.uid, account.gid
+        self.copies = Copies(engine, self.name)
 
     async def start(
         self, image: str, options: Sequence[str], mounts: Sequence[Mount], folder: Path
     ) -> None:
         """`folder` is for the empty files and folders that hide things."""
-        self._mounts = {mount.path: mount for mount in mounts}
+        self.copies = Copies(self._engine, self.name, (mount.path for mount in mounts))
         argv = (
             *(self._engine.program, "run", "--rm", "--interactive", "--name", self.name),
             *("--label", "trialrun", "--pull", "never", "--stop-timeout", "0"),
@@ -45,7 +46,7 @@ class Container:
             *("--security-opt", "label=disable", "--user", self._user),
             *([NO_PROXIES] if self._engine.is_podman else []),
             *options,
-            *(_option(mount, mounts, folder) for mount in mounts),
+            *mount_options(mounts, folder),
             *("--entrypoint", "/bin/sh", image, "-c", _IDLE),
         )
         with without_proxies() as env:
@@ -69,21 +70,6 @@ class Container:
         if not self.running:
             _, stderr = await client.communicate()
             raise SetupError(f"cannot start a container of {image}: {last_words(stderr)}")
-
-    async def show(self, mounts: Sequence[Mount]) -> None:
-        """A running container takes no more mounts, so it gets copies of what it lacks."""
-        known = self._mounts
-
-        def lacks(path: Path) -> bool:
-            return not any(one in known for one in (path, *path.parents))
-
-        if new := [mount for mount in mounts if mount.access == "read" and lacks(mount.path)]:
-            hidden = {str(mount.path) for mount in mounts if mount.access == "hide"}
-            hidden |= set(map(str, known))
-            with tempfile.TemporaryFile() as archive:
-                await asyncio.to_thread(_pack, new, hidden, archive)
-                await call(self._engine.program, "cp", "-", f"{self.name}:/", stdin=archive)
-            known |= {mount.path: mount for mount in new}
 
     async def remove(self) -> None:
         client, self._client, self.running = self._client, None, False
@@ -111,6 +97,15 @@ class Container:
                 raise
 
 
+def is_brought_in(path: Path) -> bool:
+    """The image has its own system programs, and this machine's would not run there."""
+    return path.parent not in _PROGRAM_FOLDERS
+
+
+def mount_options(mounts: Sequence[Mount], folder: Path) -> list[str]:
+    return [_option(mount, mounts, folder) for mount in mounts]
+
+
 def _option(mount: Mount, mounts: Sequence[Mount], folder: Path) -> str:
     source = mount.source
     if mount.access == "hide":
@@ -125,17 +120,3 @@ def _option(mount: Mount, mounts: Sequence[Mount], folder: Path) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="").writerow(fields + ["readonly"] * (mount.access != "write"))
     return f"--mount={text.getvalue()}"
-
-
-def _pack(mounts: Sequence[Mount], hidden: set[str], archive: IO[bytes]) -> None:
-    def unless_hidden(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        if f"/{member.name}" in hidden or member.isdev():
-            return None
-        member.uid = member.gid = 0
-        member.mode |= 0o555 if member.mode & 0o100 else 0o444  # For whoever the user is there.
-        return member
-
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        for mount in mounts:
-            tar.add(mount.source, str(mount.path), filter=unless_hidden)
-    archive.seek(0)

@@ -1,26 +1,21 @@
-"""One trial's containers: one for the task, and another for grading."""
+"""A trial whose workspace is a folder here: one container for the task, and one for grading."""
 
 import errno
 import os
-import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from trialrun.backend import Launch, Mount, Sandbox, Side
-from trialrun_backend_docker.account import Account
-from trialrun_backend_docker.config import DockerConfig
-from trialrun_backend_docker.container import Container
-from trialrun_backend_docker.engine import Engine, call
+from trialrun_backend_docker.commands import NO_PROGRAM, check_engine
+from trialrun_backend_docker.container import Container, is_brought_in
+from trialrun_backend_docker.engine import call
 from trialrun_backend_docker.probe import refuse_macos_programs
 from trialrun_backend_docker.services import Services
+from trialrun_backend_docker.setting import Setting
 from trialrun_core import CommandResult, SetupError
 
 _SCRIPTS = Path("/.trialrun")
-_PROGRAM_FOLDERS = {Path(top, name) for top in ("/", "/usr") for name in ("bin", "sbin")}
-_MISSING = "trialrun: no such program in the image"
-_ENGINE_ERRORS = ("Error: ", "Error response from daemon", "OCI runtime", "Cannot connect to the")
 # The shell alone, since an image may have nothing else. `read` drops the NULs.
 _STOP = """
 again=1
@@ -33,38 +28,6 @@ while [ "$again" ]; do
   done
 done 2>/dev/null
 """
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setting:
-    """What all trials share."""
-
-    config: DockerConfig
-    engine: Engine
-    shown: Sequence[Path]
-    variables: Mapping[Side, Mapping[str, str]]
-    compose: Sequence[str]
-    compose_file: Path | None
-    accounts: dict[str, Account] = field(default_factory=dict)
-    """By image."""
-
-    def image(self, side: Side) -> str:
-        own = None if side == "task" else self.config.grade_image
-        return own or self.config.task_image
-
-    def options(self, side: Side, default_network: str | None = None) -> list[str]:
-        config = self.config
-        network = config.task_network if side == "task" else config.grade_network
-        if side == "judge":  # It only calls its model, and never sees the workspace.
-            network, default_network = "default" if network == "none" else network, None
-        values = {
-            "network": default_network if network == "default" else network,
-            "memory": config.memory,
-            "memory-swap": config.memory,
-            "cpus": config.cpus,
-            "pids-limit": config.pids_limit,
-        }
-        return [f"--{name}={value}" for name, value in values.items() if value]
 
 
 class Containers(Sandbox):
@@ -80,9 +43,9 @@ class Containers(Sandbox):
             await self._services.up()
 
     async def command(self, launch: Launch) -> tuple[Sequence[str], Mapping[str, str]]:
-        if "task" in self._containers and launch.side != "task":
+        if self._blocks(launch.side):
             raise SetupError("the task's container could not be removed, so grading is not safe")
-        container = await self._container(launch)
+        container = await self._container(launch, launch.side)
         self._launches.append(launch)
         # In a file, since every user of the machine can read a command line.
         name = f"{len(self._launches)}.sh"
@@ -97,16 +60,15 @@ class Containers(Sandbox):
         argv += [container.name, "/bin/sh", str(_SCRIPTS / name)]
         return argv, dict(os.environ)
 
+    def _blocks(self, side: Side) -> bool:
+        return side != "task" and "task" in self._containers
+
     def check(self, launch: Launch, result: CommandResult) -> None:
         said = result.stderr.strip()
-        if result.exit_code == 127 and said == _MISSING:
+        if result.exit_code == 127 and said == NO_PROGRAM:
             why = f"it is not in the image {self._setting.image(launch.side)}"
             raise FileNotFoundError(errno.ENOENT, why, launch.argv[0])
-        about_us = any(one.name in said for one in self._containers.values()) or re.search(
-            "OCI runtime|Docker daemon|container .* is not running|container state improper", said
-        )
-        if result.exit_code and said.startswith(_ENGINE_ERRORS) and about_us:
-            raise OSError(errno.EIO, said[:500], launch.argv[0])
+        check_engine(result, launch.argv[0], (one.name for one in self._containers.values()))
 
     async def stop(self, launch: Launch) -> None:
         number = next(n for n, one in enumerate(self._launches, 1) if one is launch)
@@ -116,6 +78,9 @@ class Containers(Sandbox):
             await call(self._program, "exec", container.name, *script, seconds=20)
 
     async def release(self, side: Side) -> None:
+        await self._remove(side)
+
+    async def _remove(self, side: Side) -> None:
         if container := self._containers.get(side):
             await container.remove()
             del self._containers[side]
@@ -124,21 +89,23 @@ class Containers(Sandbox):
         if self._services:
             await self._services.down()
 
-    async def _container(self, launch: Launch) -> Container:
-        setting, side = self._setting, launch.side
+    async def _container(self, launch: Launch, side: Side) -> Container:
+        setting = self._setting
         mounts = [one for one in launch.mounts(setting.shown) if is_brought_in(one.path)]
         refuse_macos_programs(_programs(launch, mounts))
         container = self._containers.get(side)
         if container and container.running:
-            await container.show(mounts)
+            await container.copies.show(mounts)
             return container
-        await self.release(side)
+        await self._remove(side)
         scripts = launch.folder / "scripts"
         scripts.mkdir(exist_ok=True)
         mounts.append(Mount(_SCRIPTS, scripts, "read"))
         if not any(mount.path.parts[:2] == ("/", "workspace") for mount in mounts):
             mounts.append(Mount(Path("/workspace"), launch.writable[0], "write"))  # As in Vally.
         options = setting.options(side, self._services.network if self._services else None)
+        if setting.image(side) not in setting.accounts:  # A judge's, beside a stimulus's own.
+            await setting.probe(side)
         account = setting.accounts[setting.image(side)]
         taken = {mount.path for mount in mounts}
         lists = account.mounts(launch.writable[-1], launch.folder)
@@ -147,27 +114,25 @@ class Containers(Sandbox):
         await container.start(setting.image(side), options, mounts, launch.folder)
         return container
 
-    def _script(self, launch: Launch, name: str) -> str:
+    def _variables(self, launch: Launch) -> dict[str, str | None]:
         user = self._setting.accounts[self._setting.image(launch.side)].name
-        own = {"HOME": str(launch.writable[-1]), "USER": user, "TRIALRUN_LAUNCH": name}
+        own = {"HOME": str(launch.writable[-1]), "USER": user}
+        return {**self._setting.variables[launch.side], **own, **launch.env}
+
+    def _script(self, launch: Launch, name: str) -> str:
         lines = [f"cd {shlex.quote(str(launch.cwd))} || exit 126"] if launch.cwd else []
         odd = []  # Names that a shell cannot set.
-        for key, value in {**self._setting.variables[launch.side], **own, **launch.env}.items():
+        for key, value in {**self._variables(launch), "TRIALRUN_LAUNCH": name}.items():
             if key.isascii() and key.isidentifier():
                 quoted = shlex.quote(value or "")
                 lines.append(f"unset {key}" if value is None else f"export {key}={quoted}")
             elif value is not None:
                 odd.append(f"{key}={value}")
         program = shlex.quote(launch.argv[0])
-        lines.append(f"command -v {program} >/dev/null || {{ echo {_MISSING} >&2; exit 127; }}")
+        lines.append(f"command -v {program} >/dev/null || {{ echo {NO_PROGRAM} >&2; exit 127; }}")
         argv = ["env", *odd, *launch.argv] if odd else launch.argv
         source = "" if launch.stdin is None else f" <{_SCRIPTS / name}.in"
         return "\n".join([*lines, f'exec {shlex.join(argv)} "$@"{source}\n'])
-
-
-def is_brought_in(path: Path) -> bool:
-    """The image has its own system programs, and this machine's would not run there."""
-    return path.parent not in _PROGRAM_FOLDERS
 
 
 def _programs(launch: Launch, mounts: Sequence[Mount]) -> list[Path]:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from trialrun_core import Executor, ExecutorContext, Feature, Registry, Requirement
-from trialrun_executor_acp.config import AcpConfig
+from trialrun_executor_acp.config import AcpConfig, package_of
 
 __all__ = ["register_executors"]
 
@@ -28,6 +28,7 @@ class Acp:
             "mcp-stdio",
             "mcp-http",
             "sandbox",
+            "container",
         }
     )
 
@@ -39,7 +40,7 @@ class Acp:
         name = config.command[0]
         # A relative path is the spec's, which is not known here.
         found = not name.startswith(".") and shutil.which(name, path=config.env.get("PATH"))
-        return [Path(found).absolute()] if found else []
+        return [program := Path(found).absolute(), package_of(program)] if found else []
 
     async def execute(self, ctx: ExecutorContext) -> None:
         # The SDK takes a second to import.

@@ -1,7 +1,7 @@
 """The keys of `defaults.executor.config`."""
 
 import shlex
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, field_validator
@@ -46,3 +46,9 @@ class AcpConfig(PluginConfig):
         if not isinstance(words, list) or not words or not all(isinstance(w, str) for w in words):
             raise ValueError("expected a program and its arguments, as in [opencode, acp]")
         return words
+
+
+def package_of(program: Path) -> Path:
+    """A program that npm installed needs the packages around it."""
+    real = program.resolve()
+    return next((p for p in reversed(real.parents) if p.name == "node_modules"), real)

@@ -1,13 +1,14 @@
 """Starting the agent in an empty home folder, with only the trial's skills and the user's login."""
 
 import os
+import shlex
 import shutil
 from asyncio.subprocess import Process
 from pathlib import Path
 
 from trialrun_core import ExecutorContext, SetupError
 from trialrun_core.outcomes import BlockedError
-from trialrun_executor_acp.config import AcpConfig
+from trialrun_executor_acp.config import AcpConfig, package_of
 
 __all__ = ["MODEL_MARK", "opencode_login", "start_agent"]
 
@@ -33,7 +34,8 @@ async def start_agent(ctx: ExecutorContext) -> Process:
     for skill in ctx.skills:
         (home / config.skills_dir / skill.path.name).symlink_to(skill.path)
     logins = _link_logins(config, home)
-    _warn_of_parents(ctx)
+    if not ctx.container:
+        _warn_of_parents(ctx)
 
     for name in config.pass_env:
         if name not in os.environ:
@@ -41,6 +43,7 @@ async def start_agent(ctx: ExecutorContext) -> Process:
     env = {
         **dict.fromkeys(_PERSONAL),
         "HOME": str(home),
+        **await _image_home(ctx),
         **{name: os.environ[name] for name in config.pass_env},
         **config.env,
         **ctx.env,
@@ -48,11 +51,20 @@ async def start_agent(ctx: ExecutorContext) -> Process:
     argv = _argv(ctx, env.get("PATH"))
     servers = [word for s in ctx.mcp_servers.values() for word in (s.command, s.cwd, *s.args)]
     named = [Path(w) for w in (*argv, *servers) if w and w.startswith("/") and os.path.exists(w)]
-    visible = [*named, _package(Path(argv[0])), *logins, *ctx.attachments]
+    visible = [*named, package_of(Path(argv[0])), *logins, *ctx.attachments]
     try:
         return await ctx.spawn(argv, env=env, visible=visible)
     except OSError as error:
         raise SetupError(f"cannot start the ACP agent {argv[0]}: {error.strerror}") from None
+
+
+async def _image_home(ctx: ExecutorContext) -> dict[str, str]:
+    """Variables that give the image's own HOME back to the commands that OpenCode runs."""
+    if not (ctx.container and Path(ctx.config.command[0]).name == "opencode"):
+        return {}
+    home, script = (await ctx.run('printf %s "$HOME"', env=ctx.env)).stdout, ctx.scratch / "home.sh"
+    script.write_text(f"export HOME={shlex.quote(home)}; unset BASH_ENV\n")
+    return {"BASH_ENV": str(script)}
 
 
 def opencode_login(ctx: ExecutorContext) -> Path:
@@ -70,17 +82,13 @@ def _argv(ctx: ExecutorContext, search_path: str | None) -> list[str]:
             os.path.abspath(ctx.spec_dir / word) if word.startswith(("./", "../")) else word
         )
     program = shutil.which(words[0], path=search_path)
+    if not program and ctx.container:
+        return words  # The image may have it.
     if not program:
         raise SetupError(
             f'cannot find the ACP agent "{words[0]}"; install it, or correct config.command'
         )
     return [os.path.abspath(program), *words[1:]]
-
-
-def _package(program: Path) -> Path:
-    """A program that npm installed needs the packages around it."""
-    real = program.resolve()
-    return next((p for p in reversed(real.parents) if p.name == "node_modules"), real)
 
 
 def _link_logins(config: AcpConfig, home: Path) -> list[Path]:

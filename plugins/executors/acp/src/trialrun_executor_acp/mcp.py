@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -55,15 +56,25 @@ class Servers:
                 continue
             if not getattr(accepted, server.type):
                 raise SetupError(f'this agent takes no {server.type} MCP servers, such as "{name}"')
-            await _reach(name, server)
+            await (self._knock(name, server) if self._ctx.container else _reach(name, server))
             headers = [HttpHeader(name=key, value=value) for key, value in server.headers.items()]
             remote = HttpMcpServer if server.type == "http" else SseMcpServer
             offers.append(remote(name=name, url=str(server.url), headers=headers))
         return offers
 
+    async def _knock(self, name: str, server: McpServer) -> None:
+        """Its address is for the container's network, so only that can try it."""
+        url = httpx.URL(str(server.url))
+        port = url.port or (443 if url.scheme == "https" else 80)
+        knock = ["bash", "-c", ': <>"/dev/tcp/$0/$1"', url.host, str(port)]
+        with suppress(FileNotFoundError):  # With no bash, there is no telling.
+            done = await self._ctx.run(knock, timeout=_seconds(server))
+            if done.exit_code:
+                raise SetupError(f'MCP server "{name}" did not start: nothing answers at {url}')
+
     def _watched(self, name: str, server: McpServer) -> McpServerStdio:
-        trace = self._unproven[name] = self._ctx.scratch / f"mcp-{len(self._unproven)}"
-        folder = self._ctx.workspace / (server.cwd or "")
+        trace = self._unproven[name] = self._ctx.shared_dir / f"mcp-{len(self._unproven)}"
+        folder = self._ctx.workdir / (server.cwd or "")
         command = [str(server.command), *server.args]
         return McpServerStdio(
             name=name,
@@ -93,7 +104,8 @@ def _read(trace: Path, suffix: str) -> str:
     # This runs outside any sandbox, and the agent could have put a link or a FIFO there.
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     with suppress(OSError), open(os.open(trace.with_suffix(suffix), flags), "rb") as file:
-        return (file.read() or b"").decode(errors="replace").strip()
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return file.read().decode(errors="replace").strip()
     return ""
 
 

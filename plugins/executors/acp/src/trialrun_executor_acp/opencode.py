@@ -11,6 +11,7 @@ from trialrun_core import ExecutorContext
 
 __all__ = ["stored_stop_reason"]
 
+_DATA = "home/.local/share/opencode"
 _LAST_REPLY = """
     SELECT json_extract(data, '$.finish') FROM message
     WHERE session_id = ? AND json_extract(data, '$.role') = 'assistant'
@@ -20,14 +21,17 @@ _LAST_REPLY = """
 
 async def stored_stop_reason(ctx: ExecutorContext, session: str) -> str | None:
     try:
-        return await asyncio.to_thread(_read, ctx.scratch.resolve(), session)
+        if not ctx.container:
+            return await asyncio.to_thread(_read, ctx.scratch.resolve() / _DATA, session)
+        with tempfile.TemporaryDirectory() as copy:
+            await ctx.container.get(str(ctx.scratch / _DATA), Path(copy))
+            return await asyncio.to_thread(_read, Path(copy).resolve(), session)
     except (OSError, sqlite3.Error) as error:
         ctx.warn(f"a reply that was cut off would count as whole: {error}")
         return None
 
 
-def _read(scratch: Path, session: str) -> str | None:
-    folder = scratch / "home/.local/share/opencode"
+def _read(folder: Path, session: str) -> str | None:
     # This runs outside any sandbox, and the agent could have put a link there.
     files = [one for one in folder.glob("opencode*.db*") if one.is_file() and one.resolve() == one]
     # A copy, since SQLite's locks and shared memory do not reach into a container's machine.

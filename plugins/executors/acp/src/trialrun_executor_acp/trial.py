@@ -134,7 +134,7 @@ class _Trial:
         hello = await greet(ctx, agent)
         accepted = hello.agent_capabilities or AgentCapabilities()
         servers = await self._servers.offer(accepted.mcp_capabilities or McpCapabilities())
-        session = await agent.new_session(cwd=str(ctx.workspace), mcp_servers=servers)
+        session = await agent.new_session(cwd=str(ctx.workdir), mcp_servers=servers)
         self._translator.session = session.session_id
         chosen = await configure(ctx, agent, session.session_id, session.config_options or [])
         model = ctx.model or chosen

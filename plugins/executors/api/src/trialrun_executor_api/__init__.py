@@ -35,6 +35,7 @@ class ApiExecutor:
         {
             *("turns", "attachments", "env", "skills", "reasoning-effort"),
             *("mcp-stdio", "mcp-http", "simulation", "mcp-simulation", "sandbox", "offline"),
+            "container",
         }
     )
 

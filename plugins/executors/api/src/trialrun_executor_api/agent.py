@@ -41,9 +41,9 @@ async def run_agent(ctx: ExecutorContext) -> None:
     # The model's key is ours to use, not the agent's to read, unless the spec hands it over.
     keys = filter(None, (endpoint.api_key_env, endpoint.bearer_token_env))
     env = {**dict.fromkeys(keys), **ctx.env}
-    tools = [shell_tool(ctx, env), *file_tools(ctx.workspace)]
+    tools = [shell_tool(ctx, env), *file_tools(ctx)]
     tools += [skill_tool(ctx)] if ctx.skills else []
-    system = _SYSTEM.format(workspace=ctx.workspace) + offer_skills(ctx.skills)
+    system = _SYSTEM.format(workspace=ctx.workdir) + offer_skills(ctx.skills)
     async with AsyncExitStack() as stack:
         if ctx.mcp_servers:
             from trialrun_executor_api.servers import server_tools

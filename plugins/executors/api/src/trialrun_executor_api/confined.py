@@ -3,6 +3,7 @@
 The file tools run in Trialrun's own process, outside any sandbox, so this is their only fence.
 """
 
+import asyncio
 import os
 import stat
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from trialrun_executor_api.tool import Refusal
+
+LARGEST_FILE = 16 << 20
 
 
 @contextmanager
@@ -38,16 +41,44 @@ def open_inside(root: Path, path: str, flags: int) -> Iterator[int]:
         yield descriptor
 
 
-def read_all(descriptor: int, limit: int = 16 << 20) -> bytes:
+def read_all(descriptor: int) -> bytes:
     with open(descriptor, "rb", closefd=False) as file:
-        data = file.read(limit + 1)
-    if len(data) > limit:
-        raise Refusal(f"The file is over {limit >> 20} MB; use bash.")
+        return within_limit(file.read(LARGEST_FILE + 1))
+
+
+def within_limit(data: bytes) -> bytes:
+    if len(data) > LARGEST_FILE:
+        raise Refusal(f"The file is over {LARGEST_FILE >> 20} MB; use bash.")
     return data
 
 
-def write_all(descriptor: int, data: bytes) -> None:
-    with open(descriptor, "wb", closefd=False) as file:
-        file.seek(0)
-        file.write(data)
-        file.truncate()
+class WorkspaceFiles:
+    def __init__(self, workspace: Path) -> None:
+        self._root = workspace.resolve()
+
+    async def read(self, path: str) -> bytes | list[str]:
+        """A file's content, or the names in a folder."""
+        return await asyncio.to_thread(self._read, path)
+
+    async def write(self, path: str, data: bytes) -> None:
+        job = asyncio.ensure_future(asyncio.to_thread(self._write, path, data))
+        try:
+            await asyncio.shield(job)
+        finally:  # Also on a cancel, so that no write lands after the diff is taken.
+            await asyncio.gather(job, return_exceptions=True)
+
+    def _read(self, path: str) -> bytes | list[str]:
+        with open_inside(self._root, path, os.O_RDONLY) as opened:
+            if not stat.S_ISDIR(os.fstat(opened).st_mode):
+                return read_all(opened)
+            with os.scandir(opened) as entries:
+                names = [one.name + "/" * one.is_dir(follow_symlinks=False) for one in entries]
+        return [os.fsencode(name).decode(errors="replace") for name in names]
+
+    def _write(self, path: str, data: bytes) -> None:
+        with (
+            open_inside(self._root, path, os.O_WRONLY | os.O_CREAT) as opened,
+            open(opened, "wb", closefd=False) as file,
+        ):
+            file.write(data)
+            file.truncate()

@@ -1,16 +1,18 @@
 """The tools `view`, `create` and `edit`."""
 
 import asyncio
+import errno
 import os
-import stat
-from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from trialrun_core import ToolKind
-from trialrun_executor_api.confined import open_inside, read_all, write_all
-from trialrun_executor_api.tool import LONGEST_OUTPUT, A, Output, Refusal, Tool, built_in
+from trialrun_core import ExecutorContext
+from trialrun_executor_api.confined import WorkspaceFiles
+from trialrun_executor_api.container import ContainerFiles
+from trialrun_executor_api.tool import LONGEST_OUTPUT, Output, Refusal, Tool, built_in
+
+Files = WorkspaceFiles | ContainerFiles
 
 
 class View(BaseModel):
@@ -40,39 +42,29 @@ class Edit(BaseModel):
     new_str: str
 
 
-def file_tools(workspace: Path) -> list[Tool]:
-    root = workspace.resolve()
-
-    def tool(name: str, kind: ToolKind, model: type[A], work: Callable[[Path, A], str]) -> Tool:
-        async def run(call: A) -> Output:
-            job = asyncio.ensure_future(asyncio.to_thread(work, root, call))
-            try:
-                return Output(await asyncio.shield(job))
-            finally:  # Also on a cancel, so that no write lands after the diff is taken.
-                await asyncio.gather(job, return_exceptions=True)
-
-        return built_in(name, kind, model, run)
-
+def file_tools(ctx: ExecutorContext) -> list[Tool]:
+    files = ContainerFiles(ctx) if ctx.container else WorkspaceFiles(ctx.workspace)
     return [
-        tool("view", "read", View, _view),
-        tool("create", "edit", Create, _create),
-        tool("edit", "edit", Edit, _edit),
+        built_in("view", "read", View, partial(_view, files)),
+        built_in("create", "edit", Create, partial(_create, files)),
+        built_in("edit", "edit", Edit, partial(_edit, files)),
     ]
 
 
-def _view(root: Path, call: View) -> str:
-    with open_inside(root, call.path, os.O_RDONLY) as opened:
-        if stat.S_ISDIR(os.fstat(opened).st_mode):
-            with os.scandir(opened) as entries:
-                names = [one.name + "/" * one.is_dir(follow_symlinks=False) for one in entries]
-            lines = sorted(os.fsencode(name).decode(errors="replace") for name in names)
-        elif b"\0" in (data := read_all(opened)):
-            raise Refusal(f"{call.path} is not UTF-8 text; use bash.")
-        else:
-            lines = [
-                f"{number}\t{line.decode('utf-8-sig', 'replace')}"
-                for number, line in enumerate(data.splitlines(), 1)
-            ]
+async def _view(files: Files, call: View) -> Output:
+    return Output(await asyncio.to_thread(_shown, await files.read(call.path), call))
+
+
+def _shown(found: bytes | list[str], call: View) -> str:
+    if isinstance(found, list):
+        lines = sorted(found)
+    elif b"\0" in found:
+        raise Refusal(f"{call.path} is not UTF-8 text; use bash.")
+    else:
+        lines = [
+            f"{number}\t{line.decode('utf-8-sig', 'replace')}"
+            for number, line in enumerate(found.splitlines(), 1)
+        ]
     first, last = max(call.view_range[0], 1), call.view_range[1]
     wanted = lines[first - 1 : None if last < 0 else last]
     if lines and not wanted:
@@ -85,23 +77,21 @@ def _view(root: Path, call: View) -> str:
     return f"{text}\n[Cut in line {at} of {len(lines)}. Use view_range or bash for the rest.]"
 
 
-def _create(root: Path, call: Create) -> str:
-    data = call.file_text.encode()
-    with open_inside(root, call.path, os.O_WRONLY | os.O_CREAT) as opened:
-        write_all(opened, data)
-    return f"Wrote {call.path}."
+async def _create(files: Files, call: Create) -> Output:
+    await files.write(call.path, call.file_text.encode())
+    return Output(f"Wrote {call.path}.")
 
 
-def _edit(root: Path, call: Edit) -> str:
+async def _edit(files: Files, call: Edit) -> Output:
     # In bytes, so that the rest of the file keeps its encoding and line endings.
     old, new = call.old_str.encode(), call.new_str.encode()
-    with open_inside(root, call.path, os.O_RDWR) as opened:
-        data = read_all(opened)
-        if 0 < data.count(b"\r\n") == data.count(b"\n"):
-            old, new = (one.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for one in (old, new))
-        if old not in data:
-            raise Refusal(f"old_str is not in {call.path}.")
-        if data.find(old) != data.rfind(old):
-            raise Refusal(f"old_str is in {call.path} more than once; include more around it.")
-        write_all(opened, data.replace(old, new))
-    return f"Edited {call.path}."
+    if isinstance(data := await files.read(call.path), list):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if 0 < data.count(b"\r\n") == data.count(b"\n"):
+        old, new = (one.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for one in (old, new))
+    if old not in data:
+        raise Refusal(f"old_str is not in {call.path}.")
+    if data.find(old) != data.rfind(old):
+        raise Refusal(f"old_str is in {call.path} more than once; include more around it.")
+    await files.write(call.path, data.replace(old, new))
+    return Output(f"Edited {call.path}.")

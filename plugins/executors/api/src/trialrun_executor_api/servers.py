@@ -23,6 +23,7 @@ from pydantic import ValidationError
 
 from trialrun_core import Duration, ExecutorContext, SetupError, SystemNotice
 from trialrun_core.context import EnvChanges
+from trialrun_executor_api.container import tunnel
 from trialrun_executor_api.tool import Output, Tool
 
 _START_SECONDS = 60.0
@@ -121,17 +122,27 @@ class _Server:
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
         spec, url = self._spec, self._spec.url or ""
+        client: Any = httpx2.AsyncClient
+        if spec.type != "stdio" and self._ctx.container:
+            socket = await stack.enter_async_context(tunnel(self._ctx, url))
+            transport = await asyncio.to_thread(httpx2.AsyncHTTPTransport, uds=socket)
+            client = partial(client, transport=transport, trust_env=False)
+            if spec.type == "sse":
+                return sse_client(url, dict(spec.headers), httpx_client_factory=client)
         if spec.type == "sse":
             return sse_client(url, dict(spec.headers))
         if spec.type == "http":
-            make = partial(httpx2.AsyncClient, headers=spec.headers, timeout=None)
+            make = partial(client, headers=spec.headers, timeout=None)
             http = await stack.enter_async_context(await asyncio.to_thread(make))
             return streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
         argv = [spec.command or "", *spec.args]
         named = (Path(word) for word in (*argv, spec.cwd) if word and os.path.isabs(word))
         visible = [path for path in named if os.path.exists(path)]
+        folder = self._ctx.workdir / (spec.cwd or ".")
+        if self._ctx.container:  # The folder is not on this machine.
+            argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(folder), *argv]
+            folder = self._ctx.workspace
         launcher = self._ctx.launcher(argv, env={**self._env, **spec.env}, visible=visible)
-        folder = self._ctx.workspace / (spec.cwd or ".")
         # The SDK would pass on only a few variables. Which ones reach it is the launcher's say.
         start = mcp.StdioServerParameters(command=str(launcher), env=dict(os.environ), cwd=folder)
         return self._watched(stdio_client(start, self._log))

@@ -25,13 +25,14 @@ def offer_skills(skills: Sequence[Skill]) -> str:
 
 
 def skill_tool(ctx: ExecutorContext) -> Tool:
-    root, skills = ctx.workspace.resolve(), {skill.name: skill for skill in ctx.skills}
+    skills = {skill.name: skill for skill in ctx.skills}
 
     async def load(call: LoadSkill) -> Output:
         skill = skills.get(call.skill)
         if skill is None:
             raise Refusal(f"There is no such skill. Use one of: {', '.join(skills)}.")
         path = str(skill.path / "SKILL.md")
+        root = (skill.path if ctx.container else ctx.workspace).resolve()
         with open_inside(root, path, os.O_RDONLY) as opened:  # The agent may have replaced it.
             text = read_all(opened).decode("utf-8-sig", "replace")
         ctx.emit(SkillActivation(name=skill.name, path=path, content=text))

@@ -61,6 +61,7 @@ class ClaudeExecutor:
             "simulation",
             "mcp-simulation",
             "sandbox",
+            "container",
         }
     )
 

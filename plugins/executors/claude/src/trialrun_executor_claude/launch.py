@@ -60,6 +60,8 @@ def _variables(ctx: ExecutorContext, login: Login, folder: Path) -> dict[str, st
 
 def _hide_outside(ctx: ExecutorContext) -> dict[str, Any]:
     """Settings that switch off what Claude Code picks up from the folders above the workspace."""
+    if ctx.container:
+        return {}  # All that is there is the task's.
     workspace = ctx.workspace.resolve()
     # It looks for skills and subagents no higher than the root of the repository, or HOME.
     searched = []

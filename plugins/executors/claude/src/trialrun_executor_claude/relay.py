@@ -16,7 +16,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server import Server
 
-from trialrun_core import ExecutorContext
+from trialrun_core import ExecutorContext, SetupError
 from trialrun_executor_claude.servers import (
     failed_to_start,
     server_config,
@@ -67,6 +67,8 @@ async def _connect(ctx: ExecutorContext, name: str, stack: AsyncExitStack) -> Cl
         parameters = StdioServerParameters(command=str(launcher), env=dict(os.environ))
         nowhere = stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115
         target = stdio_client(parameters, nowhere)
+    elif ctx.container:  # Its address means nothing on this machine.
+        raise SetupError("in a container, Claude Code can simulate only a stdio server's tools")
     elif config["type"] == "sse":
         target = sse_client(config["url"], config["headers"])
     else:

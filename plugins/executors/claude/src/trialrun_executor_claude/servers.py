@@ -39,8 +39,9 @@ def server_paths(server: McpServer) -> list[Path]:
 
 
 def failed_to_start(ctx: ExecutorContext, name: str, reason: str) -> SetupError:
-    log = _script(ctx, name).with_suffix(".log")
-    if log.exists() and (printed := log.read_text(errors="replace").strip()):
+    log = _log(ctx, name)
+    is_plain = log.is_file() and not log.is_symlink()
+    if is_plain and (printed := log.read_text(errors="replace").strip()):
         # Claude Code starts a failing server twice.
         lines = dict.fromkeys(printed.replace(f"{_script(ctx, name)}: ", "").splitlines())
         reason = "it printed: " + "\n".join(lines)[-1000:]
@@ -66,14 +67,18 @@ def _script(ctx: ExecutorContext, name: str) -> Path:
     return ctx.scratch / f"mcp-{list(ctx.mcp_servers).index(name)}.sh"
 
 
+def _log(ctx: ExecutorContext, name: str) -> Path:
+    return ctx.shared_dir / _script(ctx, name).with_suffix(".log").name
+
+
 def _write_script(ctx: ExecutorContext, name: str) -> Path:
     """Claude Code has no `cwd` for a server, and does not report what a failing one printed."""
     server, script = ctx.mcp_servers[name], _script(ctx, name)
     exports = (f"export {shlex.quote(f'{key}={value}')}\n" for key, value in server.env.items())
     script.touch(0o600)
     script.write_text(
-        f"exec 2>>{shlex.quote(str(script.with_suffix('.log')))}\n"
-        f"cd {shlex.quote(str(ctx.workspace / (server.cwd or '.')))} || exit\n"
+        f"exec 2>>{shlex.quote(str(_log(ctx, name)))}\n"
+        f"cd {shlex.quote(str(ctx.workdir / (server.cwd or '.')))} || exit\n"
         f"{''.join(exports)}exec {shlex.join([server.command or '', *server.args])}\n"
     )
     return script

@@ -49,6 +49,7 @@ class CodexExecutor:
             "mcp-stdio",
             "mcp-http",
             "sandbox",
+            "container",
         }
     )
 
@@ -60,7 +61,7 @@ class CodexExecutor:
         ]
 
     def programs(self, config: CodexConfig) -> list[Path]:
-        return [cli] if (cli := find_cli()) else []
+        return [cli, cli.parents[1]] if (cli := find_cli()) else []
 
     def reuse_inputs(self, config: CodexConfig, model: str | None) -> list[str]:
         from importlib.metadata import version

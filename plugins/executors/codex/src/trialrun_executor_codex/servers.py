@@ -22,7 +22,7 @@ def server_config(ctx: ExecutorContext, name: str, usual_tmp: str) -> dict[str, 
         config |= {
             "command": "/bin/sh",
             "args": ["-c", _KEEP_STDERR, str(_log(ctx, name)), server.command, *server.args],
-            "cwd": str(ctx.workspace / (server.cwd or ".")),
+            "cwd": str(ctx.workdir / (server.cwd or ".")),
             "env": {"TMPDIR": usual_tmp, **server.env},
             # Other agents pass on their whole environment. Codex passes what is named.
             "env_vars": sorted({*os.environ, *ctx.env}),
@@ -45,10 +45,11 @@ def server_failure(ctx: ExecutorContext, message: str) -> SetupError | None:
         return None
     name, log = found[1], _log(ctx, found[1])
     reason = re.sub(r"Send message error Transport \[.*?\] error: ", "", found[2])
-    if log.exists() and (printed := log.read_text(errors="replace").strip()):
+    is_plain = log.is_file() and not log.is_symlink()
+    if is_plain and (printed := log.read_text(errors="replace").strip()):
         reason = f"it printed: {printed.replace(f'{log}: ', '')[-1000:]}"
     return SetupError(f'MCP server "{name}" failed to start: {reason}')
 
 
 def _log(ctx: ExecutorContext, name: str) -> Path:
-    return ctx.scratch / f"mcp-{list(ctx.mcp_servers).index(name)}.log"
+    return ctx.shared_dir / f"mcp-{list(ctx.mcp_servers).index(name)}.log"

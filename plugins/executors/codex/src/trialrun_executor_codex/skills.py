@@ -18,12 +18,11 @@ _FIRST_LINE = re.compile(r"^---\s*$.*?^---\s*$\s*([^\r\n]+)", re.MULTILINE | re.
 
 
 class Skills:
-    def __init__(self, offered: dict[str, str]) -> None:
+    def __init__(self, offered: dict[str, str], first_lines: dict[str, str | None]) -> None:
         self._activations = {
             path: SkillActivation(name=name, path=path) for path, name in offered.items()
         }
-        # Read now: this runs outside any sandbox, and the agent can swap a file for a link.
-        self._first_lines = {path: _first_line(path) for path in offered}
+        self._first_lines = first_lines
 
     def only_reads(self, command: str, cwd: str) -> bool:
         """Whether the command reads a skill and does nothing else."""
@@ -63,7 +62,7 @@ class Skills:
 
 async def choose_skills(ctx: ExecutorContext, codex: Connection) -> Skills:
     """Switch off the user's skills, which Codex finds in ~/.agents whatever its own home is."""
-    listing = (await codex.request("skills/list", {"cwds": [str(ctx.workspace)]}))["data"][0]
+    listing = (await codex.request("skills/list", {"cwds": [str(ctx.workdir)]}))["data"][0]
     staged = {os.path.realpath(skill.path / "SKILL.md"): skill.name for skill in ctx.skills}
     offered, loaded = {}, []
     for skill in listing["skills"]:
@@ -79,12 +78,18 @@ async def choose_skills(ctx: ExecutorContext, codex: Connection) -> Skills:
         if name := staged.get(os.path.realpath(error["path"])):
             ctx.warn(f'Codex did not load the skill "{name}": {error["message"]}')
     ctx.describe(skills_loaded=loaded)
-    return Skills(offered)
+    # Read now: this runs outside any sandbox, and the agent can swap a file for a link.
+    lines = {path: await _first_line(None if path in staged else ctx, path) for path in offered}
+    return Skills(offered, lines)
 
 
-def _first_line(path: str) -> str | None:
+async def _first_line(ctx: ExecutorContext | None, path: str) -> str | None:
     try:
-        found = _FIRST_LINE.search(Path(path).read_text("utf-8-sig", "replace"))
+        if ctx and ctx.container:
+            text = (await ctx.run(["cat", path])).stdout.removeprefix("\ufeff")
+        else:
+            text = Path(path).read_text("utf-8-sig", "replace")
     except OSError:
         return None
+    found = _FIRST_LINE.search(text)
     return found[1].strip() if found else None

@@ -209,7 +209,7 @@ class Thread:
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
         changes: Document = {"turn_id": self._round}
         if call.kind == "shell":
-            cwd = os.path.join(self._ctx.workspace, str(arguments.get("workdir") or ""))
+            cwd = os.path.join(self._ctx.workdir, str(arguments.get("workdir") or ""))
             if self._skills.only_reads(arguments.get("command", ""), cwd):
                 changes["kind"] = "skill"
         elif call.tool_name == "spawn_agent":

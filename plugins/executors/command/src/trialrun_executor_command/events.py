@@ -25,7 +25,7 @@ _SEAL = b"\t"
 
 class EventFile:
     def __init__(self, ctx: ExecutorContext) -> None:
-        self._ctx, self._path = ctx, ctx.scratch / "events.jsonl"
+        self._ctx, self._path = ctx, ctx.shared_dir / "events.jsonl"
         self._descriptor = self._number = self._size = self._bad_lines = 0
         self._offset = self._checksum = 0
         self._partial = bytearray()
@@ -39,6 +39,8 @@ class EventFile:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.unlink(missing_ok=True)
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+        if self._ctx.container:  # Its user may be another.
+            os.fchmod(self._descriptor, 0o666)
         os.write(self._descriptor, _SEAL)
         self._offset, self._checksum, self._skipping = 0, 0, False
         self._number, self.last_message, self.rate_limited = 0, None, False

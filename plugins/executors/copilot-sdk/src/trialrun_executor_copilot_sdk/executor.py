@@ -49,6 +49,7 @@ class Copilot:
             "simulation",
             "mcp-simulation",
             "sandbox",
+            "container",
         }
     )
 
@@ -59,7 +60,7 @@ class Copilot:
         return install.requirements()
 
     def programs(self, config: Config) -> list[Path]:
-        return [install.find_cli()]
+        return [install.find_cli(), install.package_cache() / "pkg"]
 
     def reuse_inputs(self, config: Config, model: str | None) -> Sequence[str | Path]:
         return install.reuse_inputs()

@@ -43,7 +43,7 @@ async def run(ctx: ExecutorContext) -> None:
     options = {
         "model": model,
         "provider": provider_config(endpoint, model) if endpoint else None,
-        "working_directory": str(ctx.workspace),
+        "working_directory": str(ctx.workdir),
         "enable_session_telemetry": False,
         "disabled_mcp_servers": [name for name in unwanted if name not in ctx.mcp_servers],
     }
@@ -71,7 +71,16 @@ async def run(ctx: ExecutorContext) -> None:
             for event in conversation.unread():
                 await recorder.record(event)
             if session_id := conversation.start.get("sessionId"):
-                await recorder.recover(log_path(home, session_id), finished)
+                await recorder.recover(await _own_log(ctx, log_path(home, session_id)), finished)
+
+
+async def _own_log(ctx: ExecutorContext, log: Path) -> Path:
+    if not ctx.container:
+        return log
+    copy = ctx.scratch.resolve() / "copilot-log.jsonl"
+    with suppress(OSError):  # The recorder reports it as missing.
+        await ctx.container.get(str(log), copy)
+    return copy
 
 
 def _uses_host_home() -> bool:
@@ -124,7 +133,8 @@ async def _start(
     await check_servers(session, direct)
     await _describe_skills(ctx, session)
     root = conversation.start.get("context", {}).get("gitRoot")
-    if root and Path(root).resolve() != ctx.workspace.resolve() and not _uses_host_home():
+    is_outer = root and not ctx.container and Path(root).resolve() != ctx.workspace.resolve()
+    if is_outer and not _uses_host_home():
         await _ignore_outer_repository(session)
     return session
 

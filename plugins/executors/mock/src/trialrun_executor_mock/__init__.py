@@ -30,6 +30,7 @@ class Mock:
             "mcp-http",
             "sandbox",
             "offline",
+            "container",
         }
     )
 

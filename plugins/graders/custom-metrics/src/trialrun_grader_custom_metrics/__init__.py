@@ -57,7 +57,7 @@ class CustomMetrics:
 
     name = "custom-metrics"
     Config = MetricsConfig
-    supports = frozenset({"sandbox"})
+    supports = frozenset({"sandbox", "container"})
 
     def describe(self, config: MetricsConfig) -> GraderInfo:
         named = "path" in config.model_fields_set

@@ -49,7 +49,7 @@ class Exists:
     """Looks for a regular file that matches the glob. Folders and links never match."""
 
     Config = PathConfig
-    supports = frozenset({"sandbox"})
+    supports = frozenset({"sandbox", "container"})
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -81,7 +81,7 @@ class Content:
     the positive forms fail and the negative forms pass. If there is no hit and a file cannot be
     read, or is over 64 MiB, the grader errors."""
 
-    supports = frozenset({"sandbox"})
+    supports = frozenset({"sandbox", "container"})
 
     def __init__(self, name: str, config: type[ContainsConfig | MatchesConfig]) -> None:
         self.name = name

@@ -24,7 +24,7 @@ class Panel:
     """Several models score the trial, and their scores are combined. See [Judges](judges.md)."""
 
     name = "panel"
-    supports = frozenset({"sandbox"})
+    supports = frozenset({"sandbox", "container"})
     Config = PanelConfig
 
     def describe(self, config: PanelConfig) -> GraderInfo:

@@ -25,6 +25,7 @@ from trialrun_grading.commands import (
     run_command,
     show_command,
     stream_tails,
+    workdir_of,
 )
 from trialrun_grading.files import path_warnings
 from trialrun_grading.values import Filled
@@ -86,7 +87,7 @@ async def _run(ctx: GraderContext, command: str | list[str]) -> CommandResult:
     with tempfile.TemporaryDirectory(dir=ctx.scratch, ignore_cleanup_errors=True) as folder:
         path = Path(folder, "grader-input.json")
         await asyncio.to_thread(lambda: path.write_bytes(to_json(document, exclude_none=True)))
-        values = ctx.workspace, path, assets, artifacts, "1" if strict else None
+        values = workdir_of(ctx), path, assets, artifacts, "1" if strict else None
         env = {name: str(v) if v else None for name, v in zip(_RESERVED, values, strict=True)}
         return await run_command(ctx, command, env, [Path(p) for p in (assets, artifacts) if p])
 
@@ -118,7 +119,7 @@ class Program:
 
     name = "program"
     Config = ProgramConfig
-    supports = frozenset({"sandbox"})
+    supports = frozenset({"sandbox", "container"})
 
     def describe(self, config: ProgramConfig) -> GraderInfo:
         return GraderInfo(

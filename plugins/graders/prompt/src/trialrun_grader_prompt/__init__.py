@@ -51,7 +51,7 @@ class Prompt:
     """A model scores the trial against the stimulus's rubric. See [Judges](judges.md)."""
 
     name = "prompt"
-    supports = frozenset({"sandbox"})
+    supports = frozenset({"sandbox", "container"})
     Config = PromptConfig
 
     def describe(self, config: PromptConfig) -> GraderInfo:

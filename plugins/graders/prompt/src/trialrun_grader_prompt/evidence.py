@@ -22,6 +22,8 @@ async def gather_evidence(ctx: GraderContext) -> dict[str, str]:
             case "golden_patch":
                 documents |= await _golden_patch(ctx)
             case "repo":
+                if ctx.container:
+                    await ctx.glob("*")  # It makes the copy.
                 documents |= await asyncio.to_thread(read_repo, ctx.workspace)
     return documents
 

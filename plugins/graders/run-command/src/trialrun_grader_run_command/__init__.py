@@ -99,7 +99,7 @@ class RunCommand:
 
     name = "run-command"
     Config = RunConfig
-    supports = frozenset({"sandbox"})
+    supports = frozenset({"sandbox", "container"})
 
     def describe(self, config: RunConfig) -> GraderInfo:
         return GraderInfo(

@@ -1,0 +1,21 @@
+"""Reading a workspace that is a container."""
+
+import os
+from pathlib import Path
+
+from trialrun.base.calling import blocking
+from trialrun.stages.workspace import files
+from trialrun.stages.workspace.trial_folder import TrialFolder
+from trialrun_core import LiveContainer
+
+
+async def copy_of(container: LiveContainer, folder: TrialFolder) -> Path:
+    """Its working folder as it is now. The copy is good until the next is made."""
+    if container.workdir == "/":
+        raise OSError("the working folder is /, which is too much to copy; set container.workdir")
+    copy = folder.scratch("copy") / os.path.basename(container.workdir)
+    await blocking(files.remove, copy)
+    # An empty folder would pass every check for a file's absence.
+    if not await container.get(container.workdir, copy):
+        raise OSError(f"the container has no {container.workdir}")
+    return copy
