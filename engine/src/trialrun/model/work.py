@@ -123,7 +123,7 @@ class WorkItem(Model):
     def container(self) -> Container | None:
         """The one that is its workspace."""
         environment = self.item.stimulus.environment
-        return environment and environment.container
+        return environment.container if environment else None
 
     def judge_named(self, model: str | None) -> str:
         """The key in `blocked_judges` for a grader's model, or with None the eval's."""

@@ -21,6 +21,8 @@ __all__ = ["register_backends"]
 
 _SIDES: tuple[Side, ...] = ("task", "grading")
 _T = TypeVar("_T")
+# With no daemon, a container's processes descend from the trial's, and are ended with the agent.
+_NOT_ON_PODMAN = "needs Docker, and the engine is Podman; pass --backend-args engine=docker"
 
 
 class Docker:
@@ -45,7 +47,10 @@ class Docker:
         base: Path,
         references: Mapping[Side, Sequence[str]],
     ) -> list[str]:
-        stacks = Stacks(config, self._known_engine(config) or _wait_for(self._engine(config)))
+        engine = self._known_engine(config) or _wait_for(self._engine(config))
+        if engine.is_podman:
+            return [f"a container as the workspace {_NOT_ON_PODMAN}"]
+        stacks = Stacks(config, engine)
         problems = [why for one in _wanted(stimulus, base) for why in stacks.refusals(one)]
         if config.compose_file:
             problems.append("compose-file cannot serve a stimulus that has a container; drop it")
@@ -87,6 +92,8 @@ class Docker:
         task = _variables("task-env", config.task_env)
         grading = _variables("grade-env", config.grade_env)
         engine = await self._engine(config)
+        if engine.is_podman and config.live_grading:
+            raise TrialrunError(f"live-grading {_NOT_ON_PODMAN}")
         setting = Setting(
             config=config,
             engine=engine,

@@ -93,8 +93,6 @@ class Exec:
         steps += [f"unset OLDPWD {' '.join(values)}", '(exec "$@")', "set -- $?"]
         if self.needs_glibc:
             steps.append(f'[ $1 != 127 ] || echo "{_NO_GLIBC}" >&2')
-        if self.stdin and engine.is_podman:  # It can drop the output if some input is unread.
-            steps.append("while read -r line; do :; done")
         argv = [engine.program, "exec", *(f"--env={name}" for name in values)]
         argv += ["--interactive"] * (self.stdin != b"") + ["--workdir=/"] * bool(self.folder)
         argv += [f"--user={self.user}"] if self.user else []
