@@ -1,4 +1,4 @@
-"""A tiny MCP server. Run this file for stdio, or use `McpHttpServer`.
+"""A tiny MCP server. Run this file for stdio, or with `--port N`, or use `McpHttpServer`.
 
 Tools: `lookup(key)` answers "value of KEY", with the variable MCP_SUFFIX (stdio) or the header
 X-Suffix (HTTP) appended; `where()` gives its folder; `fail()` gives an error result.
@@ -6,6 +6,7 @@ X-Suffix (HTTP) appended; `where()` gives its folder; `fail()` gives an error re
 
 import json
 import os
+import queue
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -96,7 +97,36 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
 
+class _WithSse(_Handler):
+    """It also has the older transport, at /sse."""
+
+    streams = {}  # noqa: RUF012
+
+    def do_GET(self):
+        if self.path != "/sse":
+            return super().do_GET()
+        answers = self.streams[path := f"/messages/{os.urandom(4).hex()}"] = queue.Queue()
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(f"event: endpoint\ndata: {path}\n\n".encode())
+        while True:
+            self.wfile.write(f"event: message\ndata: {json.dumps(answers.get())}\n\n".encode())
+
+    def do_POST(self):
+        if self.path not in self.streams:
+            return super().do_POST() if self.path == "/mcp" else self._send(405)
+        message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self._send(202)
+        if answer := _answer(message, self.headers.get("x-suffix", "")):
+            self.streams[self.path].put(answer)
+
+
 if __name__ == "__main__":
+    if "--port" in sys.argv:
+        server = ThreadingHTTPServer(("", int(sys.argv[-1])), _WithSse)
+        server.calls = []
+        server.serve_forever()
     if "--typed" in sys.argv:  # For simulations: the real `lookup` does not keep this promise.
         _TOOLS[0]["outputSchema"] = {"type": "object", "required": ["answer"]}
     for line in sys.stdin:
