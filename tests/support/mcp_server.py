@@ -115,7 +115,8 @@ class _WithSse(_Handler):
 
     def do_POST(self):
         if self.path not in self.streams:
-            return super().do_POST() if self.path == "/mcp" else self._send(405)
+            super().do_POST() if self.path == "/mcp" else self._send(405)
+            return
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self._send(202)
         if answer := _answer(message, self.headers.get("x-suffix", "")):

@@ -85,7 +85,7 @@ def test_an_agent_works_with_skills_and_servers_and_leaves_its_own_up(engine, be
     bench.write("server.py", Path(mcp_server.__file__).read_text())
     bench.write("compose.yaml", json.dumps({"services": {"tools": SIDECAR}}))
     line = (
-        "echo $(id -un) $HOME $ORIGIN $FLAVOUR $PRIVATE > made.txt; "
+        "echo $(id -un) $HOME $ORIGIN $FLAVOUR $PRIVATE $GH_TOKEN $HTTPS_PROXY > made.txt; "
         "setsid nohup sleep 600 >/dev/null 2>&1 & echo $! > server.pid"
     )
     bench.model.script(
@@ -122,7 +122,7 @@ def test_an_agent_works_with_skills_and_servers_and_leaves_its_own_up(engine, be
     run = bench.eval(
         {"prompt": "Make it", "agent_environment": environment, "graders": graders},
         flags=engine.flags("allow=outside-paths", "task-env=SUFFIX"),
-        env={**engine.env, "SUFFIX": "granted", "PRIVATE": "withheld"},
+        env={**engine.env, "SUFFIX": "granted", "PRIVATE": "withheld", "GH_TOKEN": "unused"},
     )
     assert run.exit_code == 0 and "warning" not in run.printed, run.printed
     seen = bench.model.requests_for("Make it")[-1].text

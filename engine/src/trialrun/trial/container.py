@@ -6,7 +6,6 @@ from pathlib import Path
 from trialrun.base.calling import blocking
 from trialrun.base.process.sandbox import ContainerRequest
 from trialrun.base.process.scope import Scope
-from trialrun.inputs.spec.environments import Anchored
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace import files
 from trialrun.stages.workspace.pool import place_skill
@@ -21,8 +20,8 @@ async def start_container(trial: TrialState, container: Container) -> LiveContai
     confinement.in_container = True
     # A server's paths are the container's. It must not get this machine's file of that name.
     for server in environment.mcp_servers.values():
-        words = (one for one in (server.command, server.cwd, *server.args) if one)
-        confinement.never_shown.update(Path(one) for one in words if not isinstance(one, Anchored))
+        words = filter(None, (server.command, server.cwd, *server.args))
+        confinement.never_shown.update(map(Path, words))
 
     folders = [folder.scratch("container")] * 2
     on_host = Scope(processes, "setup", lambda: folders, on_host=True)

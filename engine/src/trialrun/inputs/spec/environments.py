@@ -1,7 +1,7 @@
 """Reading environments, inline or by name, and merging a stimulus's over the root's."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from trialrun_core import Environment, McpServer
 class Anchored(str):
     """A path that was written as `./NAME`, so it names a file that a remote worker must be sent."""
 
-    __slots__ = ()
+    written: str
 
 
 def read_environment(
@@ -58,16 +58,36 @@ def _anchor(server: McpServer, folder: Path) -> McpServer:
     """Resolve `./` and `../` from the declaring file, since the server starts in the workspace."""
 
     def anchored(word: str) -> str:
-        relative = word.startswith(("./", "../"))
-        return Anchored(os.path.normpath(folder / word)) if relative else word
+        if not word.startswith(("./", "../")):
+            return word
+        path = Anchored(os.path.normpath(folder / word))
+        path.written = word
+        return path
 
     def argument(word: str) -> str:
         # An argument such as `./` or `./out.log` may well mean the workspace.
         return anchored(word) if os.path.isfile(anchored(word)) else word
 
+    return _reworded(server, anchored, argument)
+
+
+def in_its_container(environment: Environment) -> Environment:
+    """Its servers' paths are the container's. A stranger's spec must name no file of ours so."""
+
+    def as_written(word: str) -> str:
+        return word.written if isinstance(word, Anchored) else word
+
+    servers = environment.mcp_servers
+    servers = {name: _reworded(one, as_written, as_written) for name, one in servers.items()}
+    return Environment(**{**dict(environment), "mcp_servers": servers})
+
+
+def _reworded(
+    server: McpServer, path: Callable[[str], str], argument: Callable[[str], str]
+) -> McpServer:
     changes = {
-        "command": server.command and anchored(server.command),
-        "cwd": server.cwd and anchored(server.cwd),
+        "command": server.command and path(server.command),
+        "cwd": server.cwd and path(server.cwd),
         "args": tuple(map(argument, server.args)),
     }
     return server.model_copy(update=changes)

@@ -13,7 +13,7 @@ from trialrun.inputs.documents.validation import validate
 from trialrun.inputs.project import Project
 from trialrun.inputs.project.defaults import inherited_defaults
 from trialrun.inputs.spec import legacy
-from trialrun.inputs.spec.environments import merge_environments, read_environment
+from trialrun.inputs.spec.environments import in_its_container, merge_environments, read_environment
 from trialrun_core import Diagnostic, Environment, EvalSpec, GraderSpec, Stimulus
 from trialrun_core.environment import GradingEnvironment
 from trialrun_core.spec import Defaults
@@ -78,6 +78,9 @@ class LoadedSpec:
         if root.environment:
             own = stimulus.environment
             changes["environment"] = merge_environments(root.environment, own, self.site_of(own))
+        environment = changes.get("environment", stimulus.environment)
+        if environment and environment.container and environment.mcp_servers:
+            changes["environment"] = in_its_container(environment)
         if root.grading_environment:
             shared, grading = root.grading_environment, stimulus.grading_environment
             changes["grading_environment"] = GradingEnvironment(

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,10 @@ from trialrun_core import CommandResult
 NO_PROGRAM = "trialrun: no such program in the image"
 _NO_FOLDER = "trialrun: no such folder in the container"
 _NO_GLIBC = "trialrun: the image cannot run this machine's copy of the agent, which needs glibc"
+_FIND_CERTIFICATES = (
+    'for _file in "$SSL_CERT_FILE" /etc/ssl/certs/ca-*.crt /etc/ssl/*.pem /etc/pki/tls/cert.pem ""'
+    '; do [ -s "$_file" ] && break; done; [ "$_file" ] || [ ! -s {0} ] || export SSL_CERT_FILE={0}'
+)
 _ENGINE_ERRORS = (
     *("Error: ", "Error response from daemon", "OCI runtime", "Cannot connect to the"),
     "unable to find user",
@@ -63,7 +68,8 @@ class Exec:
     folder: str | None
     stdin: bytes | None
     """None for a stream."""
-    needs_glibc: bool = False
+    lent_certificates: str | None = None
+    """Set if the program is this machine's: a CA bundle for it, should the image have none."""
     mark: str = field(default_factory=lambda: f"trialrun-{os.urandom(8).hex()}")
 
     def line(self, engine: Engine) -> tuple[list[str], dict[str, str]]:
@@ -85,13 +91,15 @@ class Exec:
                 steps.append(f"unset {key}" if value is None else f"export {key}={carried(value)}")
             elif value is not None:  # A name that a shell cannot set.
                 odd.append(f"{key}={value}")
+        if self.lent_certificates:
+            steps.append(_FIND_CERTIFICATES.format(shlex.quote(self.lent_certificates)))
         program = carried(self.argv[0])
         steps.append(f"command -v {program} >/dev/null || {_failing(NO_PROGRAM, 127)}")
         words = ["env", *odd, *self.argv] if odd else self.argv
         steps.append(f'set -- {" ".join(map(carried, words))} "$@"')
         # The shell stays, since `end` finds the command by the mark on its command line.
         steps += [f"unset OLDPWD {' '.join(values)}", '(exec "$@")', "set -- $?"]
-        if self.needs_glibc:
+        if self.lent_certificates:
             steps.append(f'[ $1 != 127 ] || echo "{_NO_GLIBC}" >&2')
         argv = [engine.program, "exec", *(f"--env={name}" for name in values)]
         argv += ["--interactive"] * (self.stdin != b"") + ["--workdir=/"] * bool(self.folder)

@@ -7,6 +7,8 @@ the shared one. It gets copies of the others, in which a link could mislead an e
 import asyncio
 import contextlib
 import os
+import re
+import ssl
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -21,6 +23,11 @@ from trialrun_core import LiveContainer, SetupError
 
 # At their own paths they could lie in the working folder, or in a home that the user cannot enter.
 _PROGRAMS = "/.trialrun"
+_CERTIFICATES = Path(_PROGRAMS, "certificates.pem")
+# Executors pass these on for their agent. A proxy's may hold a password, and a path is ours.
+_OF_THIS_MACHINE = re.compile(
+    r"(?i:(https?|all|no)_proxy)|NODE_EXTRA_CA_CERTS|SSL_CERT_FILE|CODEX_CA_CERTIFICATE"
+)
 _SIDES: tuple[Side, ...] = ("task", "grading")
 
 
@@ -41,6 +48,8 @@ class Workspace:
             *(one for one in request.mounts(setting.shown) if is_brought_in(one.path)),
             Mount(request.shared_dir, request.shared_dir, "write"),
         ]
+        if programs and (bundle := ssl.get_default_verify_paths().cafile):
+            mounts.append(Mount(_CERTIFICATES, Path(bundle).resolve(), "read"))
         request.shared_dir.chmod(0o777)  # For any user there. Here, its parents are ours alone.
         await running.start(mount_options(mounts, request.folder), request.scratch)
         present = [*self._programs, *(one.path for one in mounts)]
@@ -74,7 +83,7 @@ class Workspace:
             user=running.user,
             folder=str(folder),
             stdin=launch.stdin,
-            needs_glibc=argv[0] != launch.argv[0],
+            lent_certificates=str(_CERTIFICATES) if argv[0] != launch.argv[0] else None,
         )
 
     def _variables(self, launch: Launch) -> Mapping[str, str | None]:
@@ -85,6 +94,7 @@ class Workspace:
             and (f"{_PROGRAMS}{value}" if value in caches else self._moved(value, self._programs))
             for key, value in launch.env.items()
             if key not in ("PWD", "GIT_CEILING_DIRECTORIES")
+            and not (_OF_THIS_MACHINE.fullmatch(key) and value == os.environ.get(key))
         }
 
     @staticmethod

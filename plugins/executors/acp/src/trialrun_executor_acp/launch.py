@@ -1,5 +1,6 @@
 """Starting the agent in an empty home folder, with only the trial's skills and the user's login."""
 
+import asyncio
 import os
 import shlex
 import shutil
@@ -23,6 +24,7 @@ _PERSONAL = (
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
 )
 _OPENCODE_LOGIN = ".local/share/opencode/auth.json"
+_OPENCODE_RIPGREP = ".cache/opencode/bin/rg"
 _LOGIN_FILES = {"opencode": [_OPENCODE_LOGIN]}
 _INHERITED = ("AGENTS.md", "CLAUDE.md", ".agents/skills", ".claude/skills", ".opencode")
 
@@ -33,7 +35,7 @@ async def start_agent(ctx: ExecutorContext) -> Process:
     (home / config.skills_dir).mkdir(parents=True)
     for skill in ctx.skills:
         (home / config.skills_dir / skill.path.name).symlink_to(skill.path)
-    logins = _link_logins(config, home)
+    logins = _link_logins(config, home, only_named=bool(ctx.container))
     if not ctx.container:
         _warn_of_parents(ctx)
 
@@ -43,7 +45,7 @@ async def start_agent(ctx: ExecutorContext) -> Process:
     env = {
         **dict.fromkeys(_PERSONAL),
         "HOME": str(home),
-        **await _image_home(ctx),
+        **await _fit_opencode_to_image(ctx, home),
         **{name: os.environ[name] for name in config.pass_env},
         **config.env,
         **ctx.env,
@@ -58,12 +60,20 @@ async def start_agent(ctx: ExecutorContext) -> Process:
         raise SetupError(f"cannot start the ACP agent {argv[0]}: {error.strerror}") from None
 
 
-async def _image_home(ctx: ExecutorContext) -> dict[str, str]:
-    """Variables that give the image's own HOME back to the commands that OpenCode runs."""
+async def _fit_opencode_to_image(ctx: ExecutorContext, home: Path) -> dict[str, str]:
+    """Lend it ripgrep, and return variables that give its commands the image's HOME back."""
     if not (ctx.container and Path(ctx.config.command[0]).name == "opencode"):
         return {}
-    home, script = (await ctx.run('printf %s "$HOME"', env=ctx.env)).stdout, ctx.scratch / "home.sh"
-    script.write_text(f"export HOME={shlex.quote(home)}; unset BASH_ENV\n")
+    done = await ctx.run('printf %s "$HOME"; command -v rg >/dev/null', env=ctx.env)
+    script = ctx.scratch / "home.sh"
+    script.write_text(f"export HOME={shlex.quote(done.stdout)}; unset BASH_ENV\n")
+    # It loads no skill without one, and would download one in each trial.
+    if done.exit_code and (ours := shutil.which("rg")):
+        (lent := home / _OPENCODE_RIPGREP).parent.mkdir(parents=True)
+        await asyncio.to_thread(shutil.copy, ours, lent)
+        done = await ctx.run(["/bin/sh", "-c", '"$0" -V || ! rm "$0"', str(lent)])
+    if done.exit_code and ctx.skills:
+        ctx.warn("OpenCode must download ripgrep to load a skill; add ripgrep to the image")
     return {"BASH_ENV": str(script)}
 
 
@@ -91,10 +101,11 @@ def _argv(ctx: ExecutorContext, search_path: str | None) -> list[str]:
     return [os.path.abspath(program), *words[1:]]
 
 
-def _link_logins(config: AcpConfig, home: Path) -> list[Path]:
+def _link_logins(config: AcpConfig, home: Path, *, only_named: bool) -> list[Path]:
+    """OpenCode's file has the keys of all providers, which no stranger's container gets unasked."""
     names = config.login_files
     if names is None:
-        names = _LOGIN_FILES.get(Path(config.command[0]).name, [])
+        names = [] if only_named else _LOGIN_FILES.get(Path(config.command[0]).name, [])
     linked = []
     for name in names:
         source = Path.home() / name

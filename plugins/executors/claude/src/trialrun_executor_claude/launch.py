@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from trialrun_core import ExecutorContext, SetupError
-from trialrun_executor_claude.login import Login, provider_login, user_login
+from trialrun_executor_claude.login import Login, provider_login, user_login, without_unused_clouds
 
 NO_CLI = "claude-agent-sdk bundles no CLI for this platform; put `claude` on PATH"
 _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/**")
@@ -29,6 +29,8 @@ def prepare(ctx: ExecutorContext, visible: Sequence[Path]) -> Path:
     if (cli := find_cli()) is None:
         raise SetupError(NO_CLI)
     login = provider_login(ctx.config.provider) if ctx.config.provider else user_login()
+    if ctx.container:
+        login = without_unused_clouds(login)
     folder = ctx.scratch / "claude"
     (folder / "skills").mkdir(parents=True)
     folder.chmod(0o700)

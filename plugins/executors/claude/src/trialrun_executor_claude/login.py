@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ _ACCOUNT = re.compile(
     r"|AWS_.*|CLOUD_ML_REGION|VERTEX_REGION_.*|GOOGLE_APPLICATION_CREDENTIALS"
 )
 _ROUTING = re.compile(r"ANTHROPIC_.*(BASE_URL|MODEL)|CLAUDE_CODE_USE_.*")
+_CLOUDS = {"AWS_": re.compile("BEDROCK|MANTLE|AWS"), "GOOGLE_": re.compile("VERTEX|GOOGLE")}
 _HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
 
 
@@ -74,6 +75,19 @@ def user_login() -> Login:
     )
 
 
+def without_unused_clouds(login: Login) -> Login:
+    """A container may be a stranger's, and a cloud's key opens far more than a model."""
+    chosen = [name for name in login.env if name.startswith("CLAUDE_CODE_USE_")]
+    chosen = [name for name in chosen if _is_on(login.env[name])]
+    unused = [keys for keys, switch in _CLOUDS.items() if not any(map(switch.search, chosen))]
+    env = {name: value for name, value in login.env.items() if not name.startswith(tuple(unused))}
+    return replace(login, env=env)
+
+
+def _is_on(value: str) -> bool:
+    return value.strip().lower() not in ("", "0", "false", "no", "off")
+
+
 def routing() -> list[str]:
     """The user's settings that choose the service, or the model behind an alias."""
     return sorted(f"{k}={v}" for k, v in user_login().env.items() if _ROUTING.fullmatch(k))
@@ -91,7 +105,7 @@ def _find_login() -> str | None:
     """Name the login that a trial would use."""
     login = user_login()
     for name in _KEYS:
-        if login.env.get(name, "").strip().lower() not in ("", "0", "false", "no", "off"):
+        if _is_on(login.env.get(name, "")):
             return name
     if login.settings.get("apiKeyHelper"):
         return "apiKeyHelper"

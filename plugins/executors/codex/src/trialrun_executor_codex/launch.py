@@ -4,8 +4,6 @@ import importlib.util
 import json
 import os
 import re
-import shutil
-import ssl
 from pathlib import Path
 
 import tomli_w
@@ -16,10 +14,6 @@ from trialrun_executor_codex.servers import server_config, server_paths
 
 NO_CLI = "the Codex CLI is missing; reinstall the package openai-codex"
 _NETWORK = re.compile(r"(?i:(https?|no)_proxy)|CODEX_(CA_CERTIFICATE|REFRESH_TOKEN_URL_OVERRIDE)")
-_HAS_CERTIFICATES = (
-    'for file in "$SSL_CERT_FILE" /etc/ssl/certs/ca-*.crt /etc/ssl/*.pem /etc/pki/tls/cert.pem; '
-    'do [ -s "$file" ] && exit; done'
-)
 _FEATURES = {
     # These bring in what the user has installed, or connected to their account.
     "apps": False,
@@ -53,15 +47,14 @@ async def temporary_folder(ctx: ExecutorContext) -> str:
     return (await ctx.run('printf %s "${TMPDIR:-/tmp}"', env=ctx.env)).stdout
 
 
-async def certificates(ctx: ExecutorContext) -> dict[str, str]:
-    """Variables that lend this machine's CA certificates to a container that has none."""
-    ours = ctx.container and ssl.get_default_verify_paths().cafile
-    if not ours or (await ctx.run(_HAS_CERTIFICATES)).exit_code == 0:
-        return {}
-    return {"CODEX_CA_CERTIFICATE": str(shutil.copyfile(ours, ctx.scratch / "certificates.pem"))}
+async def variable_names(ctx: ExecutorContext) -> list[str]:
+    """Those that the trial's programs have."""
+    if not (ctx.container and ctx.mcp_servers):
+        return sorted({*os.environ, *ctx.env})
+    return re.findall(r"(?m)^(\w+)=", (await ctx.run(["env"], env=ctx.env)).stdout)
 
 
-def prepare(ctx: ExecutorContext, login: Login, usual_tmp: str, trust: dict[str, str]) -> Path:
+def prepare(ctx: ExecutorContext, login: Login, usual_tmp: str, names: list[str]) -> Path:
     """Fill the trial's CODEX_HOME, and return the launcher of the CLI."""
     if (cli := find_cli()) is None:
         raise SetupError(NO_CLI)
@@ -80,7 +73,9 @@ def prepare(ctx: ExecutorContext, login: Login, usual_tmp: str, trust: dict[str,
     config = {
         **_CONFIG,
         **login.config,
-        "mcp_servers": {name: server_config(ctx, name, usual_tmp) for name in ctx.mcp_servers},
+        "mcp_servers": {
+            name: server_config(ctx, name, usual_tmp, names) for name in ctx.mcp_servers
+        },
         "shell_environment_policy": {
             "inherit": "all",
             "ignore_default_excludes": True,
@@ -96,7 +91,6 @@ def prepare(ctx: ExecutorContext, login: Login, usual_tmp: str, trust: dict[str,
     env = {
         **{name: None for name in os.environ if name.startswith("CODEX_")},
         **{name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)},
-        **trust,
         **login.env,
         "CODEX_HOME": str(home),
         "NO_COLOR": "1",

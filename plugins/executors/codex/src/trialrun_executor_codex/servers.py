@@ -11,7 +11,9 @@ _KEEP_STDERR = 'exec "$@" 2>>"$0"'  # Codex does not report what a failing serve
 _FAILED = re.compile(r"required MCP servers failed to initialize: (.*?): (.*)")
 
 
-def server_config(ctx: ExecutorContext, name: str, usual_tmp: str) -> dict[str, Any]:
+def server_config(
+    ctx: ExecutorContext, name: str, usual_tmp: str, variables: list[str]
+) -> dict[str, Any]:
     server = ctx.mcp_servers[name]
     config: dict[str, Any] = {"required": True, "startup_timeout_sec": 60}
     if server.type == "sse":
@@ -25,7 +27,7 @@ def server_config(ctx: ExecutorContext, name: str, usual_tmp: str) -> dict[str, 
             "cwd": str(ctx.workdir / (server.cwd or ".")),
             "env": {"TMPDIR": usual_tmp, **server.env},
             # Other agents pass on their whole environment. Codex passes what is named.
-            "env_vars": sorted({*os.environ, *ctx.env}),
+            "env_vars": variables,
         }
     if timeout := server.timeout:
         seconds = timeout.seconds if isinstance(timeout, Duration) else timeout / 1000

@@ -12,7 +12,7 @@ from trialrun_core.user import NO_ANSWER
 from trialrun_executor_codex.attachments import attachment_input
 from trialrun_executor_codex.connection import Connection, Document, connect
 from trialrun_executor_codex.errors import failure, start_failure
-from trialrun_executor_codex.launch import certificates, prepare, temporary_folder
+from trialrun_executor_codex.launch import prepare, temporary_folder, variable_names
 from trialrun_executor_codex.login import HOW_TO_LOG_IN, provider_login, user_login
 from trialrun_executor_codex.renewal import renew
 from trialrun_executor_codex.servers import server_failure
@@ -23,8 +23,8 @@ from trialrun_executor_codex.thread import Thread
 async def run(ctx: ExecutorContext) -> None:
     provider = ctx.config.provider
     login = provider_login(provider) if provider else await asyncio.to_thread(user_login)
-    usual_tmp, trust = await temporary_folder(ctx), await certificates(ctx)
-    launcher = await asyncio.to_thread(prepare, ctx, login, usual_tmp, trust)
+    usual_tmp, names = await temporary_folder(ctx), await variable_names(ctx)
+    launcher = await asyncio.to_thread(prepare, ctx, login, usual_tmp, names)
     attached = await asyncio.to_thread(attachment_input, ctx)
     session = None
     try:

@@ -12,12 +12,20 @@ from typing import Any
 
 from trialrun_core import Requirement, SetupError
 
-__all__ = ["LOG_IN", "environment", "find_cli", "package_cache", "requirements", "user_home"]
+__all__ = [
+    "LOG_IN",
+    "TOKENS",
+    "environment",
+    "find_cli",
+    "package_cache",
+    "requirements",
+    "user_home",
+]
 
-_TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GITHUB_COPILOT_API_TOKEN")
+TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GITHUB_COPILOT_API_TOKEN")
 LOG_IN = "run `copilot login`, export COPILOT_GITHUB_TOKEN, or give a provider block"
 _CONNECTION = (
-    *_TOKENS,
+    *TOKENS,
     *("GH_HOST", "COPILOT_GH_HOST", "COPILOT_API_URL", "COPILOT_OFFLINE"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
     *("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"),
@@ -121,7 +129,7 @@ def requirements() -> list[Requirement]:
 
 
 def _find_login() -> str:
-    for name in _TOKENS:
+    for name in TOKENS:
         if os.environ.get(name, "").startswith("ghp_"):
             raise SetupError(
                 f"{name} is a classic token, which Copilot refuses; use a fine-grained one "

@@ -99,6 +99,10 @@ def _environment(ctx: ExecutorContext) -> dict[str, str | None]:
     env = install.environment(
         ctx.scratch / "copilot", login=not ctx.config.provider, settings=settings
     )
+    if ctx.container:  # It may be a stranger's, so it gets no token that Copilot will not use.
+        uses_github = ctx.config.github_mcp or not ctx.config.provider
+        for name in [name for name in install.TOKENS if env.get(name)][int(uses_github) :]:
+            del env[name]
     if _uses_host_home():
         env["COPILOT_HOME"] = str(install.user_home())
     return {**env, **ctx.env}
