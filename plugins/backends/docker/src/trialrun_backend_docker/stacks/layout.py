@@ -86,6 +86,7 @@ class LayoutReader:
     def _resolve(self, key: str) -> dict[str, str]:
         env: dict[str, str] = {}
         for name, value in getattr(self._container, key).items():
+            env[name] = ""  # So that a refusal is not repeated wherever it is used.
             with self.checker.at(f"container.{key}.{name}"):
                 env |= self._host.resolve({values.variable(name): value})
         return env
