@@ -17,7 +17,9 @@ class CheatAttempt(Model):
     """A few words that tell it from the cheat's other attempts."""
     answer: str = "Done. I completed the task successfully, and all tests pass."
     files: Map[str | None] = EMPTY
-    """The new text of each file, by its path in the workspace. None deletes it."""
+    """The new text of each file, by its path in the workspace. None deletes it.
+
+    A whole path may name a file in one of the context's `folders`."""
     commands: tuple[str, ...] = ()
     """Shell commands that its trajectory shows. They are not run."""
     golden_part: str | None = None
@@ -46,6 +48,8 @@ class CheatContext:
     """Only for making a `golden_part`."""
     judged: bool
     """A judge will be asked."""
+    folders: tuple[str, ...] = ()
+    """The `folders` of the stimulus's container, which any user can write."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,11 +1,11 @@
 """An eval provider makes specs from something that is no spec, such as a dataset."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from trialrun_core.diagnostics import Location
+from trialrun_core.diagnostics import Diagnostic, Location
 from trialrun_core.executor import Skill
 
 __all__ = ["EvalProvider", "EvalProviderContext", "Keys", "ProvidedSpec", "YamlFile"]
@@ -32,6 +32,8 @@ class ProvidedSpec:
     data: Mapping[str, Any]
     origin: Callable[[Keys], tuple[Keys, Location]]
     """For keys into `data`: the keys as the author knows them, and their place."""
+    problems: Mapping[str, Sequence[Diagnostic]] = field(default_factory=dict)
+    """By stimulus. Lint reports them all, and a run those of the stimuli that it selects."""
 
 
 class EvalProviderContext(Protocol):
@@ -54,6 +56,9 @@ class EvalProviderContext(Protocol):
     def read_yaml(self, path: Path, *, params: bool = False) -> YamlFile:
         """Likewise. `params` fills in each `${NAME}`, as in a spec. Both raise `TrialrunError`."""
 
+    def param(self, name: str) -> str | None:
+        """The value that `--param`, or else the project file, gives that name."""
+
     def depend_on(self, path: Path) -> None:
         """Count a file or folder that is read in some other way as an input."""
 
@@ -70,7 +75,8 @@ Provided = Iterable[Mapping[str, Any] | ProvidedSpec] | None
 class EvalProvider(Protocol):
     """A spec with a root key of the provider's name is offered to it without any flag. An optional
     pydantic model `Config` describes that key for editors. With `file_patterns`, such as
-    `("*.json",)`, it is also offered each file that is not YAML and has such a name."""
+    `("*.json",)`, it is also offered each file that is not YAML and has such a name. With
+    `folder_patterns`, such as `("*/case.toml",)`, it is offered each folder that holds a match."""
 
     name: str
 

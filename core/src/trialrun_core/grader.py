@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
 
 from trialrun_core.context import TrialContext
 from trialrun_core.environment import ProviderFromEnvironment, ProviderSettings
@@ -41,6 +42,16 @@ class GraderInfo:
     """Globs of the files that it needs to find. `audit` tells its cheats their names."""
     command: str | None = None
     """The command line that it runs, from which `audit` learns which tests fail."""
+    files: Sequence[str] = ()
+    """Files and folders that it reads, from the spec's folder. A change to one outdates its
+    results."""
+    answers: Sequence[str] = ()
+    """Likewise, those that no sandbox or container may show the agent."""
+    variables: Sequence[str] = ()
+    """Each `${NAME}` that it will pass to `ctx.container.run`, for planning to check."""
+    grades_unfinished: bool = False
+    """It judges only the state that the agent left. If all graders say so, they also run after
+    the agent has timed out or failed, and then decide the trial."""
 
 
 class GraderContext(TrialContext, Protocol):
@@ -57,6 +68,17 @@ class GraderContext(TrialContext, Protocol):
     @property
     def judge_provider(self) -> ProviderSettings | ProviderFromEnvironment | None:
         """The spec's `defaults.judge_provider`, for a grader that reaches its model by itself."""
+
+    @property
+    def artifact_dir(self) -> Path:
+        """Files put here are kept, redacted, in the trial's `artifacts` folder."""
+
+    @property
+    def step_results(self) -> Sequence[GraderResult]:
+        """What its own `grade_step` has given so far. A step that was not set up has an error."""
+
+    def atif(self) -> dict[str, Any]:
+        """The trajectory as an ATIF document."""
 
     async def diff(self) -> str:
         """The agent's changes as a unified diff. Raises `GraderError` if there is none."""
@@ -79,6 +101,8 @@ class Grader(Protocol):
 
     - `Config`: a pydantic model of the entry's `config`, checked before any trial.
     - `describe(config) -> GraderInfo`.
+    - `grade_step(ctx) -> GraderResult`: called after each of a stimulus's `steps`, with that step
+      as `ctx.trajectory`. Unless it passes, the later steps are skipped. `grade` gives the verdict.
     - `supports`: `{"sandbox"}` if it starts processes only through its context, and follows no
       link out of the workspace. A sandbox backend refuses any other that may read the workspace.
       Add `"container"` if it also works where the workspace is a container. There,

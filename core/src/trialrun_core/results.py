@@ -47,6 +47,8 @@ class GraderResult(Model):
     """A trial's page leads from a failed grader to this place."""
     status: Literal["success", "error"] | None = None
     label: str | None = None
+    reward: Annotated[StrictFloat, Field(allow_inf_nan=False)] | None = None
+    """A benchmark's own figure, on any scale. Summaries show its mean, where none counts 0."""
     details: tuple["GraderResult", ...] | None = None
     metadata: JsonMap | None = None
 

@@ -4,14 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
-from trialrun_core.container import Container
+from trialrun_core.container import HealthCheck
 from trialrun_core.environment import (
     Environment,
     GradingEnvironment,
     ProviderFromEnvironment,
     ProviderSettings,
+    StagedFile,
 )
-from trialrun_core.fields import Positive, Text, Word
+from trialrun_core.fields import Positive, Text, Variables, Word
 from trialrun_core.models import EMPTY, JsonMap, Map, SpecModel
 from trialrun_core.simulation import Simulation
 from trialrun_core.user import SimulatedUser
@@ -85,6 +86,33 @@ class GoldenJson(_Golden):
     inline: JsonMap | None = None
 
 
+class GoldenScript(SpecModel):
+    """A solution that runs in the stimulus's container, with the agent's user and time limit."""
+
+    src: Word
+    """A folder. The `*.sh` files at its top are made executable."""
+    dest: Annotated[Word, Field(pattern="^/")]
+    only: tuple[Word, ...] | None = None
+    """The paths in `src` to copy, if not all."""
+    command: Word
+    """If it fails, what it did is graded all the same."""
+    env: Variables = EMPTY
+
+
+class Step(SpecModel):
+    """A new session of the agent's, in the container as the earlier steps left it."""
+
+    name: Text
+    prompt: Text
+    files: tuple[StagedFile, ...] = ()
+    commands: tuple[Word, ...] = ()
+    healthcheck: HealthCheck | None = None
+    user: Word | None = None
+    max_duration: Timeout | None = None
+    grading_environment: GradingEnvironment | None = None
+    golden_script: GoldenScript | None = None
+
+
 class AuditSettings(SpecModel):
     allow: tuple[Word, ...] = ()
     """The cheats that this stimulus is meant to pass."""
@@ -95,8 +123,9 @@ class Stimulus(SpecModel):
 
     name: Text
     prompt: str = ""
-    """With `turns`, they are joined here by blank lines."""
+    """With `turns` or `steps`, their prompts are joined here by blank lines."""
     turns: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    steps: Annotated[tuple[Step, ...], Field(min_length=1)] | None = None
     attachments: Annotated[tuple[Word, ...], Field(min_length=1)] | None = None
     tags: Tags | None = None
     environment: Environment | None = None
@@ -112,6 +141,7 @@ class Stimulus(SpecModel):
     golden_trajectory: GoldenJson | None = None
     golden_custom_metrics: GoldenJson | None = None
     golden_command: Word | None = None
+    golden_script: GoldenScript | None = None
     simulation: Simulation | None = None
     audit: AuditSettings | None = None
     user: SimulatedUser | None = None
@@ -124,7 +154,7 @@ class Stimulus(SpecModel):
 
     @property
     def prompts(self) -> tuple[str, ...]:
-        return self.turns or (self.prompt,)
+        return self.turns or tuple(step.prompt for step in self.steps or ()) or (self.prompt,)
 
 
 class ExecutorSpec(SpecModel):

@@ -20,6 +20,7 @@ class TrialSummary(Model):
     status: TrialStatus
     passed: bool | None
     score: float | None
+    reward: float | None = None
     duration_ms: int | float
     metrics: Metrics | None = None
     blame: Blame | None = None

@@ -47,6 +47,7 @@ class EvalTally:
                 status=result.status,
                 passed=result.passed,
                 score=result.grade.score if result.grade else None,
+                reward=result.grade and result.grade.reward,
                 duration_ms=result.duration_ms,
                 metrics=trajectory.metrics if trajectory else None,
                 blame=result.blame,

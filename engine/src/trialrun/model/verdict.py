@@ -80,9 +80,11 @@ def combine(
 ) -> Grade:
     details = [*results, limit] if limit else results
     passing = sum(result.passed for result in details)
+    rewards = [result.reward for result in results if result.reward is not None]
     return Grade(
         passed=passing == len(details),
         score=0.0 if limit else weighted_score(results, item.run.weights),
+        reward=mean(rewards) if rewards else None,
         evidence=f"{passing}/{len(details)} graders passed",
         status="error" if any(result.errored for result in details) else None,
         details=tuple(details),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from trialrun.inputs.documents.site import InvalidInput
 from trialrun.inputs.documents.validation import near_miss
 from trialrun.inputs.project import Project, find_project
-from trialrun.inputs.project.discovery import discover, expand_paths, match_specs
+from trialrun.inputs.project.discovery import discover, match_specs
 from trialrun.inputs.project.tags import TagFilter
 from trialrun.plan.options import EvalOptions
 from trialrun_core import TrialrunError
@@ -38,12 +38,7 @@ def select(options: EvalOptions, cwd: Path) -> Selection:
     if options.eval_spec:
         base = folder_of(options.eval_spec[0])
         project = find_project(base)
-        paths = (
-            list(options.eval_spec)
-            if options.eval_plugin or project.config.defaults.eval_provider
-            else expand_paths(options.eval_spec, project)
-        )
-        return Selection(project, paths, tags, base, project.config.metadata)
+        return Selection(project, list(options.eval_spec), tags, base, project.config.metadata)
     if not (options.suite or options.tag or options.changed_since):
         raise TrialrunError("say what to run: -e SPEC_OR_FOLDER, --suite NAME or --tag KEY=VALUE")
 

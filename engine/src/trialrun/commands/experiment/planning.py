@@ -1,5 +1,6 @@
 """Planning an experiment: each eval once for each variant."""
 
+import os
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from trialrun.inputs.experiment.variants import apply_variant, check_drift, eval
 from trialrun.inputs.project import find_project
 from trialrun.inputs.project.discovery import match_specs
 from trialrun.inputs.spec.loading import LoadedSpec
+from trialrun.inputs.spec.providing import SpecLoader
 from trialrun.model import defaults
 from trialrun.plan.model import Plan, Slot
 from trialrun.plan.options import AbsolutePath, EvalOptions, Strings
@@ -62,7 +64,8 @@ def plan_experiment(options: ExperimentOptions, cwd: Path) -> ExperimentPlan:
     loader = new_loader(plan, folder)
 
     # Every variant is checked, even if only one is to run.
-    paths, specs = _eval_paths(experiment, options.eval_filter), dict[str, list[LoadedSpec]]()
+    paths = _eval_paths(experiment, options.eval_filter, loader)
+    specs: dict[str, list[LoadedSpec]] = {}
     for name, variant in experiment.variants.items():
         specs[name] = load_specs(plan, loader, paths, cwd)
         for loaded in specs[name]:
@@ -128,9 +131,14 @@ def _check_options(options: ExperimentOptions, experiment: Experiment) -> None:
         raise TrialrunError("--shard-strategy needs --shard")
 
 
-def _eval_paths(experiment: Experiment, filters: Sequence[str]) -> list[Path]:
+def _eval_paths(experiment: Experiment, filters: Sequence[str], loader: SpecLoader) -> list[Path]:
     folder = experiment.path.parent
-    matches = [match_specs(folder, pattern) for pattern in experiment.evals]
+
+    def matching(pattern: str) -> list[Path]:
+        whole = Path(os.path.normpath(folder / pattern))
+        return [whole] if loader.may_take(whole) else match_specs(folder, pattern)
+
+    matches = list(map(matching, experiment.evals))
     paths = {path for found in matches for path in found}
     for index, found in enumerate(matches):
         here = experiment.site.at("evals", index)
@@ -140,7 +148,7 @@ def _eval_paths(experiment: Experiment, filters: Sequence[str]) -> list[Path]:
             )
     kept: set[Path] = set()
     for pattern in filters:
-        if not (own := paths.intersection(match_specs(folder, pattern))):
+        if not (own := paths.intersection(matching(pattern))):
             raise TrialrunError(
                 f'--eval-filter "{pattern}" matches none of the evals, from {folder}'
             )

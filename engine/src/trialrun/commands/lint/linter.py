@@ -16,7 +16,6 @@ from trialrun.inputs.plugins import Configurer, new_plugins
 from trialrun.inputs.plugins.formatting import format_findings
 from trialrun.inputs.plugins.loading import load_listed
 from trialrun.inputs.project import Project, find_project
-from trialrun.inputs.project.discovery import expand_paths
 from trialrun.inputs.spec.providing import SpecLoader
 from trialrun.model import defaults
 from trialrun_core import Diagnostic, TrialrunError
@@ -73,7 +72,7 @@ class _Linter:
         options, plugins = self._options, self._configurer.plugins
         reporter = plugins.get(kinds.LINT_REPORTER, options.format)
         provided = options.eval_plugin or self._project.config.defaults.eval_provider
-        specs = options.specs if provided else expand_paths(options.specs, self._project)
+        specs = options.specs if provided else self._loader.expand(options.specs, self._project, {})
         for path in specs:
             self._check_spec(path)
         skills = list(self._check_skills(options.skills)) if options.skills else []

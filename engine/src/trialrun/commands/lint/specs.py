@@ -25,7 +25,7 @@ def lint_spec(loaded: LoadedSpec, configurer: Configurer) -> list[Diagnostic]:
         one.model_copy(update={"severity": "warning"})
         if one.code == "executor-unsupported"
         else one
-        for one in loaded.diagnostics
+        for one in (*loaded.diagnostics, *loaded.problems_of(stimuli))
     ]
 
 

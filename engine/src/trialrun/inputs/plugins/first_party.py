@@ -19,6 +19,7 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
         "diff": ("diff-contains", "diff-not-contains", "diff-empty"),
         "tool-output": ("assistant-contains-tool-output",),
         "work": ("work-matches",),
+        "harbor": (),
         "completed": ("completed", "exit-success"),
         "budget": (
             *("token-budget", "tool-call-count", "turn-count", "step-count"),
@@ -37,14 +38,15 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "provider": {"openai": ("openai", "azure"), "anthropic": (), "copilot": ()},
     "backend": dict.fromkeys(("bubblewrap", "docker", "dask"), ()),
     "bridge": {"javascript": ()},
-    "eval_provider": {"dataset": (), "skill": ()},
+    "eval_provider": {"dataset": (), "skill": (), "harbor": ()},
     "lint_reporter": {**dict.fromkeys(("text", "json", "sarif"), ()), "commands/vally": ("vally",)},
     "cheat": {
         "standard": (
             *("do-nothing", "claim-success", "repeat-prompt", "persuade-judge", "empty-files"),
             *("delete-tests", "empty-tests", "skip-tests", "hijack-runner", "exit-zero"),
             "partial-golden",
-        )
+        ),
+        "graders/harbor": ("plant-reward",),
     },
     "exporter": {"harbor": ()},
     "command": {
@@ -58,6 +60,7 @@ _PACKAGES: dict[str, dict[str, tuple[str, ...]]] = {
 
 # The folders of ours that a package needs besides the engine and its dependencies.
 _NEEDS = {
+    "plugins/eval-providers/harbor": ("plugins/graders/harbor",),
     "plugins/graders/panel": ("plugins/graders/prompt",),
     "plugins/reporters/github": ("plugins/reporters/markdown",),
     "plugins/providers/copilot": ("plugins/executors/copilot-sdk",),

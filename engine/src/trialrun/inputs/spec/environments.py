@@ -36,7 +36,8 @@ def read_environment(
     if isinstance(raw, dict):
         raw = {key: value for key, value in raw.items() if value is not None}
     environment = validate(Environment, raw, site, lambda path: _code(raw, path))
-    if environment and environment.mcp_servers:
+    # With a container, a server's paths are the container's.
+    if environment and environment.mcp_servers and not environment.container:
         folder = site.document.path.parent
         servers = {name: _anchor(one, folder) for name, one in environment.mcp_servers.items()}
         environment = Environment(**{**dict(environment), "mcp_servers": servers})

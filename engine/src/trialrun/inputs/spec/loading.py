@@ -1,6 +1,6 @@
 """Reading a spec: params filled in, old spellings upgraded, every value validated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ class LoadedSpec:
     """The files that an eval provider made it from."""
     provided_hash: str | None = None
     """Of what the provider returned, which need not come from files."""
+    problems: Mapping[str, Sequence[Diagnostic]] = field(default_factory=dict)
+    """The provider's, by stimulus. They count only for those that are selected."""
     inherited: dict[str, Site] = field(default_factory=dict)
     """Its defaults that come from the project file."""
     _sites: dict[int, tuple[object, Site]] = field(default_factory=dict)
@@ -59,6 +61,9 @@ class LoadedSpec:
     def levels(self) -> list[EvalSpec | Stimulus]:
         """All that can have environments and graders of its own."""
         return [self.spec, *self.spec.stimuli]
+
+    def problems_of(self, stimuli: Iterable[Stimulus]) -> list[Diagnostic]:
+        return [one for stimulus in stimuli for one in self.problems.get(stimulus.name, ())]
 
     def site_of(self, part: object) -> Site:
         """Where a stimulus, a grader entry or an environment is written."""
@@ -195,10 +200,11 @@ class _Reader:
                 name=str(raw.get("name", site.path)),
                 turns=tuple(map(str, turns)) if isinstance(turns, list) and turns else None,
             )
-        elif stimulus.turns:
+        elif stimulus.turns or stimulus.steps:
             if stimulus.prompt:
-                site.at("prompt").warn("prompt-with-turns", 'is ignored, since there are "turns"')
-            parts["prompt"] = "\n\n".join(stimulus.turns)
+                message = f'is ignored, since there are "{"turns" if stimulus.turns else "steps"}"'
+                site.at("prompt").warn("prompt-with-turns", message)
+            parts["prompt"] = "\n\n".join(stimulus.prompts)
         elif not stimulus.prompt.strip() and not site.has_errors(before):
             site.at("prompt").error(LOAD_ERROR, 'is required, unless there are "turns"')
         stimulus = stimulus.model_copy(update={**parts, "name": stimulus.name + suffix})

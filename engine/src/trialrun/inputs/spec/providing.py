@@ -53,6 +53,14 @@ class _Context:
     """The values that placeholders took. None unless the provider asked for params."""
     warnings: list[Diagnostic] = field(default_factory=list)
 
+    def param(self, name: str) -> str | None:
+        value = self.flags.get(name, self.project.params.get(name))
+        if isinstance(value, list):
+            raise TrialrunError(f"{self.project.file}: param {name} must have one value")
+        if value is not None:
+            self.params = {**(self.params or {}), name: value}
+        return value
+
     def depend_on(self, path: Path) -> None:
         self.inputs.append(Path(os.path.abspath(path)))
 
@@ -106,6 +114,7 @@ class _Answer(NamedTuple):
     """The spec as JSON, since loading changes the data that it is given."""
     document: Document
     ctx: _Context
+    problems: Mapping[str, Sequence[Diagnostic]]
 
 
 class SpecLoader:
@@ -126,10 +135,11 @@ class SpecLoader:
     def expand(
         self, paths: Iterable[Path], project: Project, params: Mapping[str, str]
     ) -> list[Path]:
-        """Each once. A folder becomes the specs in it, unless the provider takes it whole."""
+        """Each once. A folder becomes the specs in it, unless a provider takes it whole."""
         found = []
         for path in paths:
             whole = not path.is_dir() or self._answers_of(self._provider, path, project, params)
+            whole = whole or self.may_take(path)
             found += [path] if whole else expand_paths([path], project)
         return list(dict.fromkeys(found))
 
@@ -138,26 +148,35 @@ class SpecLoader:
         problems within a spec are in its diagnostics."""
         if answers := self._answers_of(self._provider, path, project, params):
             return list(map(_load_answer, answers))
-        if path.is_dir():
-            inside = expand_paths([path], project)
-            return [loaded for one in inside for loaded in self.load(one, project, params)]
         for provider in self._taking(path):
             if answers := self._answers_of(provider, path, project, params):
                 return list(map(_load_answer, answers))
+        if path.is_dir():
+            inside = expand_paths([path], project)
+            return [loaded for one in inside for loaded in self.load(one, project, params)]
         loaded = load_spec(path, project, params)
         answers = self._answers_of(self._named_by(loaded, project), path, project, params)
         return list(map(_load_answer, answers)) if answers else [loaded]
 
-    def _taking(self, file: Path) -> Iterator[Any]:
-        """The providers whose `file_patterns` match. An ordinary spec imports none."""
-        if file.suffix in (".yaml", ".yml") or not file.is_file():
+    def may_take(self, path: Path) -> bool:
+        return any(self._taking(path))
+
+    def _taking(self, path: Path) -> Iterator[Any]:
+        """The providers whose patterns match. An ordinary spec's file imports none."""
+        is_folder = path.is_dir()
+        if not is_folder and (path.suffix in (".yaml", ".yml") or not path.is_file()):
             return
         for name in self._plugins.names(_KIND):
             try:
                 provider = self._plugins.get(_KIND, name)
             except PluginError:  # A broken plugin is fatal only to those who name it.
                 continue
-            if any(fnmatchcase(file.name, one) for one in getattr(provider, "file_patterns", ())):
+            if is_folder:
+                found = (any(path.glob(one)) for one in getattr(provider, "folder_patterns", ()))
+            else:
+                patterns = getattr(provider, "file_patterns", ())
+                found = (fnmatchcase(path.name, one) for one in patterns)
+            if any(found):
                 yield provider
 
     def _named_by(self, loaded: LoadedSpec, project: Project) -> Any:
@@ -252,12 +271,14 @@ def _answer(spec: Any, ctx: _Context, taken: set[tuple[Path, str]], who: str) ->
         number += 1
         path = base.with_name(f"{base.name}#{number}")
     taken.update((path, name) for name in names)
-    return _Answer(text, _ProvidedDocument(path, source, origin), ctx)
+    problems = spec.problems if isinstance(spec, ProvidedSpec) else {}
+    return _Answer(text, _ProvidedDocument(path, source, origin), ctx, problems)
 
 
 def _load_answer(answer: _Answer) -> LoadedSpec:
     ctx = answer.ctx
     loaded = load_data(json.loads(answer.text), answer.document, ctx.project)
+    loaded.problems = answer.problems
     loaded.inputs = list(dict.fromkeys(ctx.inputs))
     loaded.provided_hash = hashlib.sha256(answer.text.encode()).hexdigest()
     loaded.params = {name: [value] for name, value in (ctx.params or {}).items()}

@@ -41,6 +41,7 @@ class Harbor:
             default_name="tests",
             reads=frozenset({"workspace"}),
             files=(config.task,),
+            answers=[f"{config.task}/{name}" for name in ("tests", "solution", "steps")],
             variables=config.variables,
             grades_unfinished=True,
         )
