@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
-from trialrun_core.container import HealthCheck
+from trialrun_core.container import Container, HealthCheck
 from trialrun_core.environment import (
     Environment,
     GradingEnvironment,
@@ -109,7 +109,8 @@ class Step(SpecModel):
     healthcheck: HealthCheck | None = None
     user: Word | None = None
     max_duration: Timeout | None = None
-    grading_environment: GradingEnvironment | None = None
+    grading_container: Container | None = None
+    """For a grader to pass to `ctx.container.separate`."""
     golden_script: GoldenScript | None = None
 
 

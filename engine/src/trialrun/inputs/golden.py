@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from trialrun.base.text import parse_json
 from trialrun.inputs.atif.schema import parse
-from trialrun.inputs.spec.golden import read_golden_file, read_golden_patch
+from trialrun.inputs.spec.golden import golden_scripts, read_golden_file, read_golden_patch
 from trialrun.model.work import Golden
 from trialrun_core import GraderInfo, GraderSpec, Stimulus, TrialrunError
 from trialrun_core.spec import GoldenJson
@@ -20,7 +20,8 @@ _CONDUCT = {"output", "events", "metrics"}
 
 
 def has_golden(stimulus: Stimulus) -> bool:
-    return any(value for key, value in stimulus if key.startswith("golden_"))
+    written = (value for key, value in stimulus if key.startswith("golden_"))
+    return any((*written, *golden_scripts(stimulus)))
 
 
 def read_golden(stimulus: Stimulus, folder: Path) -> Golden:
@@ -33,7 +34,11 @@ def read_golden(stimulus: Stimulus, folder: Path) -> Golden:
             raise TrialrunError(f"{key}: {error}") from None
     patch, trajectory, metrics = found
     return Golden(
-        patch=patch, trajectory=trajectory, metrics=metrics, command=stimulus.golden_command
+        patch=patch,
+        trajectory=trajectory,
+        metrics=metrics,
+        command=stimulus.golden_command,
+        scripts=bool(golden_scripts(stimulus)),
     )
 
 

@@ -38,5 +38,20 @@ class Facts:
             self.by_name[name] = fact
 
 
+class InheritedFacts(Facts):
+    """A plugin that runs again may record its facts again."""
+
+    def __init__(self, known: Mapping[str, Fact]) -> None:
+        super().__init__(known)
+        self._inherited = set(known)
+
+    def add(self, name: str, value: Any) -> None:
+        with self.lock:
+            if name in self._inherited:
+                self._inherited.remove(name)
+                del self.by_name[name]
+            super().add(name, value)
+
+
 def facts_json(facts: Mapping[str, Fact]) -> bytes:
     return to_json(dict(facts))

@@ -6,7 +6,7 @@ from math import frexp, fsum, ldexp
 
 from trialrun.base.text import timestamp
 from trialrun.model.losses import losses
-from trialrun_core import Grade, GraderResult, Trajectory, TrialItem
+from trialrun_core import Grade, GraderResult, Metrics, Trajectory, TrialItem
 
 LIMITS = ("max_turns", "max_tokens")
 
@@ -27,6 +27,15 @@ def weighted_score(results: Sequence[GraderResult], weights: Mapping[str, float]
     total = sum(shares.values())
     earned = sum(shares[name] * mean(scores) for name, scores in by_type.items())
     return min(earned / total, 1.0) if total else 0.0
+
+
+def limit_exceeded(item: TrialItem, metrics: Metrics) -> str | None:
+    limits = item.stimulus.constraints
+    if limits and limits.max_turns and metrics.turn_count > limits.max_turns:
+        return "max_turns"
+    if limits and limits.max_tokens and metrics.token_usage.total_tokens > limits.max_tokens:
+        return "max_tokens"
+    return None
 
 
 def limit_failure(item: TrialItem, trajectory: Trajectory) -> GraderResult | None:

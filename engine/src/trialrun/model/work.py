@@ -79,6 +79,8 @@ class Golden(Model):
     """ATIF."""
     metrics: dict[str, Any] | None = None
     command: str | None = None
+    scripts: bool = False
+    """Run the `golden_script` of the stimulus, or of each step."""
     control: bool = False
     """It is no answer at all, and the trial passes if no grader rewards it."""
     files: Map[str | None] = EMPTY
@@ -101,6 +103,9 @@ class WorkItem(Model):
     grader_locations: tuple[Location | None, ...] = ()
     grader_fingerprints: tuple[str | None, ...] = ()
     """For each grader, a hash of what it rests on beside its entry in the spec."""
+    grader_files: tuple[str, ...] = ()
+    """What the graders say they read, from `spec_dir`."""
+    step_timeouts_ms: tuple[float, ...] = ()
     judge_provider: ProviderSettings | ProviderFromEnvironment | None = None
     skills: tuple[Path, ...] = ()
     prices: Map[Price] = EMPTY

@@ -31,7 +31,8 @@ def inputs_of(loaded: LoadedSpec, stimuli: Iterable[StimulusPlan]) -> list[Path]
         if stimulus.grading_environment:
             names |= dict.fromkeys(file.src for file in stimulus.grading_environment.files)
         names |= dict.fromkeys([*planned.work.skills, *(stimulus.attachments or ())])
-        names |= dict.fromkeys(golden_paths(stimulus))
+        names |= dict.fromkeys(file.src for step in stimulus.steps or () for file in step.files)
+        names |= dict.fromkeys([*golden_paths(stimulus), *planned.work.grader_files])
         # The agent's own script, for one.
         scripts = relative_paths(planned.work.executor.config)
         names |= dict.fromkeys(name for name in scripts if os.path.isfile(folder / name))

@@ -90,6 +90,11 @@ class StimulusPlanner:
             executor=self._executor,
             spec_dir=self._folder,
             grader_locations=tuple(loaded.site_of(entry).location for entry in stimulus.graders),
+            grader_files=tuple(name for one in checked.graders for name in one.info.files),
+            step_timeouts_ms=tuple(
+                limit.ms if (limit := options.timeout or step.max_duration) else item.run.timeout_ms
+                for step in stimulus.steps or ()
+            ),
             judge_provider=self._defaults.judge_provider,
             prices=self._plan.project.config.prices,
             skills=skills,

@@ -166,6 +166,9 @@ def _view_of(plan: Plan) -> View:
         names = [file.src for owner in owners if owner for file in owner.files]
         names += [name for stimulus in loaded.spec.stimuli for name in golden_paths(stimulus)]
         answers += [path, sidecar_of(path), *(path.parent / name for name in names)]
+    for work in (stimulus.work for one in plan.evals for stimulus in one.stimuli):
+        graders = plan.configurer.graders(work.item.stimulus.graders)
+        answers += [work.spec_dir / name for one in graders for name in one.info.answers]
     results = plan.project.results_dirs(Path.cwd())
     reused = [run for root in plan.options.reuse for run in find_runs(root)]
     return View(

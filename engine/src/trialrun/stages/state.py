@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +20,7 @@ from trialrun.model.facts import Facts
 from trialrun.model.metrics import UsageTally
 from trialrun.model.work import Block, Watcher, WorkItem
 from trialrun.stages.workspace.trial_folder import Storage, TrialFolder
-from trialrun_core import CommandLog, CommandResult, LiveContainer, TokenUsage
+from trialrun_core import CommandLog, CommandResult, GraderResult, LiveContainer, TokenUsage
 from trialrun_core.context import Command
 
 _MOST_WARNINGS = 20
@@ -50,6 +51,11 @@ class TrialState:
     containers: Mapping[Side, LiveContainer] = field(default_factory=dict)
     """The stimulus's container as each side uses it, once it has started."""
     agent_runs: int = 0
+    step_results: defaultdict[int, list[GraderResult]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    """By the grader's place in the stimulus."""
+    grader_artifacts: Path | None = None
     abandoned: bool = False
     """A plugin was stopped, and its thread may still be writing to the workspace."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)

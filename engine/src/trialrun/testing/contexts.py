@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from trialrun.base.globs import find_files
 from trialrun.base.patterns.search import Searcher
+from trialrun.inputs.atif.writing import to_atif
 from trialrun.model.facts import Facts
 from trialrun.stages.grade.file_changes import from_diff, matching
 from trialrun.testing.trials import as_event, evidence_of
@@ -19,6 +20,7 @@ from trialrun_core import (
     FileChanges,
     GraderContext,
     GraderError,
+    GraderResult,
     LiveContainer,
     Match,
     McpServer,
@@ -66,6 +68,10 @@ class _FakeContext:
     def scratch(self) -> Path:
         return self._folder()
 
+    @cached_property
+    def artifact_dir(self) -> Path:
+        return self._folder()
+
     @property
     def facts(self) -> dict[str, Any]:
         return {name: fact.value for name, fact in self._facts.by_name.items()}
@@ -102,6 +108,7 @@ class FakeGraderContext(_FakeContext):
 
     turn: int | None = None
     judge_provider: Any = None
+    step_results: Sequence[GraderResult] = ()
 
     def __init__(
         self,
@@ -122,6 +129,9 @@ class FakeGraderContext(_FakeContext):
         )
         self.questions: list[JudgeRequest] = []
         self._golden_patch, self._answers = golden_patch, iter(answers)
+
+    def atif(self) -> dict[str, Any]:
+        return to_atif(self.trajectory)
 
     async def diff(self) -> str:
         if self.trajectory.diff is None:
@@ -187,10 +197,6 @@ class FakeExecutorContext(_FakeContext):
     @property
     def shared_dir(self) -> Path:
         return self.scratch
-
-    @cached_property
-    def artifact_dir(self) -> Path:
-        return self._folder()
 
     async def prompts(self, *, record: bool = True) -> AsyncIterator[str]:
         for prompt in self.stimulus.prompts:

@@ -1,8 +1,9 @@
 """One attempt at a trial: set up, run the agent, take the patch, grade, clean up."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,19 @@ from trialrun.inputs.plugins import Configured
 from trialrun.model.verdict import combine, limit_failure
 from trialrun.model.work import Block, Outcome
 from trialrun.record.manifest import EXECUTOR_ARTIFACTS
-from trialrun.stages.execute.agent import run_agent
+from trialrun.stages.execute.agent import AgentOutcome, run_agent
 from trialrun.stages.execute.context import AgentContext
 from trialrun.stages.grade.evidence import TrialEvidence, without_caches
 from trialrun.stages.grade.graders import Grading
 from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.artifacts import save_artifacts
-from trialrun.stages.workspace.container import copy_of
+from trialrun.stages.workspace.container import copy_of, put_files
 from trialrun.stages.workspace.files import is_folder
 from trialrun.trial.blame import blame_for, message_for, transient_cause
 from trialrun.trial.output import TrialOutput
 from trialrun.trial.patches import Patches
 from trialrun.trial.setup import set_up
+from trialrun.trial.unfinished import forgiven
 from trialrun_core import Blame, LiveContainer, Trajectory, TrialResult
 from trialrun_core.loader import kinds
 from trialrun_core.outcomes import BlockedError
@@ -42,7 +44,7 @@ class Attempt:
         self.stored: Trajectory | None = None
         self._stage: Blame = "setup"
         self._timings: dict[str, float] = {}
-        self._needs_agent = False
+        self._needs_agent, self._prompts_sent = False, 0
 
     async def run(self) -> Outcome:
         began, transient = time.monotonic(), None
@@ -102,16 +104,10 @@ class Attempt:
             agent = trial.services.configurer.get(kinds.EXECUTOR, executor.name, executor.config)
             await set_up(trial)
 
-        trial.watcher.phase("running-prompt")
         patches = Patches(trial, self.output, self.graders)
+        run = await self.in_steps(partial(self._run_agent, agent, patches), patches)
         with self.stage("agent", "harness"):
-            end_turn = patches.end_turn if patches.by_turn else None
-            ctx = AgentContext(trial, agent.config, self.output.open_log, end_turn)
-            try:
-                run = await run_agent(trial, agent.item, ctx)
-            finally:
-                ctx.close()
-            evidence = await patches.finish(run.trajectory, ctx.prompts_sent)
+            evidence = await patches.finish(run.trajectory, self._prompts_sent)
         if not run.produced_nothing or patches.data:
             self.stored = self.output.stored(evidence.trajectory, patches.data)
         if run.error:
@@ -119,13 +115,37 @@ class Attempt:
             raise run.error if isinstance(run.error, Exception) else RuntimeError(repr(run.error))
         return evidence
 
+    async def in_steps(
+        self, act: Callable[[], Awaitable[AgentOutcome]], patches: Patches
+    ) -> AgentOutcome:
+        """Act once, or once for each of the stimulus's steps."""
+        if not self.item.stimulus.steps:
+            return await act()
+        from trialrun.trial.steps import Steps
+
+        return await Steps(self, patches).run(act)
+
+    async def _run_agent(self, agent: Configured, patches: Patches) -> AgentOutcome:
+        trial = self.trial
+        trial.watcher.phase("running-prompt")
+        with self.stage("agent", "harness"):
+            end_turn = patches.end_turn if patches.by_turn else None
+            ctx = AgentContext(trial, agent.config, self.output.open_log, end_turn)
+            try:
+                run = await run_agent(trial, agent.item, ctx)
+            finally:
+                ctx.close()
+        self._prompts_sent = ctx.prompts_sent
+        return forgiven(run, self.graders, trial)
+
     @contextmanager
     def stage(self, name: str, blame: Blame) -> Iterator[None]:
         began, self._stage = time.monotonic(), blame
         try:
             yield
         finally:
-            self._timings[name] = round((time.monotonic() - began) * 1000, 1)
+            spent = (time.monotonic() - began) * 1000
+            self._timings[name] = round(self._timings.get(name, 0) + spent, 1)
 
     async def _grade(self, evidence: TrialEvidence) -> dict[str, Any]:
         trial, item, trajectory = self.trial, self.item, evidence.trajectory
@@ -150,6 +170,9 @@ class Attempt:
                 self._needs_agent = grading.needs_agent
         if item.stimulus.artifacts and evidence.workspace and not self.work.container:
             await self._keep(trial.folder.workspace, "artifacts", item.stimulus.artifacts)
+
+        if trial.grader_artifacts:
+            await self._keep(trial.grader_artifacts, "artifacts")
 
         limit = limit_failure(item, trajectory)
         fields: dict[str, Any] = {"status": "success"}
@@ -191,9 +214,7 @@ class Attempt:
         if grading and grading.files and evidence.workspace:
             sources = [(self.work.spec_dir / file.src, file.dest) for file in grading.files]
             if live := self.trial.container("grading"):
-                for source, dest in sources:
-                    is_named = dest != "." or source.is_dir()
-                    await live.put(source, dest if is_named else source.name)
+                await put_files(live, grading.files, self.work.spec_dir)
             if self.work.container:
                 return
             # Artifacts are taken from the workspace, and must not pick up grading files.

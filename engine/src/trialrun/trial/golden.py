@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ from trialrun.base.text import cut_middle
 from trialrun.inputs.atif.reading import from_atif
 from trialrun.model import defaults
 from trialrun.model.work import Golden
+from trialrun.stages.execute.agent import AgentOutcome
 from trialrun.stages.grade.evidence import TrialEvidence
 from trialrun.stages.workspace.differ import GitFailed
+from trialrun.trial import golden_container
 from trialrun.trial.attempt import Attempt
 from trialrun.trial.patches import Patches
 from trialrun.trial.setup import set_up
-from trialrun.trial.survey import SURVEY, take_survey
+from trialrun.trial.survey import SURVEY, survey_of
 from trialrun_core import GraderInfo, GraderResult, SetupError, Stimulus, Trajectory
 from trialrun_core.trajectory import TrajectoryMetadata
 
@@ -26,6 +29,9 @@ _METRICS_FILE = "custom_metrics.json"
 
 
 class GoldenAttempt(Attempt):
+    _made: Trajectory
+    """The same for every step."""
+
     async def gather_evidence(self) -> TrialEvidence:
         trial, golden = self.trial, self.work.golden
         assert golden
@@ -33,21 +39,17 @@ class GoldenAttempt(Attempt):
         with self.stage("setup", "setup"):
             await set_up(trial)
             if golden.survey and self.output.folder:
-                found = await take_survey(
-                    trial.folder.workspace, golden.survey, trial.scope("setup")
-                )
+                found = await survey_of(trial, golden.survey)
                 (self.output.folder / SURVEY).write_bytes(found.model_dump_json().encode())
-            if golden.files:
-                await blocking(_write_files, golden.files, trial.folder.workspace)
-            if golden.patch and golden.patch.strip():
-                await self._apply(golden.patch)
-            if golden.command:
-                await self._run(golden.command, may_fail=golden.is_part)
-            patches = Patches(trial, self.output, self.graders)
+        patches = Patches(trial, self.output, self.graders)
+        run = await self.in_steps(partial(self._act, golden), patches)
+        with self.stage("setup", "setup"):
+            if run.error:
+                raise run.error
             turns = len(self.item.stimulus.prompts)
             for turn in range(turns) if patches.by_turn else ():
                 await patches.end_turn(turn)  # The first has all the changes.
-            evidence = await patches.finish(self._trajectory(golden), turns)
+            evidence = await patches.finish(self._made, turns)
             changes: dict[str, Any] = {"diff": evidence.diff}
             if golden.metrics is not None and self.item.run.skip_grade:
                 _write_metrics(golden.metrics, self.item.stimulus, trial.folder.workspace)
@@ -59,6 +61,26 @@ class GoldenAttempt(Attempt):
         self.stored = self.output.stored(evidence.trajectory, patches.data)
         return evidence
 
+    async def _act(self, golden: Golden) -> AgentOutcome:
+        trial, live = self.trial, self.trial.container("task")
+        with self.stage("setup", "setup"):
+            if golden.files and live:
+                await golden_container.write_files(trial, live, golden.files)
+            elif golden.files:
+                await blocking(_write_files, golden.files, trial.folder.workspace)
+            if golden.patch and golden.patch.strip():
+                apply = partial(self._apply, golden.patch)
+                if live:
+                    await golden_container.apply_patch(trial, live, golden.patch, apply)
+                else:
+                    await apply(trial.folder.workspace)
+            if golden.command:
+                await self._run(golden.command, may_fail=golden.is_part)
+            if live and golden.scripts and (script := trial.work.item.stimulus.golden_script):
+                await golden_container.run_script(trial, live, script)
+            self._made = self._trajectory(golden)
+        return AgentOutcome(self._made, None, produced_nothing=False)
+
     def _is_worth_saving(self, trajectory: Trajectory) -> bool:
         return False  # It costs nothing to make again.
 
@@ -69,12 +91,11 @@ class GoldenAttempt(Attempt):
             fields |= {"grade": grade.model_copy(update={"passed": held}), "passed": held}
         return fields
 
-    async def _apply(self, patch: str) -> None:
+    async def _apply(self, patch: str, workspace: Path) -> None:
         # YAML's `|-` drops the last newline, without which git takes a patch for corrupt.
         data = (patch.removesuffix("\n") + "\n").encode()
-        differ, workspace = self.trial.services.storage.differ, self.trial.folder.workspace
         try:
-            await blocking(differ.apply, data, workspace)
+            await blocking(self.trial.services.storage.differ.apply, data, workspace)
         except GitFailed as error:
             endings = "; it has CRLF line endings" * patch.partition("\n")[0].endswith("\r")
             raise SetupError(f"golden_patch does not apply: {error}{endings}") from None

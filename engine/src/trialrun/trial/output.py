@@ -32,9 +32,9 @@ class TrialOutput:
     def open_log(self) -> IO[bytes] | None:
         if self.folder is None:
             return None
-        self.has_log = True
+        mode, self.has_log = "ab" if self.has_log else "wb", True  # Each step opens it.
         with writing(self.folder / LOG):
-            return (self.folder / LOG).open("wb")
+            return (self.folder / LOG).open(mode)
 
     def save_patch(self, data: bytes, turn: int | None = None) -> str | None:
         """Returns its path in the run folder."""

@@ -12,13 +12,15 @@ from pydantic_core import to_json
 from trialrun.base.calling import blocking
 from trialrun.base.redaction import placeholders, restore
 from trialrun.base.text import parse_json
-from trialrun.model.facts import Facts
+from trialrun.model.facts import InheritedFacts
+from trialrun.model.verdict import limit_exceeded
 from trialrun.model.work import Replay
 from trialrun.stages.grade.evidence import TrialEvidence, identity
 from trialrun.stages.workspace.differ import GitFailed
 from trialrun.trial.attempt import Attempt
 from trialrun.trial.setup import set_up
-from trialrun_core import Evidence, Fact, GraderResult, Trajectory, TrialItem, TrialrunError
+from trialrun.trial.unfinished import unforgiven
+from trialrun_core import Evidence, GraderResult, Trajectory, TrialrunError
 from trialrun_core.trajectory import Alterations
 
 _AS_IT_WAS = Alterations()
@@ -30,12 +32,16 @@ class ReplayAttempt(Attempt):
         assert replay
         self.trial.watcher.phase("preparing")
         if replay.facts:
-            self.trial.facts = _InheritedFacts(replay.facts)
+            self.trial.facts = InheritedFacts(replay.facts)
         if replay.error is None or replay.trajectory.id or replay.trajectory.events:
             self.stored = self.output.copy_in(replay)
         if replay.error is not None:
             with self.stage("agent", replay.blame or "agent"):
                 raise TrialrunError(replay.error)
+        if why := unforgiven(replay.trajectory, self.graders):
+            late = replay.trajectory.end_reason == "timeout"
+            with self.stage("agent", "timeout" if late else "agent"):
+                raise TrialrunError(why)
 
         evidence, patch = self._restore(replay)
         needs_files = any(one.may_read_workspace for one in self.graders)
@@ -55,7 +61,8 @@ class ReplayAttempt(Attempt):
             changes["work_dir"] = str(evidence.workspace)
         if (assets := self.trial.folder.assets) and not os.path.isdir(trajectory.assets_dir or ""):
             changes["assets_dir"] = str(assets)
-        if limit := _limit_exceeded(self.item, trajectory):
+        # A run checks these as it goes, but Vally's did not, and the spec may have changed.
+        if limit := limit_exceeded(self.item, trajectory.metrics):
             changes["end_reason"] = limit
         evidence.trajectory = trajectory.model_copy(update=changes)
         return evidence
@@ -147,21 +154,6 @@ class _SavedEvidence(TrialEvidence):
         return super().missing_for_glob(pattern)
 
 
-class _InheritedFacts(Facts):
-    """A grader that runs again may record its facts again."""
-
-    def __init__(self, known: Mapping[str, Fact]) -> None:
-        super().__init__(known)
-        self._inherited = set(known)
-
-    def add(self, name: str, value: Any) -> None:
-        with self.lock:
-            if name in self._inherited:
-                self._inherited.remove(name)
-                del self.by_name[name]
-            super().add(name, value)
-
-
 def _ignore_rules(workspace: Path) -> dict[str, bytes]:
     files = (file for file in workspace.rglob(".gitignore") if not file.is_symlink())
     return {str(file.relative_to(workspace)): file.read_bytes() for file in files if file.is_file()}
@@ -173,16 +165,6 @@ def _samples(pattern: str) -> list[str]:
     choices = [pattern.replace(braces[0], one, 1) for one in braces[1].split(",")] if braces else []
     paths = (re.sub(r"[*?]+", "x", one.replace("**/", "")) for one in choices or [pattern])
     return [path for path in map(os.path.normpath, paths) if not path.startswith(("/", ".."))]
-
-
-def _limit_exceeded(item: TrialItem, trajectory: Trajectory) -> str | None:
-    """A run checks these as it goes, but Vally's did not, and the spec may have changed."""
-    limits, metrics = item.stimulus.constraints, trajectory.metrics
-    if limits and limits.max_turns and metrics.turn_count > limits.max_turns:
-        return "max_turns"
-    if limits and limits.max_tokens and metrics.token_usage.total_tokens > limits.max_tokens:
-        return "max_tokens"
-    return None
 
 
 def _restored(

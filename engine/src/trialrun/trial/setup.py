@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 
 from trialrun.base.process.scope import Scope
 from trialrun.base.text import cut_middle
@@ -52,8 +53,7 @@ async def set_up(trial: TrialState) -> None:
 
     assets = [file for file in environment.files if file.dest_root == "assets"]
     await folder.stage([(work.spec_dir / file.src, file.dest) for file in assets])
-    if environment.commands:
-        await _run_commands(trial, environment)
+    await run_commands(trial, environment.commands)
     if live and work.container:
         if work.container.healthcheck:  # Only now, since a command may start what it checks.
             await live.until_healthy(work.container.healthcheck)
@@ -63,12 +63,14 @@ async def set_up(trial: TrialState) -> None:
     await folder.take_baseline(has_git=bool(checkout), ran_commands=bool(environment.commands))
 
 
-async def _run_commands(trial: TrialState, environment: Environment) -> None:
+async def run_commands(trial: TrialState, commands: Sequence[str]) -> None:
     """They run for every trial: a virtual environment, for one, works only where it was made."""
+    if not commands:
+        return
     scope = trial.scope("setup")  # It stays open, so a server that they start serves the agent.
-    limit = environment.command_timeout
+    limit = (trial.work.item.stimulus.environment or _NOTHING).command_timeout
     seconds = limit.seconds if limit else _COMMAND_SECONDS
-    for command in environment.commands:
+    for command in commands:
         began = time.monotonic()
         done = await scope.run(command, env=trial.fence, timeout=seconds)
         trial.log_command("setup", command, done, began)

@@ -9,6 +9,8 @@ from trialrun.base.globs import walk_files
 from trialrun.base.patches import PatchFile, parse_patch
 from trialrun.base.process.scope import Scope
 from trialrun.model.work import Answers
+from trialrun.stages.state import TrialState
+from trialrun.stages.workspace.container import copy_of
 from trialrun_core.models import Map, Model
 
 SURVEY = "survey.json"
@@ -22,11 +24,24 @@ class Survey(Model):
     leaks: tuple[str, ...]
 
 
-async def take_survey(workspace: Path, answers: Answers, scope: Scope) -> Survey:
+async def survey_of(trial: TrialState, answers: Answers) -> Survey:
+    if (live := trial.container("task")) is None:
+        return await take_survey(trial.folder.workspace, answers, trial.scope("setup"))
+    if live.workdir == "/":
+        trial.warn("the working folder is /, which is too much to search for answers")
+        return Survey(files={}, leaks=())
+    copy = await copy_of(live, trial.folder)
+    # Git runs in the container, where the working folder goes by the workspace's name.
+    return await take_survey(copy, answers, trial.scope("setup"), trial.folder.workspace)
+
+
+async def take_survey(
+    workspace: Path, answers: Answers, scope: Scope, cwd: Path | None = None
+) -> Survey:
     fixes = [one for one in parse_patch(answers.patch or "") if one.added]
     files, leaks, repositories = await blocking(_read, workspace, answers, fixes)
     for repository in repositories:
-        history = _History(scope, workspace, repository)
+        history = _History(scope, cwd or workspace, repository)
         leaks += [] if leaks else await history.copies(answers.marks)
         leaks += await history.solutions(fixes, files)
     return Survey(files=files, leaks=tuple(leaks))

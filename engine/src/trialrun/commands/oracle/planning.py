@@ -1,14 +1,16 @@
 """Planning the oracle: one trial for each stimulus, with its golden inputs as the source."""
 
 import tempfile
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trialrun.inputs.golden import has_golden, read_golden, refusal
+from trialrun.inputs.spec.golden import golden_scripts
 from trialrun.model.work import Golden, WorkItem
 from trialrun.plan.model import Plan, Slot, id_stem
 from trialrun.plan.without_agent import no_such_stimulus
-from trialrun_core import GraderInfo, Stimulus, TrialResult, TrialrunError
+from trialrun_core import Diagnostic, GraderInfo, Stimulus, TrialResult, TrialrunError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +31,8 @@ def plan_oracle(plan: Plan, options: OracleOptions) -> Plan:
     for one in plan.evals:
         stimuli = []
         for stimulus in (each for each in one.stimuli if id(each.work) in chosen):
-            item = stimulus.work.item.model_copy(update={"total_trials": 1})
+            trials = 1 + _gets_a_control(plan, stimulus.work.item.stimulus, options)
+            item = stimulus.work.item.model_copy(update={"total_trials": trials})
             own = {"item": item, "in_place": in_place, "inline_diffs": True}
             stimuli.append(stimulus._replace(work=stimulus.work.model_copy(update=own)))
         names = tuple(each.work.item.stimulus.name for each in stimuli)
@@ -38,8 +41,11 @@ def plan_oracle(plan: Plan, options: OracleOptions) -> Plan:
         planned = one.planned.model_copy(update={**counts, "threshold": None})
         if stimuli:
             evals.append(owner := replace(one, planned=planned, stimuli=tuple(stimuli)))
-            ids = (f"{id_stem(each.work.item)}-0" for each in stimuli)
-            slots += [Slot(name, owner, each) for name, each in zip(ids, stimuli, strict=True)]
+            slots += [
+                Slot(f"{id_stem(each.work.item)}-{index}", owner, each, index)
+                for each in stimuli
+                for index in range(each.work.item.total_trials)
+            ]
     return replace(
         plan,
         kind="oracle",
@@ -47,7 +53,27 @@ def plan_oracle(plan: Plan, options: OracleOptions) -> Plan:
         slots=tuple(_with_source(plan, slot, options) for slot in slots),
         backend=plan.backend_here,
         in_order=True,
+        diagnostics=(*plan.diagnostics, *_left_out(plan, chosen, options)),
     )
+
+
+def is_control(slot: Slot, options: OracleOptions) -> bool:
+    return options.baseline or slot.index > 0
+
+
+def _gets_a_control(plan: Plan, stimulus: Stimulus, options: OracleOptions) -> bool:
+    """A script may fail and still be graded, so a pass says little unless doing nothing fails."""
+    return bool(golden_scripts(stimulus)) and not (options.baseline or plan.options.skip_grade)
+
+
+def _left_out(plan: Plan, chosen: Set[int], options: OracleOptions) -> list[Diagnostic]:
+    """In a set of stimuli with scripts, one that lacks its script is a surprise."""
+    works = [stimulus.work for one in plan.evals for stimulus in one.stimuli]
+    names = [work.item.stimulus.name for work in works if id(work) not in chosen]
+    if options.stimulus or not (names and any(golden_scripts(w.item.stimulus) for w in works)):
+        return []
+    message = f"not checked, for want of a solution: {', '.join(names)}"
+    return [Diagnostic(severity="warning", code="no-golden-input", message=message)]
 
 
 def infos_of(plan: Plan, stimulus: Stimulus) -> list[GraderInfo]:
@@ -64,6 +90,8 @@ def _choose(plan: Plan, options: OracleOptions) -> list[WorkItem]:
     else:
         chosen = [work for work in works if options.baseline or has_golden(work.item.stimulus)]
     if not any(options.baseline or has_golden(work.item.stimulus) for work in chosen):
+        if any(work.container for work in chosen or works):
+            raise TrialrunError("there is no solution to run; add one, or pass --no-golden-input")
         who = f'"{options.stimulus}" has no' if options.stimulus else "no stimulus has a"
         raise TrialrunError(
             f"{who} golden_patch, golden_command, golden_trajectory or golden_custom_metrics; "
@@ -76,6 +104,10 @@ def _choose(plan: Plan, options: OracleOptions) -> list[WorkItem]:
         "--diff-output": options.diff_output,
         "--output atif": options.output == "atif",
     }
+    kept = {**single, "--keep-workspace": options.keep_workspace, "--output atif": None}
+    for flag, given in kept.items():
+        if given and any(work.container for work in chosen):
+            raise TrialrunError(f"{flag} cannot be used where the workspace is a container")
     for flag, given in single.items():
         if given and len(chosen) > 1:
             raise TrialrunError(f"{flag} takes one stimulus; choose it with --stimulus")
@@ -84,7 +116,7 @@ def _choose(plan: Plan, options: OracleOptions) -> list[WorkItem]:
 
 def _with_source(plan: Plan, slot: Slot, options: OracleOptions) -> Slot:
     try:
-        golden = _golden(plan, slot.stimulus.work, baseline=options.baseline)
+        golden = _golden(plan, slot.stimulus.work, baseline=is_control(slot, options))
     except TrialrunError as error:
         why = plan.redactor.text(str(error))
         refused = TrialResult(

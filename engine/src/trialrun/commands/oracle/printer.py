@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from trialrun.base.text import plural
-from trialrun.commands.oracle.planning import OracleOptions, infos_of
+from trialrun.commands.oracle.planning import OracleOptions, infos_of, is_control
 from trialrun.model.work import Golden
 from trialrun.plan.model import Plan
 from trialrun.run.reporting.console import Console
@@ -31,7 +31,7 @@ class Printer:
         self._plan, self._options, self._several = plan, options, several_evals
         self._slots = {slot.id: slot for slot in plan.slots}
         self._grades = not plan.options.skip_grade
-        self._passes = 0
+        self._failed: set[int] = set()
         self.writes_stdout = options.output is not None
 
     def on_run_start(self, ctx: RunContext) -> None:
@@ -51,12 +51,13 @@ class Printer:
             "evalName": item.eval_name if self._several else None,
             "workspacePath": result.workspace_path,
         }
-        if self._options.baseline and result.grade:
+        if is_control(slot, self._options) and result.grade:
             amiss = unsound(result.grade.details, infos_of(self._plan, item.stimulus))
             fields["oracleBaseline"] = {"mode": "baseline", "ok": not amiss}
             grade = result.grade.model_copy(update={"evidence": _control_text(amiss)})
             shown = result.model_copy(update={"grade": grade})
-        self._passes += result.status != "error" and result.passed is not False
+        if result.status == "error" or result.passed is False:
+            self._failed.add(id(slot.stimulus))
 
         redact = self._plan.redactor.value
         if self._options.output == "jsonl":
@@ -64,7 +65,8 @@ class Printer:
         elif self._options.output and result.status == "success":
             assert isinstance(slot.source, Golden)
             write_line(to_json(redact(_as_atif(slot.source, item.stimulus.name))) + b"\n")
-        self._console.trial(f"{item.eval_name}/" * self._several + item.stimulus.name, shown, amiss)
+        name = f"{item.eval_name}/" * self._several + item.stimulus.name
+        self._console.trial(name + ", doing nothing" * (slot.index > 0), shown, amiss)
         if result.workspace_path:
             self._console.say(f"      Workspace: {result.workspace_path}")
 
@@ -77,11 +79,13 @@ class Printer:
             if self._options.baseline
             else "passed with the golden input"
         )
-        count = len(self._slots)
-        word = "FAILED" if self._passes < count else "PASSED" if self._grades else "DONE"
+        if any(slot.index for slot in self._slots.values()):
+            what += ", and failed without it"
+        count = sum(not slot.index for slot in self._slots.values())
+        word = "FAILED" if self._failed else "PASSED" if self._grades else "DONE"
         total = "1 stimulus" if count == 1 else f"{count} stimuli"
         self._console.say(
-            f"\n{word}: {self._passes} of {total} {what if self._grades else 'set up'}"
+            f"\n{word}: {count - len(self._failed)} of {total} {what if self._grades else 'set up'}"
         )
 
     def _standing_alone(self, result: TrialResult) -> TrialResult:

@@ -10,6 +10,7 @@ from trialrun.inputs.spec.container_checks import check_container
 from trialrun.inputs.spec.dependencies import check_dependencies
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.inputs.spec.simulation_checks import check_simulation, is_mcp_tool
+from trialrun.inputs.spec.step_checks import check_steps
 from trialrun_core import (
     DEFAULT_FEATURES,
     Environment,
@@ -96,7 +97,7 @@ def check_support(
         simulation.tool_overrides if simulation else {},
     )
     needs: dict[Feature, tuple[object, str]] = {
-        "turns": (len(stimulus.prompts) > 1, "turns"),
+        "turns": (len(stimulus.turns or ()) > 1, "turns"),
         "attachments": (stimulus.attachments, "attachments"),
         "env": (environment.env, "environment"),
         "skills": (skills, "environment"),
@@ -133,6 +134,7 @@ def _check_stimulus(
     site, folder = loaded.site_of(stimulus), loaded.path.parent
     file_checks.check_attachments(stimulus, site, folder)
     check_simulation(stimulus, site)
+    check_steps(stimulus, site, folder)
     _check_replies(stimulus, site)
     if stimulus.grading_environment:
         file_checks.check_grading_files(stimulus, site, folder)

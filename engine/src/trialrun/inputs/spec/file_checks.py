@@ -12,7 +12,7 @@ from trialrun_core.environment import GitWorktree, GradingEnvironment
 
 def check_environment(environment: Environment, site: Site, folder: Path, *, strict: bool) -> None:
     for index, file in enumerate(environment.files):
-        _must_exist(folder / file.src, site.at("files", index, "src"), strict=strict)
+        must_exist(folder / file.src, site.at("files", index, "src"), strict=strict)
     # Only a warning: the repository is often checked out just before a run.
     if isinstance(environment.git, GitWorktree) and not (folder / environment.git.source).is_dir():
         message = f"there is no {os.path.normpath(folder / environment.git.source)}"
@@ -21,13 +21,13 @@ def check_environment(environment: Environment, site: Site, folder: Path, *, str
 
 def check_grading_sources(grading: GradingEnvironment, site: Site, folder: Path) -> None:
     for index, file in enumerate(grading.files):
-        _must_exist(folder / file.src, site.at("files", index, "src"))
+        must_exist(folder / file.src, site.at("files", index, "src"))
         if file.dest_root is not None:
             message = "grading files always go into the workspace"
             site.at("files", index, "dest_root").error("eval-load-error", message, "remove it")
 
 
-def _must_exist(path: Path, site: Site, *, strict: bool = True) -> None:
+def must_exist(path: Path, site: Site, *, strict: bool = True) -> None:
     if not os.path.exists(path):
         message = f"there is no {os.path.normpath(path)}"
         report = site.error if strict else site.warn

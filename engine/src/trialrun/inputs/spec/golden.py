@@ -3,13 +3,21 @@
 from pathlib import Path
 
 from trialrun_core import Stimulus, TrialrunError
+from trialrun_core.spec import GoldenScript
 
 MAX_PATCH_BYTES = 5_000_000
 
 
 def golden_paths(stimulus: Stimulus) -> list[str]:
+    """Files and folders."""
     sources = stimulus.golden_patch, stimulus.golden_trajectory, stimulus.golden_custom_metrics
-    return [source.path for source in sources if source and source.path]
+    files = [source.path for source in sources if source and source.path]
+    return [*files, *(script.src for script in golden_scripts(stimulus))]
+
+
+def golden_scripts(stimulus: Stimulus) -> list[GoldenScript]:
+    owners = stimulus, *(stimulus.steps or ())
+    return [one.golden_script for one in owners if one.golden_script]
 
 
 def read_golden_file(spec_dir: Path, name: str, limit: int) -> bytes:

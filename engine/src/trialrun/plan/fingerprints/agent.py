@@ -31,10 +31,10 @@ _SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 _NOT_THE_AGENTS = {
     *("name", "tags", "runs", "supported_executors", "graders", "rubric", "artifacts"),
     *("grading_environment", "golden_patch", "golden_trajectory", "golden_custom_metrics"),
-    *("golden_command", "audit"),
+    *("golden_command", "golden_script", "audit"),
 }
 _HASHED_APART = {
-    *("prompt", "turns", "user", "attachments", "environment", "constraints"),
+    *("prompt", "turns", "steps", "user", "attachments", "environment", "constraints"),
     *("git", "files", "skills", "commands", "mcp_servers"),
 }
 
@@ -100,6 +100,12 @@ class AgentInputs:
             own = Path(file.src).name if os.path.isfile(folder / file.src) else None
             content = hash_file(folder / file.src, work.never_staged)
             parts.setdefault(f"file {file.dest}", []).append([under, file.dest_root, own, content])
+        if stimulus.steps:
+            apart = {"prompt", "golden_script"}
+            steps = [one.model_dump(mode="json", exclude=apart) for one in stimulus.steps]
+            staged = [folder / file.src for one in stimulus.steps for file in one.files]
+            contents = [hash_file(path, work.never_staged) for path in staged]
+            parts["steps"] = steps, contents, work.step_timeouts_ms
         for skill in work.skills:
             parts[f"skill {skill.name}"] = hash_file(skill, work.never_staged | work.not_in_skills)
         if environment.git:

@@ -84,6 +84,7 @@ class GraderInputs:
         yield from self._hasher.given_code(grader.item)
         if info.judge_calls or info.judge_models:
             yield run.judge_model, run.judge_reasoning_effort
+        yield from (self._hash(work.spec_dir / name, work) for name in info.files)
         if grader.may_read_workspace:
             yield from self._files(work, entry)
         if info.judge_calls or _is_shown_everything(grader):

@@ -28,7 +28,12 @@ class Cargo:
         environment, grading = stimulus.environment or Environment(), stimulus.grading_environment
         self._follow(str(folder))
         staged = [file.src for file in (*environment.files, *(grading.files if grading else ()))]
-        for name in (*staged, *(stimulus.attachments or ()), *golden_paths(stimulus)):
+        for name in (
+            *staged,
+            *work.grader_files,
+            *(stimulus.attachments or ()),
+            *golden_paths(stimulus),
+        ):
             self.add(folder / name)
         for skill in work.skills:
             self.add(skill)

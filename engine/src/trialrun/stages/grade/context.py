@@ -21,6 +21,7 @@ from trialrun_core import (
     Evidence,
     FileChanges,
     GraderError,
+    GraderResult,
     LiveContainer,
     Match,
     Trajectory,
@@ -40,10 +41,11 @@ class GradingContext(BaseContext):
         evidence: TrialEvidence,
         trajectory: Trajectory,
         turn: int | None,
+        step_results: Sequence[GraderResult] = (),
     ) -> None:
         super().__init__(trial, config, "grading", scope)
         self._scope, self._evidence = scope, evidence
-        self.trajectory, self.turn = trajectory, turn
+        self.trajectory, self.turn, self.step_results = trajectory, turn, step_results
         self.judge_provider = trial.work.judge_provider
         if trajectory.assets_dir:
             self.assets_dir = Path(trajectory.assets_dir)
@@ -78,6 +80,16 @@ class GradingContext(BaseContext):
             return self._copy
         # After a glob, it is only reading the matches.
         return self._folder(() if self._globbed else self._evidence.missing_for_commands())
+
+    @property
+    def artifact_dir(self) -> Path:
+        self._trial.grader_artifacts = self._trial.folder.scratch("artifacts")
+        return self._trial.grader_artifacts
+
+    def atif(self) -> dict[str, Any]:
+        from trialrun.inputs.atif.writing import to_atif
+
+        return to_atif(self.trajectory)
 
     async def search(self, pattern: str, text: str) -> Match | None:
         searcher = self._trial.services.searcher

@@ -49,18 +49,47 @@ class Grading:
         if not self._over:
             task.result()
         for entry, grader in pairs[len(self._results) :]:
-            late = _error(f"grading ran for over {self._seconds:g}s; raise scoring.timeout")
-            self._add(late, entry, grader_name(entry, grader), label="timeout")
+            self._add(self._too_late(), entry, grader_name(entry, grader), label="timeout")
         return self._results
+
+    async def run_step(
+        self, graders: Sequence[Configured], chosen: Sequence[int]
+    ) -> list[GraderResult]:
+        """Call `grade_step` of the graders at those places, and keep their results."""
+        trial, evidence, results = self._trial, self._evidence, []
+        source = trial.work.golden
+        for index in (n for n in chosen if not (source and source.standing and source.standing[n])):
+            grader, earlier = graders[index], trial.step_results[index]
+            name = grader_name(trial.work.item.stimulus.graders[index], grader)
+            self._announce(index, name, len(graders))
+            given = self._scope, evidence, evidence.trajectory, None, tuple(earlier)
+            ctx = GradingContext(trial, grader.config, *given)
+            task = asyncio.create_task(_call(grader.item.grade_step, ctx))
+            try:
+                done, _ = await asyncio.wait([task], timeout=self._seconds)
+            finally:
+                if not task.done():
+                    trial.abandoned = True
+                    await cancel_and_wait(task)
+            results.append(task.result() if done else self._too_late())
+            earlier.append(results[-1])
+        await self._scope.close()  # Nothing of the graders' may still run when the agent is back.
+        return results
+
+    def _too_late(self) -> GraderResult:
+        return _error(f"grading ran for over {self._seconds:g}s; raise scoring.timeout")
+
+    def _announce(self, index: int, name: str, total: int) -> None:
+        shown = self._trial.services.redactor.text(name)
+        detail = PhaseDetail(grader_index=index, grader_name=shown, grader_total=total)
+        self._trial.watcher.phase("running-graders", detail)
 
     async def _run_in_order(self, pairs: Sequence[tuple[GraderSpec, Configured]]) -> None:
         source = self._trial.work.replay or self._trial.work.golden
         standing = source.standing if source else ()
         for index, (entry, grader) in enumerate(pairs):
             name = grader_name(entry, grader)
-            shown = self._trial.services.redactor.text(name)
-            detail = PhaseDetail(grader_index=index, grader_name=shown, grader_total=len(pairs))
-            self._trial.watcher.phase("running-graders", detail)
+            self._announce(index, name, len(pairs))
             started_at, began = timestamp(), time.monotonic()
             result = (standing[index] if standing else None) or await self._grade(entry, grader)
             if self._over:
@@ -97,8 +126,9 @@ class Grading:
 
         # A judge is shown redacted evidence in any case.
         unrestored = frozenset() if "judge" in reads else evidence.unrestored
+        steps = tuple(self._trial.step_results.get(len(self._results), ()))
         ctx = GradingContext(
-            self._trial, grader.config, self._scope, evidence, trajectory, entry.turn
+            self._trial, grader.config, self._scope, evidence, trajectory, entry.turn, steps
         )
         result = None if reads & unrestored else await _call(grader.item.grade, ctx)
         reads |= ctx.read

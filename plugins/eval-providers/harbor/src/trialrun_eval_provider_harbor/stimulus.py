@@ -98,8 +98,11 @@ class _Maker:
         grading = None
         if image := part.separate:
             network = part.step.verifier.network_mode or image.settings.network
-            grading = {"container": self._container(image, network)}
-        return _given(prompt=prompt, grading_environment=grading, golden_script=self._solve(part))
+            grading = self._container(image, network)
+        own = _given(prompt=prompt, golden_script=self._solve(part))
+        if grading and task.settings.steps:
+            return own | {"grading_container": grading}
+        return own | _given(grading_environment=grading and {"container": grading})
 
     def _solve(self, part: Round) -> Data | None:
         own = part.folder / "solution"

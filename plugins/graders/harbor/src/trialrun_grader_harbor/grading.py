@@ -15,7 +15,7 @@ _FACT = "com.harborframework"
 async def grade_round(ctx: GraderContext, task: Task, index: int) -> GraderResult:
     """It passes if the next step may follow."""
     part = task.rounds[index]
-    rewards, problem, output = await Verification(ctx, task, part).run()
+    rewards, problem, output = await Verification(ctx, task, index).run()
     if rewards is None:
         return GraderResult(passed=False, status="error", evidence=problem, found=output or None)
     missed = shortfall(rewards, part.step.min_reward)

@@ -13,7 +13,7 @@ from trialrun_core import CommandResult, GraderContext, GraderError
 from trialrun_core.container import LiveContainer
 from trialrun_grader_harbor.artifacts import Collection
 from trialrun_grader_harbor.rewards import FILES, Rewards, read_rewards
-from trialrun_grader_harbor.task import AGENT_LOGS, ARTIFACTS, VERIFIER_LOGS, Round, Task
+from trialrun_grader_harbor.task import AGENT_LOGS, ARTIFACTS, VERIFIER_LOGS, Task
 
 _ROOT = "0"
 _SCRIPT, _OUTPUT = "/tests/test.sh", "test-stdout.txt"
@@ -39,7 +39,8 @@ class Verdict(NamedTuple):
 
 
 class Verification:
-    def __init__(self, ctx: GraderContext, task: Task, part: Round) -> None:
+    def __init__(self, ctx: GraderContext, task: Task, index: int) -> None:
+        self._index, part = index, task.rounds[index]
         if (container := ctx.container) is None:
             raise GraderError("a task's tests need a stimulus that has environment.container")
         self._ctx, self._container, self._task, self._part = ctx, container, task, part
@@ -78,7 +79,9 @@ class Verification:
                 await _chore(own, _UNPLANT)
             await self._test(own)
         else:
-            async with own.separate(stop=self._is_last) as other:
+            steps = self._ctx.stimulus.steps
+            container = steps[self._index].grading_container if steps else None
+            async with own.separate(container, stop=self._is_last) as other:
                 await collection.gather(part, sidecars=True)
                 await self._furnish(other, collection)
                 await self._test(other)
