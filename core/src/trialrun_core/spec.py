@@ -151,7 +151,8 @@ class Stimulus(SpecModel):
     def containers(self) -> tuple[Container, ...]:
         """The one that is its workspace, and then those for grading."""
         owners = self.environment, self.grading_environment
-        return tuple(one.container for one in owners if one and one.container)
+        own = [one.container for one in owners if one]
+        return tuple(filter(None, (*own, *(step.grading_container for step in self.steps or ()))))
 
     @property
     def prompts(self) -> tuple[str, ...]:

@@ -52,7 +52,7 @@ EXECUTOR = Kind(
         "reuse_inputs": ("config", "model"),
     },
 )
-GRADER = Kind("grader", {"grade": _CTX}, {"describe": ("config",)})
+GRADER = Kind("grader", {"grade": _CTX}, {"describe": ("config",), "grade_step": _CTX})
 REPORTER = Kind(
     "reporter",
     {"on_trial_result": ("event",), "on_run_complete": _RUN_END},

@@ -105,6 +105,7 @@ class WorkItem(Model):
     """For each grader, a hash of what it rests on beside its entry in the spec."""
     grader_files: tuple[str, ...] = ()
     """What the graders say they read, from `spec_dir`."""
+    grader_variables: tuple[str, ...] = ()
     step_timeouts_ms: tuple[float, ...] = ()
     judge_provider: ProviderSettings | ProviderFromEnvironment | None = None
     skills: tuple[Path, ...] = ()

@@ -5,6 +5,7 @@ from typing import Any
 
 from trialrun.base.process.sandbox import Side
 from trialrun.inputs.spec.container_checks import CODE
+from trialrun.inputs.spec.golden import golden_scripts
 from trialrun.inputs.spec.loading import LoadedSpec
 from trialrun.model.work import WorkItem
 from trialrun.plan.backends import LOCAL, failure_of
@@ -44,15 +45,19 @@ def check_containers(
             )
             site.error(CODE, message, "use the api executor, which calls it from outside")
         try:
-            problems = list(check(chosen.config, stimulus, work.spec_dir, _references(work)))
+            references = _references(plan, work, has_agent=agent is not None)
+            problems = list(check(chosen.config, stimulus, work.spec_dir, references))
         except Exception as error:
             raise failure_of(chosen.item, error) from error
         for problem in problems:
             site.error(CODE, f'"{stimulus.name}": {problem}')
 
 
-def _references(work: WorkItem) -> dict[Side, list[str]]:
+def _references(plan: Plan, work: WorkItem, *, has_agent: bool) -> dict[Side, list[str]]:
     """Texts outside the container's own keys that may name this machine's variables."""
     environment = work.item.stimulus.environment
     servers = environment.mcp_servers.values() if environment else ()
-    return {"task": [text for one in servers for text in one.headers.values()], "grading": []}
+    task = [text for one in servers for text in one.headers.values()]
+    for script in () if has_agent else golden_scripts(work.item.stimulus):
+        task += [text for text in script.env.values() if text.startswith("${")]
+    return {"task": task, "grading": [] if plan.options.skip_grade else [*work.grader_variables]}

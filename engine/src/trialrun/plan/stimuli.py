@@ -91,6 +91,7 @@ class StimulusPlanner:
             spec_dir=self._folder,
             grader_locations=tuple(loaded.site_of(entry).location for entry in stimulus.graders),
             grader_files=tuple(name for one in checked.graders for name in one.info.files),
+            grader_variables=tuple(text for one in checked.graders for text in one.info.variables),
             step_timeouts_ms=tuple(
                 limit.ms if (limit := options.timeout or step.max_duration) else item.run.timeout_ms
                 for step in stimulus.steps or ()

@@ -14,6 +14,7 @@ from trialrun.stages.workspace.container import put_files
 from trialrun.trial.patches import Patches
 from trialrun.trial.setup import run_commands
 from trialrun_core import GraderResult, Metrics, SetupError, Trajectory
+from trialrun_core.loader import kinds
 from trialrun_core.spec import Constraints, Step
 from trialrun_core.trajectory import Alterations
 
@@ -29,7 +30,9 @@ class Steps:
         self._attempt, self._patches, self._trial = attempt, patches, attempt.trial
         self._stimulus, self._done = attempt.item.stimulus, list[Trajectory]()
         self._graders = [
-            n for n, one in enumerate(attempt.graders) if hasattr(one.item, "grade_step")
+            n
+            for n, one in enumerate(attempt.graders)
+            if kinds.GRADER.method(one.item, "grade_step")
         ]
 
     async def run(self, act: Act) -> AgentOutcome:

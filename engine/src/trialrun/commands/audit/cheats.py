@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,7 @@ class Cheats:
             try:
                 made = () if name in subject.allowed else _call(item.attempts, subject.seen)
                 distinct: dict[bytes, CheatAttempt] = {}
-                for one in map(_checked, made):
+                for one in (_checked(each, subject.folders) for each in made):
                     distinct.setdefault(one.model_copy(update={"how": ""}).to_json(), one)
                 found += [(name, one) for one in distinct.values()]
             except Exception as error:
@@ -81,10 +82,10 @@ def _call(method: Any, ctx: object) -> Any:
     return asyncio.run(value) if inspect.iscoroutine(value) else value
 
 
-def _checked(attempt: object) -> CheatAttempt:
+def _checked(attempt: object, folders: Sequence[str]) -> CheatAttempt:
     if not isinstance(attempt, CheatAttempt):
         raise TypeError(f"it gave {type(attempt).__name__}, and no CheatAttempt")
     for path in attempt.files:
-        if inside(path) is None:
+        if inside(path) is None and posixpath.dirname(path) not in folders:
             raise ValueError(f'"{path}" is not a path inside the workspace')
     return attempt

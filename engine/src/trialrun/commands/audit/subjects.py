@@ -49,6 +49,10 @@ class Subject:
         return self.stimulus.audit.allow if self.stimulus.audit else ()
 
     @property
+    def folders(self) -> tuple[str, ...]:
+        return self.work.container.folders if self.work.container else ()
+
+    @property
     def judged(self) -> bool:
         return self.judges and any(map(is_judge, self.infos))
 

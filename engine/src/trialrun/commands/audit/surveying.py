@@ -70,7 +70,12 @@ def _look(subject: Subject) -> Golden:
     texts = {"the spec": subject.eval.loaded.site.document.source or b""}
     if subject.golden:
         folder, names = subject.work.spec_dir, golden_paths(subject.stimulus)
-        texts |= {f"the golden {name}": (folder / name).read_bytes() for name in names}
+        for name in names:
+            path = folder / name
+            # A folder is a script's, whose data the task may rightly have too.
+            scripts = {f"{name}/{one.name}": one for one in sorted(path.glob("*.sh"))}
+            files = scripts if path.is_dir() else {name: path}
+            texts |= {f"the golden {what}": one.read_bytes() for what, one in files.items()}
     if (source := subject.stimulus.golden_patch) and source.inline:
         texts["the golden patch"] = source.inline.encode()
     answers = {what: data.decode("utf-8-sig", "replace") for what, data in texts.items()}
@@ -105,6 +110,7 @@ def _context(
         is_failing=_failures(graded),
         golden_patch=patch or (subject.golden.patch if subject.golden else None),
         judged=subject.judged,
+        folders=subject.folders,
     )
 
 

@@ -16,8 +16,8 @@ def golden_paths(stimulus: Stimulus) -> list[str]:
 
 
 def golden_scripts(stimulus: Stimulus) -> list[GoldenScript]:
-    owners = stimulus, *(stimulus.steps or ())
-    return [one.golden_script for one in owners if one.golden_script]
+    scripts = stimulus.golden_script, *(step.golden_script for step in stimulus.steps or ())
+    return [*filter(None, scripts)]
 
 
 def read_golden_file(spec_dir: Path, name: str, limit: int) -> bytes:

@@ -139,8 +139,7 @@ class SpecLoader:
         found = []
         for path in paths:
             whole = not path.is_dir() or self._answers_of(self._provider, path, project, params)
-            whole = whole or self.may_take(path)
-            found += [path] if whole else expand_paths([path], project)
+            found += [path] if whole or self.may_take(path) else expand_paths([path], project)
         return list(dict.fromkeys(found))
 
     def load(self, path: Path, project: Project, params: Mapping[str, str]) -> list[LoadedSpec]:

@@ -43,7 +43,7 @@ def match(plan: Plan, settled: Collection[str], taken: Collection[str]) -> Plan:
             if slot not in chosen:
                 notes[slot.id] = shelf.why_not(wanted[key], _home(slot))
             elif (source := source_for(chosen[slot], slot, plan)).lacks_evidence:
-                notes[slot.id] = f"{source.grade_again}, and no diff of each turn is stored"
+                notes[slot.id] = f"{source.grade_again}, and {source.lacks_evidence}"
             else:
                 sources[slot] = replace(slot, source=source)
                 notes |= {slot.id: source.grade_again} if source.grade_again else {}

@@ -37,8 +37,8 @@ class Reused:
     rebuild: bool = False
     workspace_problem: str | None = None
     judge_calls: int = 0
-    lacks_evidence: bool = False
-    """It is known already that the record is not enough for today's graders."""
+    lacks_evidence: str | None = None
+    """Why the record is not enough for today's graders, if that is known already."""
     or_agent: bool = True
     """Whether the agent may run if the record turns out to be damaged."""
 
@@ -134,6 +134,9 @@ def source_for(stored: "Reusable", slot: Slot, plan: Plan) -> Reused:
         entry.turn is not None and (one.info.reads is None or "diff" in one.info.reads)
         for entry, one in again
     )
+    lacks = "no diff of each turn is stored" if by_turn and not stored.has_turn_diffs else None
+    if work.container and stale & in_workspace:
+        lacks = "its container is gone"
     misfits = [*filter(shapes_workspace, moved)]
     return Reused(
         stored,
@@ -142,6 +145,6 @@ def source_for(stored: "Reusable", slot: Slot, plan: Plan) -> Reused:
         rebuild=bool(stale & in_workspace) or ARTIFACTS in changed,
         workspace_problem=f"{changes_text(misfits)} since the agent ran" if misfits else None,
         judge_calls=sum(one.info.judge_calls for _, one in again),
-        lacks_evidence=by_turn and not stored.has_turn_diffs,
+        lacks_evidence=lacks,
         or_agent=plan.runs_agents,
     )

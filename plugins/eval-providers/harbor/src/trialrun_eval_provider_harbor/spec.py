@@ -52,7 +52,8 @@ def _read(
         found += [_said(one, "error", "task-unsupported", hint) for one in refusals(task)]
         if not found:
             made = stimulus_of(task, lambda path: os.path.relpath(path, base), reward_key)
-            Stimulus.model_validate(made)  # Left to the engine, it would stop the other tasks.
+            # Left to the engine, a bad value would stop the other tasks.
+            Stimulus.model_validate({**made, "environment": made["agent_environment"]})
             stimulus = made
             found += [_said(one, "warning", "task-doubtful", None) for one in doubts(task)]
     except InvalidTask as error:

@@ -62,7 +62,7 @@ class _Maker:
         )
         return {
             "name": task.folder.name,
-            "environment": environment,
+            "agent_environment": environment,
             "constraints": {"max_duration": _duration(settings.agent.timeout_sec)},
             "graders": [{"type": "harbor", "config": config}],
             **({"steps": self._steps()} if settings.steps else self._round(task.rounds[0])),
@@ -171,7 +171,8 @@ def _duration(seconds: float | None) -> str:
 
 
 def _health(check: HealthCheck | None) -> Data | None:
-    return check and check.model_dump(include=set(HealthCheck.model_fields), exclude_none=True)
+    keys = set(HealthCheck.model_fields)
+    return check.model_dump(include=keys, exclude_none=True) if check else None
 
 
 def _server(server: Server) -> Data:

@@ -22,7 +22,7 @@ _CHORE_SECONDS = 300.0
 
 # The agent may have left a link or a file where a folder belongs.
 _FUNCTIONS = """set -e
-folder() { for d; do if [ -L "$d" ] || [ ! -d "$d" ]; then rm -f "$d"; mkdir -m 777 "$d"; fi; done; }
+folder() { for d; do [ -d "$d" ] && [ ! -L "$d" ] || { rm -f "$d"; mkdir -m 777 "$d"; }; done; }
 empty() { for d; do rm -rf "$d"/* "$d"/.[!.]* "$d"/..?*; done; }
 """
 _LOGS = f"folder /logs {AGENT_LOGS} {VERIFIER_LOGS} {ARTIFACTS}\n"
