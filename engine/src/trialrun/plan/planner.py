@@ -152,7 +152,7 @@ def add_eval(
         check_services(plan, loaded.site, agent, stimuli)
     # An eval that is filtered out whole is not judged.
     diagnostics = loaded.diagnostics if chosen or not checked else []
-    diagnostics += loaded.problems_of(one.stimulus for one in chosen)
+    diagnostics = [*diagnostics, *loaded.problems_of(one.stimulus for one in chosen)]
     errors = [one for one in diagnostics if one.severity == "error"]
     evals, found = list(plan.evals), list(plan.diagnostics)
     for model, stimuli in by_model.items():
