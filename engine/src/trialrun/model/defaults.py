@@ -2,6 +2,8 @@
 
 EXECUTOR = "copilot-sdk"
 REPORT = "standard"
+HISTORY_REPORT, COMPARE_REPORT = "history", "compare"
+"""What the viewer shows over all runs, and over two."""
 LINT_REPORTER = "text"
 SHARD_STRATEGY = "round-robin"
 

@@ -17,9 +17,17 @@ from trialrun_core.loader import PluginNotFound, check_item, describe_exception,
 from trialrun_core.report import Report
 
 
+def report_file(name_or_file: str, base: Path) -> Path | None:
+    """None for the name of an installed report."""
+    if not (name_or_file.endswith(".py") or "/" in name_or_file):
+        return None
+    path = (base / Path(name_or_file).expanduser()).resolve()
+    return path / "__init__.py" if path.is_dir() else path
+
+
 def load_report(name_or_file: str, base: Path) -> Report:
     """An installed report by name, or the `report` of a Python file, from `base`."""
-    if not (name_or_file.endswith(".py") or "/" in name_or_file):
+    if (file := report_file(name_or_file, base)) is None:
         from trialrun.inputs.plugins import new_plugins
 
         try:
@@ -29,7 +37,7 @@ def load_report(name_or_file: str, base: Path) -> Report:
         return installed
 
     path = (base / Path(name_or_file).expanduser()).resolve()
-    if not (path / "__init__.py" if path.is_dir() else path).is_file():
+    if not file.is_file():
         raise Misuse(f'report "{name_or_file}": there is no file {path}')
     try:
         module = import_path(path)
@@ -46,11 +54,13 @@ def load_report(name_or_file: str, base: Path) -> Report:
     return report
 
 
+def chosen_report(flag: str | None, project: Project) -> tuple[str, Path]:
+    """The one that `--report` names, else the project file's, else the standard one; its base."""
+    return (flag, Path.cwd()) if flag else (project.config.report or defaults.REPORT, project.root)
+
+
 def load_chosen(flag: str | None, project: Project) -> Report:
-    """The one that `--report` names, else the project file's, else the standard one."""
-    if flag:
-        return load_report(flag, Path.cwd())
-    return load_report(project.config.report or defaults.REPORT, project.root)
+    return load_report(*chosen_report(flag, project))
 
 
 def manifest_of(folder: Path) -> Manifest | None:

@@ -16,6 +16,7 @@ from starlette.routing import Route
 
 from trialrun.viewer import Viewer
 from trialrun_command_serve.asking import Ask, Refusal, not_found
+from trialrun_command_serve.catalogue import renamed
 from trialrun_command_serve.routes import ENDPOINTS, Endpoint
 from trialrun_command_serve.rows import encode
 from trialrun_command_serve.store import Store
@@ -52,7 +53,6 @@ def _json(body: object, status: int = 200) -> Response:
 def make_app(
     store: Store,
     viewer: Viewer,
-    renamed: Callable[[str], str | None],
     refresh: Callable[[], object],
     hosts: Collection[str],
     *,
@@ -92,7 +92,7 @@ def make_app(
         path, query = (
             request.scope[part].decode("latin-1") for part in ("raw_path", "query_string")
         )
-        path = _RELEASED_KEY.sub(lambda key: renamed(key[0]) or key[0], path)
+        path = _RELEASED_KEY.sub(lambda key: renamed(store, key[0]) or key[0], path)
         found = viewer.get(f"{path}?{query}", request.headers.get("if-none-match", ""))
         return Response(found.body, found.status, found.headers)
 

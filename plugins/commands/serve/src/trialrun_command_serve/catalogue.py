@@ -21,7 +21,7 @@ _VERSION_1 = (
     "Ingest the folder again, if you still have it."
 )
 _RUNS = """SELECT id, origin, source, folder, fingerprint, started_at, status,
-    summary_line, key, file FROM runs ORDER BY started_at, id"""
+    summary_line, key, file, label FROM runs ORDER BY started_at, id"""
 Rows = Sequence[sqlite3.Row]
 """One folder's. An experiment has a row for each variant."""
 
@@ -54,7 +54,7 @@ class Catalogue:
         store: Store,
         folders: Callable[[], list[Entry]],
         scratch: Path,
-        keep: Callable[[], bool] | None,
+        keep: Callable[[], bool],
     ) -> None:
         """`keep` is called when the folders have changed, until it says that it indexed them."""
         self._store, self._folders, self._scratch, self._keep = store, folders, scratch, keep
@@ -64,7 +64,7 @@ class Catalogue:
 
     def __call__(self) -> list[Entry]:
         present = self._folders()
-        if self._keep and present != self._kept and self._keep():
+        if present != self._kept and self._keep():
             self._kept = present
         keys, stored = {entry.key for entry in present}, []
         for rows in group(self._store.query(_RUNS), _identity).values():
@@ -84,6 +84,7 @@ class Catalogue:
             started_at=rows[0]["started_at"],
             stamp=stamp,
             locate=(lambda: folder) if on_disk else partial(self._restore, rows, stamp),
+            apart=rows[0]["label"] == "audit",
             notice=None if on_disk or rows[0]["key"] else _VERSION_1,
         )
 
@@ -95,10 +96,11 @@ class Catalogue:
                 self._restored[home.name] = stamp, restore(self._store, rows, home)
             return self._restored[home.name][1]
 
-    def renamed(self, released: str) -> str | None:
-        """Today's key for one that release 0.1 put in an address."""
-        for row in self._store.query(_RUNS):
-            identity = json.dumps([row["folder"], *json.loads(row["origin"])[1:3]])
-            if hashlib.sha256(identity.encode()).hexdigest()[:16] == released:
-                return _key(row)
-        return None
+
+def renamed(store: Store, released: str) -> str | None:
+    """Today's key for one that release 0.1 put in an address."""
+    for row in store.query(_RUNS):
+        identity = json.dumps([row["folder"], *json.loads(row["origin"])[1:3]])
+        if hashlib.sha256(identity.encode()).hexdigest()[:16] == released:
+            return _key(row)
+    return None

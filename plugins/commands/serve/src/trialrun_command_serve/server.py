@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import uvicorn
 
 from trialrun.project import Project
-from trialrun.viewer import Folders, Viewer
+from trialrun.viewer import Entry, Folders, Viewer
 from trialrun_command_serve.app import make_app
 from trialrun_command_serve.catalogue import Catalogue
 from trialrun_command_serve.indexing import index_runs
@@ -80,8 +80,9 @@ def run_server(
         TemporaryDirectory(prefix="trialrun-serve-") as scratch,
     ):
         refresh = Refresher(store, folders.roots if folders else list)
-        # Pages read the folders, so they wait for the index only if it is to outlast those.
-        runs = Catalogue(store, folders or list, Path(scratch), refresh if index else None)
+        runs: Callable[[], list[Entry]] = folders or list
+        if index:  # A temporary one is only as fresh as the API's last request.
+            runs = Catalogue(store, runs, Path(scratch), refresh)
         viewer = Viewer(runs, project, waiting)
         refresh()
         count = store.query("SELECT count(*) FROM runs")[0][0]
@@ -94,7 +95,7 @@ def run_server(
         if not runs():
             print(one_line(waiting, 600))
         print(f"The API is described at {url}api/openapi.json", flush=True)
-        app = make_app(store, viewer, runs.renamed, refresh, [host, *allowed_hosts], cors=cors)
+        app = make_app(store, viewer, refresh, [host, *allowed_hosts], cors=cors)
         config = uvicorn.Config(
             app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=2
         )

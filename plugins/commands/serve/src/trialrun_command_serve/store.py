@@ -1,9 +1,10 @@
 """The SQLite index: opening it, and bringing its tables up to date."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -98,18 +99,31 @@ class Store:
         self._lock = threading.RLock()
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-        with self._errors():
-            self._db = sqlite3.connect(
-                path or "", timeout=60, isolation_level=None, check_same_thread=False
-            )
-        self._db.row_factory = sqlite3.Row
+        self._db = self._connect(path or "")
         try:
-            self.query("PRAGMA foreign_keys = ON")
             if self._version() < len(MIGRATIONS):
-                self._migrate()
+                if path and not all(os.access(one, os.W_OK) for one in (path, path.parent)):
+                    self._migrate_a_copy()
+                else:
+                    self._migrate()
         except BaseException:
             self._db.close()
             raise
+
+    def _connect(self, path: Path | str) -> sqlite3.Connection:
+        with self._errors():
+            db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+            db.execute("PRAGMA foreign_keys = ON")
+        db.row_factory = sqlite3.Row
+        return db
+
+    def _migrate_a_copy(self) -> None:
+        """So that a read-only index can still be served. The copy takes no writes either."""
+        with closing(self._db) as original, self._errors():
+            self._db = self._connect("")
+            original.backup(self._db)
+        self._migrate()
+        self.query("PRAGMA query_only = ON")
 
     def _version(self) -> int:
         ours, version, tables = self.query(

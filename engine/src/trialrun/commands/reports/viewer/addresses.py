@@ -7,7 +7,9 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
-HISTORY, COMPARE = "history", "compare"
+from trialrun.model import defaults
+
+HISTORY, COMPARE = defaults.HISTORY_REPORT, defaults.COMPARE_REPORT
 RUNS_PAGE, CHOICE = "_runs", "_compare"
 BY_ID = "/_page"
 """Leads to a page by its id, so that a link can be drawn without planning the other report."""

@@ -27,19 +27,17 @@ def previous(entry: Entry, entries: Sequence[Entry]) -> Entry | None:
 
 def comparison(entry: Entry, summary: Summary, entries: Sequence[Entry]) -> tuple[str, ...]:
     """The keys of the comparison that suits a run: of its variants, or with the run before."""
-    if len(summary.variants) > 1:
+    if len(summary.sides) > 1:
         return (entry.key,)
     before = previous(entry, entries)
     return (before.key, entry.key) if before else ()
 
 
 def _rate(summary: Summary) -> Node:
-    if len(summary.variants) != 1:  # One rate over several variants would mean nothing.
-        rates = [(name, format_value(one.pass_rate, "percent")) for name, one in summary.variants]
-        note = ", ".join(name for name, _ in rates)
-        text = " · ".join(rate for _, rate in rates) or None
-        return {"text": text, "note": note if summary.finished else f"{note}; partial"}
-    [(_, tally)] = summary.variants
+    if len(summary.sides) != 1:
+        rates = (f"{name} {format_value(one.pass_rate, 'percent')}" for name, one in summary.sides)
+        return {"text": ", ".join(rates) or None, "note": None if summary.finished else "partial"}
+    [(_, tally)] = summary.sides
     notes = [f"{tally.passed:,} of {tally.judged:,}"]
     notes += [f"{tally.errors:,} errored"] * bool(tally.errors)
     notes += ["partial"] * (not summary.finished)

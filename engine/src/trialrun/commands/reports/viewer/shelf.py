@@ -10,8 +10,9 @@ from pathlib import Path
 from trialrun.commands.reports.cache import RunCache
 from trialrun.commands.reports.errors import Misuse
 from trialrun.commands.reports.execution import LazyExecution, open_report
-from trialrun.commands.reports.selection import load_chosen, load_report
+from trialrun.commands.reports.selection import chosen_report, load_report
 from trialrun.commands.reports.viewer.addresses import COMPARE, HISTORY, Mount
+from trialrun.commands.reports.viewer.own_report import OwnReport
 from trialrun.commands.reports.viewer.runs import Entry, digest
 from trialrun.inputs.plugins import new_plugins
 from trialrun.inputs.project import Project
@@ -43,7 +44,7 @@ class Opened:
     execution: LazyExecution
     entries: dict[str, Entry]
     """By their names in the sample."""
-    left_out: Sequence[str]
+    notices: Sequence[str]
 
 
 @dataclass
@@ -59,15 +60,14 @@ class Shelf:
     def __init__(self, project: Project, home: Home, runs: RunCache) -> None:
         self._home, self._runs = home, runs
         self.installed = frozenset(new_plugins().names(kinds.REPORT))
-        # Each is loaded once, so that later edits to a report's file change nothing.
         self._named = cache(partial(load_report, base=project.root))
-        self._own = cache(partial(load_chosen, None if home.of_several else home.report, project))
+        self.own = OwnReport(*chosen_report(None if home.of_several else home.report, project))
         self.own_name = ""
         """Of the report that a run opens in. With --report history, it need not even load."""
         if home.of_several:
             self._named(home.of_several)
         with suppress(*[TrialrunError] * bool(home.of_several)):
-            self.own_name = self._own().name
+            self.own_name = self.own.load()[0].name
         self._lock = threading.Lock()
         self._slots: dict[Mount, _Slot] = {}
 
@@ -76,7 +76,7 @@ class Shelf:
             slot = self._slots[mount] = self._slots.pop(mount, None) or _Slot()
             if len(self._slots) > _KEPT:  # Its file closes when the last request has let go.
                 del self._slots[next(iter(self._slots))]
-        stamp = digest([(entry.key, entry.stamp) for entry in entries])
+        stamp = digest(self.own.edition(), [(entry.key, entry.stamp) for entry in entries])
         with slot.lock:
             if slot.opened is None or slot.stamp != stamp:
                 slot.opened = None
@@ -87,7 +87,7 @@ class Shelf:
         # An address can name no file, and `load_report` says how to install what is missing.
         if mount.report and mount.report not in {*self.installed, HISTORY, COMPARE}:
             raise Misuse(f'no report "{mount.report}" is installed')
-        report = self._named(mount.report) if mount.report else self._own()
+        report, stale = (self._named(mount.report), None) if mount.report else self.own.load()
         try:
             execution, left_out = self._plan(report, mount, entries), []
         except TrialrunError:
@@ -99,9 +99,8 @@ class Shelf:
             if not (left_out and entries):
                 raise
             execution = self._plan(report, mount, entries)
-        return Opened(
-            execution, dict(zip(execution.sample.folders, entries, strict=True)), left_out
-        )
+        sampled = dict(zip(execution.sample.folders, entries, strict=True))
+        return Opened(execution, sampled, [*filter(None, [stale]), *left_out])
 
     def _plan(self, report: Report, mount: Mount, entries: Sequence[Entry]) -> LazyExecution:
         return open_report(

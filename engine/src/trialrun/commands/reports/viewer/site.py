@@ -113,7 +113,7 @@ class _Request:
             self.shown = []
         is_list = self._lost or not self.shown or self._route in _LISTS
         stamps = [entry.stamp for entry in (entries if is_list else self.shown)]
-        self.version = digest(viewer.birth, [entry.key for entry in entries], stamps)
+        self.version = digest(viewer.birth, shelf.own.edition(), list(self._ways.by_key), stamps)
 
     def _home(self) -> Mount:
         home, by_path = self._viewer.home, {one.path: one for one in self._ways.entries}
@@ -184,7 +184,7 @@ class _Request:
             pinned=self.base + self._route[1:] if follows else None,
             state=(summary.tone, summary.result) if summary else None,
             nearby=ways.nearby(mount, self.shown),
-            notices=[*notices, *opened.left_out],
+            notices=[*notices, *opened.notices],
             choice=ways.choice(mount.keys) if offers_choice else None,
         )
         return Renderer(

@@ -29,7 +29,8 @@ class Summary:
     commit: str | None = None
     branch: str | None = None
     specs: tuple[str, ...] = ()
-    variants: tuple[tuple[str, Tally], ...] = ()
+    sides: tuple[tuple[str, Tally], ...] = ()
+    """Each variant and model by itself, since one rate over them all would mean nothing."""
 
 
 def when(entry: Entry) -> str:
@@ -54,13 +55,21 @@ def _verdict(run: StoredRun) -> str:
     return "passed" if run.passed and run.tally.judged else "finished"
 
 
+def _sides(run: StoredRun) -> tuple[tuple[str, Tally], ...]:
+    has_variants = len({one.variant for one in run.evals}) > 1
+    has_models = len({(one.name, one.variant) for one in run.evals}) < len(run.evals)
+    slots: dict[str, list[StoredSlot]] = defaultdict(list)
+    for one in run.evals:
+        name = [one.variant] * has_variants + [one.model or "default"] * has_models
+        slots["@".join(name)] += one.slots
+    return tuple((name, Tally.of(slot.result for slot in own)) for name, own in slots.items())
+
+
 def _summarise(run: StoredRun) -> Summary:
     progress, manifest = run.progress, run.manifest
     finished = progress.state == "finished"
     result = _verdict(run) if finished else str(progress)
-    variants: dict[str, list[StoredSlot]] = defaultdict(list)
-    for one in run.evals:
-        variants[one.variant] += one.slots
+    is_experiment = len({one.variant for one in run.evals}) > 1
     return Summary(
         result=result,
         tone=_TONES.get(result if finished else progress.state, "muted"),
@@ -68,13 +77,11 @@ def _summarise(run: StoredRun) -> Summary:
         finished=finished,
         recorded=progress.recorded,
         planned=progress.planned,
-        kind=run.label or ("experiment" if len(variants) > 1 else "eval"),
+        kind=run.label or ("experiment" if is_experiment else "eval"),
         commit=manifest.commit if manifest else None,
         branch=manifest.branch if manifest else None,
         specs=tuple(dict.fromkeys(one.name for one in run.evals)),
-        variants=tuple(
-            (name, Tally.of(slot.result for slot in slots)) for name, slots in variants.items()
-        ),
+        sides=_sides(run),
     )
 
 
