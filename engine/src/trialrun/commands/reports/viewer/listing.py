@@ -34,9 +34,11 @@ def comparison(entry: Entry, summary: Summary, entries: Sequence[Entry]) -> tupl
 
 
 def _rate(summary: Summary) -> Node:
-    if len(summary.sides) != 1:
+    if not summary.sides:
+        return {"text": ""}
+    if len(summary.sides) > 1:
         rates = (f"{name} {format_value(one.pass_rate, 'percent')}" for name, one in summary.sides)
-        return {"text": ", ".join(rates) or None, "note": None if summary.finished else "partial"}
+        return {"text": ", ".join(rates), "note": None if summary.finished else "partial"}
     [(_, tally)] = summary.sides
     notes = [f"{tally.passed:,} of {tally.judged:,}"]
     notes += [f"{tally.errors:,} errored"] * bool(tally.errors)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from trialrun.commands.reports.cache import RunCache
+from trialrun.commands.reports.checks import check_of, check_result
 from trialrun.commands.reports.html.nodes import Tone
 from trialrun.commands.reports.viewer.runs import Entry
 from trialrun.record import StoredRun, StoredSlot
@@ -48,14 +49,18 @@ def title_of(entry: Entry) -> str:
 
 
 def _verdict(run: StoredRun) -> str:
-    if run.label in ("gate", "audit", "skill test"):
-        return "finished"
+    if check_of(run):
+        found = check_result(run).value or {}
+        verdicts = (one.get("verdict") for one in found.get("skills", [found]))
+        return ", ".join(dict.fromkeys(filter(None, verdicts))) or "finished"
     if run.passed is False:
         return "failed"
     return "passed" if run.passed and run.tally.judged else "finished"
 
 
 def _sides(run: StoredRun) -> tuple[tuple[str, Tally], ...]:
+    if check_of(run) in ("audit", "skill test"):  # Cheats and trigger queries are not tasks.
+        return ()
     has_variants = len({one.variant for one in run.evals}) > 1
     has_models = len({(one.name, one.variant) for one in run.evals}) < len(run.evals)
     slots: dict[str, list[StoredSlot]] = defaultdict(list)
