@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 SPEND = """echo '{"type":"token_usage","data":{"inputTokens":90,"outputTokens":10}}' \
@@ -30,6 +31,7 @@ def spec(command, *stimuli, runs=2, **more):
 def eight_trials(project, hang_after=99):
     """Each passes and uses 100 tokens. With one worker, the one after `hang_after` never ends."""
     calls = project.path / "calls"
+    calls.unlink(missing_ok=True)
     hang = f"echo >> {calls}; [ $(wc -l < {calls}) = {hang_after + 1} ] && sleep 300\n"
     project.write("eval.yaml", spec(f"{hang}{SPEND}echo ok", *map(stimulus, "abcd")))
     return "eval", "-e", "eval.yaml", "--workers", "1"
@@ -40,10 +42,11 @@ def hanging_after_three(project):
     """Yields the process of a run that has ended 3 of its 8 trials."""
     command = [sys.executable, "-m", "trialrun", *eight_trials(project, 3)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    files = partial(project.path.glob, "trialrun-results/*/results.jsonl")
+    earlier = {*files()}
     with subprocess.Popen(command, cwd=project.path, **quiet) as process:
         try:
-            files = (project.path / "trialrun-results").glob
-            while sum(one.read_text().count("\n") for one in files("*/results.jsonl")) < 3:
+            while sum(one.read_text().count("\n") for one in {*files()} - earlier) < 3:
                 assert process.poll() is None
                 time.sleep(0.05)
             yield process
