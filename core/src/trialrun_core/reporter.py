@@ -67,6 +67,8 @@ class RunContext:
     """An instance of the reporter's `Config`, or a read-only dict if it declares none."""
     gated: bool = False
     """`trialrun gate` prints its verdict on stdout afterwards. It may differ from the run's."""
+    graded_from: str | None = None
+    """The name of the run folder whose trials are being graded again."""
 
 
 class PhaseDetail(Model):

@@ -127,6 +127,7 @@ class Progress:
             suite=Suite(name=plan.options.suite) if plan.options.suite else None,
             resumed=resumed,
             gated=plan.gated,
+            graded_from=plan.graded_from.folder if plan.graded_from else None,
             verbose=plan.options.verbose,
         )
 

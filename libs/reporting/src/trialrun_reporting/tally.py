@@ -138,6 +138,8 @@ def left_out_text(stimuli: Mapping[str, trialrun_stats.Tally], k: int) -> str | 
 def _too_few(tally: trialrun_stats.Tally) -> str:
     if tally.errors == tally.total:
         return "errored in all its trials"
+    if tally.unrun == tally.total:
+        return "not run"
     errors = f", {tally.errors:,} errored" if tally.errors else ""
     return plural(tally.judged, "verdict") + errors
 

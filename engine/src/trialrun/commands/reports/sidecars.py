@@ -173,7 +173,9 @@ class SidecarReader:
     def _gate(self) -> GateResult | None:
         manifest = self._run.manifest
         ended = manifest and manifest.kind == "gate" and manifest.status != "running"
-        return read_gate(self._run.path) if ended else None
+        with suppress(TrialrunError, OSError):  # `check_result` names the damage.
+            return read_gate(self._run.path) if ended else None
+        return None
 
 
 def _present(values: dict[str, Any]) -> dict[str, Any]:

@@ -158,7 +158,9 @@ class ConsoleReporter:
         ]
         kept = f" ({self._replayed:,} from before the resume)" if self._replayed else ""
         unexplained = self._log.unexplained
+        source = self._ctx.graded_from
         facts = {
+            "re-graded": f"from {one_line(source)}; no agent ran" if source else "",
             "trials": (", ".join(filter(None, trials)) or "none") + kept,
             "": f"{unexplained:,} not explained above; --verbose explains all"
             if unexplained

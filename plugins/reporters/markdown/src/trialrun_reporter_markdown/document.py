@@ -108,6 +108,8 @@ class RunDocument:
             yield "These are the planned trials of a gate. **Its verdict is in `gate.md`.**\n\n"
         else:
             yield f"{word}: {escape(verdict.reason, 600)}\n\n"
+        if source := self._ctx.graded_from:
+            yield f"- Re-graded: the trials of {escape(source, 300)}. No agent ran.\n"
         yield f"- Trials: {str(Tally.of_evals(summary.evals)) or 'none'}\n"
         yield f"- Spend: {escape(spend_text(summary.spend), 400)}\n"
         if summary.savings:
@@ -141,7 +143,7 @@ class RunDocument:
         yield " · ".join(f"{name}: {escape(text)}" for name, text in facts.items() if text) + "\n\n"
         if summary.error:
             yield fenced(plan_error_text(summary.error))
-        yield from stimulus_table(summary, notes.stimuli, self._k, max_rows)
+        yield from stimulus_table(summary, plan, notes.stimuli, self._k, max_rows)
         yield from _diagnostics(notes)
         if skipped := summary.skipped_stimuli:
             yield f"#### Skipped ({len(skipped):,})\n\n"

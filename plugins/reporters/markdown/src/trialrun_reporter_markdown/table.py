@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
-from trialrun_core import Environment, EvalSummary, Grade, StimulusSummary
+import trialrun_stats
+from trialrun_core import Environment, EvalSummary, Grade, PlannedEval, StimulusSummary
 from trialrun_reporting.findings import failed, grader_name
 from trialrun_reporting.markup import escape, table_row
 from trialrun_reporting.tally import Tally, choose_k, k_rates, left_out_text
@@ -67,7 +68,7 @@ def _medians(stimulus: StimulusSummary) -> dict[str, str]:
 
 
 def stimulus_table(
-    summary: EvalSummary, notes: Mapping[str, StimulusNotes], k: int, max_rows: int | None
+    summary: EvalSummary, plan: PlannedEval, notes: Mapping[str, StimulusNotes], k: int, max_rows: int | None
 ) -> Iterator[str]:
     """Columns that would be empty are left out. Over `max_rows`, the worst stimuli are kept."""
     stimuli = [
@@ -75,7 +76,11 @@ def stimulus_table(
     ]
     tallies = [tally for _, tally in stimuli]
     k = choose_k(tallies, k)
-    left_out = left_out_text({one.stimulus_name: tally.figures for one, tally in stimuli}, k)
+    figures = {one.stimulus_name: tally.figures for one, tally in stimuli}
+    if summary.trials_unrun:
+        unstarted = trialrun_stats.Tally.of(["not run"])
+        figures = dict.fromkeys(plan.planned_stimulus_names, unstarted) | figures
+    left_out = left_out_text(figures, k)
 
     def rates(tally: Tally, parts: list[Tally]) -> dict[str, str]:
         any_passes, all_pass = k_rates(parts, k)

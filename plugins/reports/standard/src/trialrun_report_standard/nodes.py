@@ -73,14 +73,22 @@ def marks_cell(trials: Sequence[Trial], limit: int | None, text: str | None) -> 
     return {"marks": marks(trials, limit), "text": text, "note": said or None}
 
 
-def result_cell(trial: Trial, *, linked: bool = True) -> Node:
+def result_cell(trial: Trial) -> Node:
     cell = {"value": trial.result, "tone": TONES[trial.result]}
-    more = {"route": linked and trial_route(trial.slot), "note": trial.reused and "reused"}
+    more = {"route": trial_route(trial.slot), "note": trial.reused and "reused"}
     return cell | {key: value for key, value in more.items() if value}
 
 
 def stimulus_cell(stimulus: str) -> Node:
     return {"value": stimulus, "route": stimulus_route(stimulus)}
+
+
+def stimuli_cell(stimuli: Sequence[str]) -> Node:
+    if len(stimuli) == 1:
+        return stimulus_cell(stimuli[0])
+    if len(stimuli) > 3:
+        return {"value": f"{len(stimuli):,} stimuli"}
+    return {"value": [link(name, stimulus_route(name)) for name in stimuli]}
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -95,6 +103,8 @@ def one_line(text: str, limit: int = 200) -> str:
 def _cell_text(cell: Any, format: Any, longest: int) -> str:
     if not isinstance(cell, dict):
         return one_line(format_value(cell, format or "number"), longest)
+    if isinstance(links := cell.get("value"), list):
+        return one_line(", ".join(one["text"] for one in links), longest)
     signs = "".join(_SIGNS[mark["tone"]] for mark in cell.get("marks", ()))
     text = cell.get("text") or ("" if signs else _cell_text(cell.get("value"), format, longest))
     reused = f" ({cell['note']})" if (cell.get("note") or "").endswith("reused") else ""

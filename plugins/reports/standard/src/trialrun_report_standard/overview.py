@@ -91,8 +91,7 @@ def _first(table: Node | None, limit: int) -> Node | None:
 def _verdict(about: dict[str, Node], trials: Sequence[Trial]) -> tuple[str, str] | None:
     """The verdict that the run itself gave. An unfinished one has none."""
     if stopped := summary.unfinished(about):
-        states = {one["progress"]["state"] for one in about.values() if "progress" in one}
-        return "info" if states == {"running"} else "warning", stopped.capitalize()
+        return "info" if summary.is_live(about) else "warning", stopped.capitalize()
     if failed := sum(one.get("passed") is False for one in about.values()):
         many = f"{failed:,} of {count(len(about), 'experiment')} failed"
         return "bad", many if len(about) > 1 else "The run failed"
@@ -110,6 +109,8 @@ def explain(
     experiments = tables.experiments(names, runs, trials, about)
     worst = sorted(trials, key=lambda trial: trial.rank)[:_MOST_TRIALS]
     cut = f"The worst {len(worst)} of {len(trials):,}." if len(worst) < len(trials) else None
+    if cut or "description" in matrix:
+        matrix["search_in"] = "/trials"
     compared = section(
         "Variants" if names.has_variants else "Experiments",
         experiments,
@@ -117,7 +118,7 @@ def explain(
     )
     nodes = present(
         compared if names.has_variants else None,
-        section("Stimuli", matrix, link("The whole matrix", "/matrix"), description=tables.MARKS),
+        section("Stimuli", matrix, link("The whole matrix", "/matrix"), description=tables.legend(trials)),
         section(
             "What failed",
             _first(failed, _MOST_REASONS),
@@ -195,7 +196,7 @@ def render(names: Names, input: ReportInput) -> PageContent:
     specs = [link(spec, names.spec_route(spec)) for spec in names.specs]
     body = present(
         grid(node("text", tone=verdict[0], text=verdict[1]) if verdict else None, note(context)),
-        summary.warning_box(warnings),
+        summary.warning_box(warnings, about),
         *callouts,
         summary.tiles(
             runs, trials, about=about, rate={"calculation": pass_rate.id}, cost=cost_tile

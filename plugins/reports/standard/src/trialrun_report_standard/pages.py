@@ -15,6 +15,7 @@ from trialrun_report_standard.nodes import (
     present,
     result_cell,
     section,
+    stimulus_cell,
     table,
     table_text,
     titled_text,
@@ -30,15 +31,16 @@ from trialrun_report_standard.trials import (
 
 
 def failures(names: Names, input: ReportInput) -> PageContent:
-    trials = load(input, names.slots)
+    trials, about = load(input, names.slots), provenance(input, names.runs)
     warnings = summary.warnings(names, names.runs, trials)
     grouped = [tables.by_reason(trials, result, 12) for result in ("failed", "errored")]
     flaky = tables.flaky(names, trials)
     rows = [
         [
-            {"value": trial.name, "route": trial_route(trial.slot), "search": trial.searchable},
+            stimulus_cell(trial.slot.stimulus) | {"search": trial.searchable},
+            {"value": trial.slot.trial_index + 1, "route": trial_route(trial.slot)},
             names.short(trial.run),
-            result_cell(trial, linked=False),
+            result_cell(trial),
             one_line(trial.why or "", 300),
         ]
         for trial in sorted(trials, key=lambda trial: trial.rank)
@@ -46,7 +48,7 @@ def failures(names: Names, input: ReportInput) -> PageContent:
     ]
     several = len(names.runs) > 1
     columns: list[str | Node] = [
-        *("Trial", column("Experiment" * several, filter=True)),
+        *("Stimulus", "Trial", column("Experiment" * several, filter=True)),
         *(column("Result", filter=True), "Why"),
     ]
     clean = "No trial failed or errored."
@@ -57,24 +59,24 @@ def failures(names: Names, input: ReportInput) -> PageContent:
         titled_text(flaky),
         overview.problem_lines(names, trials) or clean,
     )
-    body = present(summary.warning_box(warnings), *grouped, flaky, each)
+    body = present(summary.warning_box(warnings, about), *grouped, flaky, each)
     return PageContent("Failures", body, text)
 
 
 def matrix(names: Names, input: ReportInput) -> PageContent:
-    trials = load(input, names.slots)
+    trials, about = load(input, names.slots), provenance(input, names.runs)
     found, warnings = tables.matrix(names, trials), summary.warnings(names, names.runs, trials)
-    body = present(summary.warning_box(warnings), note(tables.MARKS), found)
+    body = present(summary.warning_box(warnings, about), note(tables.legend(trials)), found)
     text = paragraphs(summary.warning_text(warnings), table_text(found), tables.LEGEND)
     return PageContent("Matrix", body, text)
 
 
 def all_trials(names: Names, input: ReportInput) -> PageContent:
-    trials = load(input, names.slots)
-    found = tables.trial_table(names, trials, provenance(input, names.runs))
+    trials, about = load(input, names.slots), provenance(input, names.runs)
+    found = tables.trial_table(names, trials, about)
     warnings = summary.warnings(names, names.runs, trials)
     text = paragraphs(summary.warning_text(warnings), tables.trial_text(found, trials))
-    return PageContent("Trials", present(summary.warning_box(warnings), found), text)
+    return PageContent("Trials", present(summary.warning_box(warnings, about), found), text)
 
 
 def spec(names: Names, name: str, input: ReportInput) -> PageContent:
@@ -88,7 +90,7 @@ def spec(names: Names, name: str, input: ReportInput) -> PageContent:
     )
     body = present(
         note(description) if description else None,
-        summary.warning_box(warnings),
+        summary.warning_box(warnings, about),
         *verdicts,
         summary.tiles(runs, trials, about=about),
         *explained,
@@ -133,13 +135,13 @@ def experiment(names: Names, run: Run, input: ReportInput) -> PageContent:
     command = shlex.join(own.get("argv", ()))
     body = present(
         {key: value for key, value in facts.items() if value},
-        summary.warning_box(warnings),
+        summary.warning_box(warnings, about),
         *summary.origin(own),
         summary.tiles([run], trials, about=about),
         section(
             "What failed", *(tables.by_reason(trials, one, 12) for one in ("failed", "errored"))
         ),
-        section("Stimuli", tables.matrix(names, trials), description=tables.MARKS),
+        section("Stimuli", tables.matrix(names, trials), description=tables.legend(trials)),
         section("Reliability", grid(charts.reliability(trials), estimates)) if curve[1:] else None,
         section("Trials", slots),
         node("code", title="Command line", text=command) if command else None,

@@ -38,38 +38,29 @@ _MOST_TRIALS = 500
 
 def _results(names: Names, trials: Sequence[Trial], about: dict[str, Node]) -> Node:
     by_run, k = group(trials, lambda trial: trial.run.id), tables.usual_k(trials)
-    rates = {_setting(own[0]): tally_of(own).pass_rate for own in by_run.values()}
-    rows, gaps = [], []
-    for own in by_run.values():
-        run, tally = own[0].run, tally_of(own)
-        baseline = about[run.id].get("baseline")
-        change: Node | None = None
-        before = rates.get((*_setting(own[0])[:-1], baseline))
-        if baseline == run.variant:
-            change = {"text": "baseline"}
-        elif before is not None and tally.pass_rate is not None:
-            change = {"value": tally.pass_rate - before}
+    runs = [own[0].run for own in by_run.values()]
+    tallies = {key: tally_of(own) for key, own in by_run.items()}
+    moved, rows, gaps = tables.changes(runs, tallies, about), [], []
+    for run in sorted(runs, key=lambda run: about[run.id].get("baseline") != run.variant):
+        own, tally = by_run[run.id], tallies[run.id]
+        role = "baseline" if about[run.id].get("baseline") == run.variant else None
         if k > 1 and (gap := left_out(own, k)):
             gaps.append(f"{one_line(names.short(run))}: " * (len(by_run) > 1) + gap)
         rows.append(
             [
-                {"value": names.short(run), "route": experiment_route(run)},
+                {"value": names.short(run), "route": experiment_route(run), "note": role},
                 {"value": tally.pass_rate} | marks_cell(own, 100, fraction(tally)),
                 tables.percent(rate_of(tally)),
-                change,
+                moved.get(run.id),
                 *(tables.at_k(own, k) if k > 1 else (None, None)),
             ]
         )
     columns: list[str | Node] = [
         *("Experiment", "Trials", column("Pass rate", "percent")),
-        column("Change" * (len(rows) > 1 and any(row[3] for row in rows)), "points"),
+        column("Change" * bool(moved), "points"),
         *(column(f"pass{sign}{k}" * (k > 1), "percent") for sign in "@^"),
     ]
     return table(columns, rows, description=" ".join(gaps[:4]) or None)
-
-
-def _setting(trial: Trial) -> tuple[str | None, ...]:
-    return trial.run.folder, trial.run.spec, trial.run.model, trial.run.variant
 
 
 def _prompt(input: ReportInput, trials: Sequence[Trial]) -> str | None:
@@ -91,18 +82,17 @@ def render(names: Names, slots: Sequence[Slot], input: ReportInput) -> PageConte
     history = {"report": "history", "page": stimulus_page(name)}
     body = present(
         grid(
-            link("Overview", "/"),
             *(link(spec, names.spec_route(spec)) for spec in specs),
             node("link", text="History of this stimulus", to=history),
         ),
-        summary.warning_box(warnings),
+        summary.warning_box(warnings, about),
         *origin,
-        section("Results", results, description=tables.MARKS),
+        section("Results", results, description=tables.legend(trials)),
         section(
             "What failed", *(tables.by_reason(trials, one, 12) for one in ("failed", "errored"))
         ),
         section("Trials", listed, description=cut),
-        section("Prompt", node("code", text=prompt)) if prompt else None,
+        node("code", title="Prompt", text=prompt) if prompt else None,
     )
     text = paragraphs(
         one_line(name),

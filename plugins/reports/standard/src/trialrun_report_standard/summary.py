@@ -53,8 +53,7 @@ def unfinished(about: dict[str, Node]) -> str | None:
     """As in `incomplete, 3 of 8`, or None if these runs have all finished."""
     progress = (one.get("progress", {}) for one in about.values())
     texts = {str(one["text"]) for one in progress if one.get("state", "finished") != "finished"}
-    whole = len({one.get("runId") for one in about.values() if "progress" in one}) == 1
-    if len(texts) == 1 and whole:
+    if len(texts) == 1 and len({one["folder"] for one in about.values()}) == 1:
         return texts.pop()
     return "not every run has finished" if texts else None
 
@@ -73,6 +72,7 @@ def origin(about: Node) -> list[Node]:
         return [node("callout", title=title, text="No agent ran. Scripts made these trials.")]
     whose = f"the run {source}" if source else "an earlier run"
     text = f"No agent ran. These are the trials of {whose}, with new grades."
+    text += " The agent's time and cost are those of that run."
     to = {"runs": [source], "page": "overview"}
     link = [node("link", text=f"First graded in {source}", to=to)] if source else []
     return [node("callout", title=title, text=text, children=link)]
@@ -154,10 +154,16 @@ def warnings(names: Names, runs: Sequence[Run], trials: Sequence[Trial]) -> list
     return [one_line(text, 800) for text in found]
 
 
-def warning_box(found: Sequence[str]) -> Node | None:
-    if not found:
-        return None
-    return node("callout", tone="warning", title="The data is incomplete", text="\n".join(found))
+def is_live(about: dict[str, Node]) -> bool:
+    """Whether all that is unfinished is still running."""
+    states = {one["progress"]["state"] for one in about.values() if "progress" in one}
+    return states - {"finished"} == {"running"}
+
+
+def warning_box(found: Sequence[str], about: dict[str, Node]) -> Node | None:
+    live = is_live(about)
+    tone, title = ("info", "Still running") if live else ("warning", "The data is incomplete")
+    return node("callout", tone=tone, title=title, text="\n".join(found)) if found else None
 
 
 def warning_text(found: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from trialrun_report_standard.nodes import (
     node,
     one_line,
     result_cell,
+    stimuli_cell,
     stimulus_cell,
     table,
     table_text,
@@ -29,12 +30,17 @@ from trialrun_report_standard.trials import (
     trial_route,
 )
 from trialrun_reporting.text import progress_text
+from trialrun_stats import Tally
 
 _USUAL_K = 3  # As on the console. An experiment's own page has every k.
 _MOST_GAPS = 4
 STATES = {"running": "info", "incomplete": "warning", "unknown": "warning"}
 LEGEND = "✓ passed, ✕ failed, ! errored or damaged, i not graded, – skipped or not recorded."
-MARKS = f"Each mark opens a trial: {LEGEND} A dashed one is reused from an earlier run."
+
+
+def legend(trials: Sequence[Trial]) -> str:
+    reused = " A dashed one is reused from an earlier run."
+    return f"Each mark opens a trial: {LEGEND}" + reused * any(one.reused for one in trials)
 
 
 def matrix(
@@ -66,8 +72,7 @@ def matrix(
     columns += [{"key": key, "label": label} for label, key in keys.items()]
     columns.append(column("State", filter=True))
     cut = f"The worst {len(rows)} of {len(ranked):,}." if len(rows) < len(ranked) else None
-    more = {"description": cut, "search_in": "/trials"} if cut else {}
-    return node("table", columns=columns, rows=rows, empty="No trials.", **more)
+    return node("table", columns=columns, rows=rows, empty="No trials.", description=cut)
 
 
 def _standing(trials: Sequence[Trial]) -> tuple[float, float, str]:
@@ -105,13 +110,13 @@ def by_reason(trials: Sequence[Trial], result: str, most_marks: int) -> Node | N
     rows = []
     for name, found in groups:
         stimuli = list(dict.fromkeys(trial.slot.stimulus for _, trial in found))
-        where = ", ".join(stimuli) if len(stimuli) <= 3 else f"{len(stimuli):,} stimuli"
         [(usual, _)] = Counter(reason.text for reason, _ in found).most_common(1)
         own = [trial for _, trial in found]
         more = f"+{len(own) - most_marks:,}" if len(own) > most_marks else None
         rows.append(
             [
-                {"value": name, "note": one_line(where, 90)},
+                name,
+                stimuli_cell(stimuli),
                 one_line(usual),
                 len(own),
                 marks_cell(own, most_marks, more),
@@ -122,13 +127,14 @@ def by_reason(trials: Sequence[Trial], result: str, most_marks: int) -> Node | N
     if result == "failed":
         columns: list[str | Node] = [
             "Grader or limit",
+            "Stimuli",
             "Most common evidence",
             column("Count", "number"),
             "Trials",
         ]
         return table(columns, rows, title="Failures by grader")
     about = "An error is no verdict on the agent, so the pass rate leaves it out."
-    columns = ["Blame", "Most common message", column("Count", "number"), "Trials"]
+    columns = ["Blame", "Stimuli", "Most common message", column("Count", "number"), "Trials"]
     return table(columns, rows, title="Errors, by whose they were", description=about)
 
 
@@ -181,13 +187,34 @@ def at_k(trials: Sequence[Trial], k: int) -> list[Node | None]:
     return [cell | {"note": cell["note"] + some} for cell in cells]
 
 
+def changes(
+    runs: Sequence[Run], tallies: dict[str, Tally], about: dict[str, Node]
+) -> dict[str, Node]:
+    """Cells by run id: each variant's pass rate against its baseline's."""
+    by_setting = {(run.folder, run.spec, run.model, run.variant): run for run in runs}
+    found: dict[str, Node] = {}
+    for run in runs:
+        base = by_setting.get((run.folder, run.spec, run.model, about[run.id].get("baseline", "")))
+        if base is None or base is run:
+            continue
+        before, after = tallies[base.id], tallies[run.id]
+        if before.pass_rate is not None and after.pass_rate is not None:
+            whole = all(one.judged == one.total for one in (before, after))
+            change = after.pass_rate - before.pass_rate
+            found[run.id] = {"value": change, "note": None if whole else "partial"}
+            found[base.id] = {"text": "–"}
+    return found
+
+
 def experiments(
     names: Names, runs: Sequence[Run], trials: Sequence[Trial], about: dict[str, Node]
 ) -> Node:
     by_run, k, rows, gaps = group(trials, lambda trial: trial.run.id), usual_k(trials), [], []
-    for run in runs:
+    tallies = {run.id: tally_of(by_run[run.id]) for run in runs}
+    moved = changes(runs, tallies, about)
+    for run in sorted(runs, key=lambda run: about[run.id].get("baseline") != run.variant):
         own = by_run[run.id]
-        tally = tally_of(own)
+        tally = tallies[run.id]
         role = "baseline" if about[run.id].get("baseline") == run.variant else None
         if k > 1 and (gap := left_out(own, k)):
             gaps.append(f"{one_line(names.short(run))}: " * (len(runs) > 1) + gap)
@@ -196,6 +223,7 @@ def experiments(
                 {"value": names.short(run), "route": experiment_route(run), "note": role},
                 verdict(about[run.id], own),
                 percent(rate_of(tally)),
+                moved.get(run.id),
                 {"value": tally.passed, "text": fraction(tally)},
                 tally.errors,
                 *(at_k(own, k) if k > 1 else (None, None)),
@@ -207,6 +235,7 @@ def experiments(
         "Experiment",
         "Verdict" * any(row[1] for row in rows),
         column("Pass rate", "percent"),
+        column("Change" * bool(moved), "points"),
         column("Passed", "number"),
         column("Errors", "number"),
         column(f"pass@{k}" * (k > 1), "percent"),

@@ -30,9 +30,9 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 Node = dict[str, Any]
 
-VERDICTS = (result, outcome)
+VERDICTS = (result, outcome, run_provenance)
 REASONS = (*VERDICTS, assertions)
-EVERYTHING = (*REASONS, usage, overhead, timing, run_provenance)
+EVERYTHING = (*REASONS, usage, overhead, timing)
 
 TONES = {
     "failed": "bad",
@@ -202,7 +202,7 @@ class Trial:
         texts = [one.text for one in self.reasons] + [self.slot.locator or ""]
         texts += _evidence(self.grade.get("details", ()))
         whole = " · ".join(dict.fromkeys(filter(None, texts)))
-        return " ".join(cut_middle(whole, 300 if self.result == "passed" else 4000).split())
+        return " ".join(cut_middle(whole, 1000 if self.result == "passed" else 4000).split())
 
     @property
     def why(self) -> str | None:
@@ -258,8 +258,11 @@ def load(input: ReportInput, slots: Iterable[Slot]) -> list[Trial]:
 def provenance(input: ReportInput, runs: Sequence[Run]) -> dict[str, Node]:
     """By run id. A run without slots has nothing to read: it could not start."""
     return {
-        run.id: input.read_run(run.id, run_provenance).value
-        if run.slots
-        else {"passed": False if run.issues else None}
+        run.id: {"folder": run.folder}
+        | (
+            input.read_run(run.id, run_provenance).value
+            if run.slots
+            else {"passed": False if run.issues else None}
+        )
         for run in runs
     }

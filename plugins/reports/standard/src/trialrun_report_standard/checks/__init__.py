@@ -8,7 +8,7 @@ from trialrun_report_standard import summary
 from trialrun_report_standard.checks import audit, gate, skill
 from trialrun_report_standard.checks.parts import Folder, as_text
 from trialrun_report_standard.nodes import link, node, paragraphs, present
-from trialrun_report_standard.trials import REASONS, Names, Node, load
+from trialrun_report_standard.trials import REASONS, Names, Node, load, provenance
 
 _KINDS = {
     "gate": (gate.verdicts, gate.findings),
@@ -67,4 +67,5 @@ def _render(names: Names, run: Run, input: ReportInput) -> PageContent:
     if found:
         body += present(*_KINDS[str(run.check)][1](found, Folder(run.folder, trials, found)))
     text = paragraphs(summary.warning_text(warnings), *map(as_text, body))
-    return PageContent(_title(names, run), present(summary.warning_box(warnings), *body), text)
+    box = summary.warning_box(warnings, provenance(input, runs))
+    return PageContent(_title(names, run), present(box, *body), text)

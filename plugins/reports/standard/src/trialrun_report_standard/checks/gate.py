@@ -7,6 +7,9 @@ from trialrun_report_standard.checks.parts import Folder, listing
 from trialrun_report_standard.nodes import (
     column,
     count,
+    grid,
+    link,
+    present,
     marks_cell,
     node,
     note,
@@ -69,7 +72,7 @@ def _totals(found: Node) -> Node:
         change = format_value(overall["now"] - overall["baseline"], "points")
         low, high = (format_value(overall[key], "points") for key in ("low", "high"))
         facts["Pass rate of those compared"] = f"{then} to {now}: {change}"
-        facts["95% interval"] = f"{low} to {high}"
+        facts["95% interval"] = f"{low.removesuffix(' points')} to {high}"
     cost = format_value(spend.get("costUsd"), "usd")
     facts["Spent"] = f"{count(spend['totalTokens'], 'token')}, cost {cost}"
     return facts | ({"Reused": count(saved["trials"], "trial")} if saved else {})
@@ -149,17 +152,25 @@ def _break(one: Node, folder: Folder, baseline: str | None) -> Node | None:
     label = {"broke": "Broke", "missed": "Did not pass"}.get(one["status"], "Fell")
     return section(
         f"{label}: {_setting(one)} › {one['stimulus']}",
-        *(_example(one, key, baseline) for key in ("failing", "passing")),
+        *(_example(one, key, folder, baseline) for key in ("failing", "passing")),
         table(["Trial", "Result", "Why", "Locator"], rows),
         node("code", title="Reproduce it", text=one["reproduce"]),
         description=f"{', '.join(figures)}.{changed}",
     )
 
 
-def _example(one: Node, key: str, baseline: str | None) -> Node | None:
+def _example(one: Node, key: str, folder: Folder, baseline: str | None) -> Node | None:
     if not (trial := one.get(key)):
         return None
     theirs = _in_baseline(one, baseline) if trial["side"] == "baseline" else {}
+    ways = [node("link", text=f"This stimulus in {baseline}", **theirs)] if theirs else []
+    model, index = one.get("model"), trial["trialIndex"]
+    if trial["side"] == "planned":
+        slots = [t.slot for t in folder.own(one, model=model) if t.slot.trial_index == index]
+        ways += [link("Open the trial", trial_route(slot)) for slot in slots[:1]]
+    else:
+        found = folder.nested(one, model=model, part=f"gate-{trial['side']}", trialIndex=index)
+        ways += [node("link", text="Open the trial", to=folder.to(each)) for each in found[:1]]
     return node(
         "callout",
         tone="bad" if key == "failing" else "good",
@@ -167,6 +178,6 @@ def _example(one: Node, key: str, baseline: str | None) -> Node | None:
         text=trial["why"] or None,
         children=[
             *[node("code", title="It said", text=trial["output"])] * bool(trial["output"]),
-            *[node("link", text=f"This stimulus in {baseline}", **theirs)] * bool(theirs),
+            *present(grid(*ways)),
         ],
     )
