@@ -38,6 +38,7 @@ from trialrun_core.report.requirements import (
     verdict,
 )
 from trialrun_core.report.sample import ReportScope, Run, Sample, Slot
+from trialrun_core.report.steps import step_numbers
 
 __all__ = [
     "Calculated",
@@ -77,6 +78,7 @@ __all__ = [
     "result",
     "run_provenance",
     "sources",
+    "step_numbers",
     "timing",
     "usage",
     "verdict",

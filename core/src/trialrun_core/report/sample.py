@@ -50,6 +50,11 @@ class Run:
         variant = "" if self.variant == "main" else f":{self.variant}"
         return f"{self.spec}{variant}{f'@{self.model}' if self.model else ''}"
 
+    @property
+    def path_placeholder(self) -> str:
+        """In a page, Trialrun replaces it with the run folder's path, quoted for a shell."""
+        return f"<folder of {self.id}>"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:

@@ -6,7 +6,7 @@ import re
 from trialrun_core import Pointer
 from trialrun_grading.wording import head
 
-__all__ = ["failing_lines", "in_diff", "line_at"]
+__all__ = ["failing_lines", "in_diff", "line_at", "tells_of_failure"]
 
 _HUNK = re.compile(r"@@ -(\d{1,9})\S* \+(\d{1,9})")
 _NEW_NAME = re.compile(r'diff --git (?:a/(.*) b/\1|.* "b/(.*)"|.* b/(.*))$', re.MULTILINE)
@@ -15,7 +15,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;:]*m")
 _FAILURE = re.compile(
     r"(?<![\w/.-])(?:FAIL(?:ED|URE)?|ERROR|FATAL)(?![\w/.-])|[✗✘✕✖]|^E {3}|^\s*not ok\b|^panic:"
     r"|\b(?:[Ee]rror|[Ff]atal|Failure)(?:\[\w+\]| \w+\d)?:|(?:Error|Exception)(?::|$)"
-    r"|\bpanicked at\b|\b[Aa]ssertion\b.{0,80}\bfailed\b"
+    r"|^std(?:out|err), line \d+: |\bpanicked at\b|\b[Aa]ssertion\b.{0,80}\bfailed\b"
 )
 _MOST_FAILING = 8
 
@@ -49,12 +49,16 @@ def in_diff(diff: str, position: int) -> Pointer | None:
     return Pointer(file=file, line=line or None, removed=removed or None)
 
 
+def tells_of_failure(line: str) -> bool:
+    return bool(_FAILURE.search(_COLOUR.sub("", line).rstrip()))
+
+
 def failing_lines(stream: str, text: str) -> list[str]:
     """The first lines of a command's output that tell of a failure, each with its number."""
     found = [
-        f"{stream}, line {number}: {head(plain)}"
+        f"{stream}, line {number}: {head(_COLOUR.sub('', line).rstrip())}"
         for number, line in enumerate(text.split("\n"), 1)
-        if _FAILURE.search(plain := _COLOUR.sub("", line).rstrip())
+        if tells_of_failure(line)
     ]
     more = len(found) - _MOST_FAILING
     return found[:_MOST_FAILING] + [f"and {more:,} more such lines"] * (more > 0)

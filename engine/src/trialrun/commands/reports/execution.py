@@ -15,6 +15,7 @@ from trialrun.commands.reports.calculations import calculate
 from trialrun.commands.reports.consumers import Failed, Input, call, check_inputs
 from trialrun.commands.reports.errors import Misuse
 from trialrun.commands.reports.inputs import Facts
+from trialrun.commands.reports.placeholders import with_paths
 from trialrun.commands.reports.planning import Consumer, make_plan
 from trialrun.commands.reports.results import (
     CalculationResult,
@@ -87,6 +88,7 @@ class LazyExecution(ReportExecution):
         super().__init__(report.name, record.sample, Spool())
         self._scope, self._gaps = ReportScope(record.sample), record.gaps
         self._slots = {slot.id: slot for slot in record.sample.slots}
+        self._paths = {id: run.path for id, (run, _) in record.runs.items()}
         self._facts = Facts(record, self.spool)
         self._lock = threading.RLock()  # Report code is never run by two threads at once.
 
@@ -168,7 +170,7 @@ class LazyExecution(ReportExecution):
                 calculated = calculate(consumer, input, self._facts, self._gaps)
                 self.calculations[consumer.id].calculated = calculated
             elif isinstance(consumer, Page):
-                data = _render(consumer, input)
+                data = with_paths(_render(consumer, input), self._paths)
                 result.ticket = self.spool.put(data)
                 self.linked |= _routes_in(data) - {consumer.route.pathname}
                 for name in self.calculations:

@@ -14,6 +14,7 @@ from trialrun.base.patches import parse_patch
 from trialrun.base.text import parse_json
 from trialrun.commands.reports.checks import check_result
 from trialrun.commands.reports.decoders import Trial, read, unavailable
+from trialrun.commands.reports.renames import with_renames
 from trialrun.record import StoredEval, StoredRun
 from trialrun.record.errors import Damage
 from trialrun.record.gate import GateResult, read_gate
@@ -86,8 +87,11 @@ class SidecarReader:
         else:
             return unavailable("no diff was taken")
         patch = data[:MAX_PATCH_BYTES].decode(errors="replace")
+        if len(data) <= MAX_PATCH_BYTES and "diff" not in trial.alterations.cut:
+            patch = with_renames(patch)
         files = [
             {"path": file.path, "change": file.change, "added": file.added, "removed": file.removed}
+            | _present({"from": file.renamed_from})
             for file in parse_patch(patch)
         ]
         too_long = f"only the first {MAX_PATCH_BYTES >> 20} MiB of the patch were read"

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from trialrun.commands.reports.colours import uncoloured
 from trialrun.commands.reports.results import PageResult, ReportExecution, Result
 
 # Control characters, and the marks that reverse the direction of what follows.
@@ -33,7 +34,7 @@ def page_text(execution: ReportExecution, page: PageResult) -> str:
         assert found is not None
         missing = f" · unavailable ({'; '.join(found.reasons)})" * (found.state == "unavailable")
         lines.append(f"{name}: {found.coverage}{missing}")
-    return visible("\n".join(lines))
+    return visible(uncoloured("\n".join(lines)))
 
 
 def page_data(execution: ReportExecution, page: PageResult) -> dict[str, Any]:

@@ -26,7 +26,7 @@ __all__ = ["CommandExecutor", "register_executors"]
 
 _MAX_OUTPUT = 2 << 20
 _MAX_PROMPT_VARIABLE = 100_000  # Linux refuses a variable of 128 KiB.
-_STDERR_SHOWN = 2000
+_STDERR_SHOWN = 7500  # A trial stores 8,000 characters of its error.
 _EX_TEMPFAIL = 75
 
 

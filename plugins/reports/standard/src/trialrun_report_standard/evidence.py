@@ -10,7 +10,9 @@ from trialrun_report_standard.nodes import column, node, one_line, table
 from trialrun_report_standard.trials import Node, errored
 
 _MOST_SPANS = 300
-_TELLING_KEYS = ("command", "path", "file_path", "pattern", "query", "url")
+_TELLING_KEYS = ("command", "cmd", "path", "file_path", "pattern", "query", "url")
+Steps = Sequence[int | None]
+"""The number of each event's step."""
 
 
 def data_of(event: Node) -> Node:
@@ -19,15 +21,20 @@ def data_of(event: Node) -> Node:
     return data if isinstance(data, dict) else {}
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def flat(value: Any) -> str:
+    """Unlike JSON, it leaves a string's line breaks and colours as they are."""
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {flat(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return " ".join(map(flat, value))
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _call_text(data: Node) -> str:
     about = data.get("arguments") or ""
     if isinstance(about, dict):
         about = next((about[key] for key in _TELLING_KEYS if key in about), about)
-    return one_line(f"{data.get('toolName')} {_text(about)}", 120)
+    return one_line(f"{data.get('toolName')} {flat(about)}", 120)
 
 
 def _moment(event: Node) -> float | None:
@@ -37,11 +44,11 @@ def _moment(event: Node) -> float | None:
         return None
 
 
-def _tool_spans(events: Sequence[Node], agent_start: float) -> list[Node]:
+def _tool_spans(events: Sequence[Node], steps: Steps, agent_start: float) -> list[Node]:
     spans: list[Node] = []
     waiting: dict[str, Node] = {}
     origin = None
-    for event in events:
+    for event, step in zip(events, steps, strict=True):
         if (now := _moment(event)) is None:
             continue
         origin = now if origin is None else origin
@@ -54,6 +61,7 @@ def _tool_spans(events: Sequence[Node], agent_start: float) -> list[Node]:
                 "start": at,
                 "duration": None,
                 "depth": depth,
+                "anchor": f"step-{step}",
             }
             spans.append(waiting[key])
         elif event["type"] == "tool_result" and (span := waiting.pop(key, None)):
@@ -62,7 +70,7 @@ def _tool_spans(events: Sequence[Node], agent_start: float) -> list[Node]:
     return spans
 
 
-def timeline(timing: Node, events: Sequence[Node]) -> Node:
+def timeline(timing: Node, events: Sequence[Node], steps: Steps) -> Node:
     """The phases follow one another, and tool calls are placed from the agent's first event."""
     items = [{"label": "Whole trial", "start": 0, "duration": timing["durationMs"]}]
     start, cut = 0.0, None
@@ -70,7 +78,7 @@ def timeline(timing: Node, events: Sequence[Node]) -> Node:
         if (duration := timing["phases"].get(phase)) is not None:
             items.append({"label": phase.capitalize(), "start": start, "duration": duration})
         if phase == "agent":
-            spans = _tool_spans(events, start)
+            spans = _tool_spans(events, steps, start)
             items += spans[:_MOST_SPANS]
             if len(spans) > _MOST_SPANS:
                 cut = f"The first {_MOST_SPANS} of {len(spans):,} tool calls."
@@ -149,7 +157,7 @@ def diagnostics_table(events: Sequence[Node]) -> Node | None:
     rows = [
         [
             " ".join(filter(None, (event["type"], data.get("type") or data.get("eventType")))),
-            one_line(data.get("message") or data.get("reason") or _text(data), 600),
+            one_line(data.get("message") or data.get("reason") or flat(data), 600),
         ]
         for event in events
         if (data := data_of(event)).get("type") != "trial"  # That one heads the page.
@@ -157,16 +165,25 @@ def diagnostics_table(events: Sequence[Node]) -> Node | None:
     return table(["Kind", "Message"], rows) if rows else None
 
 
-def transcript_lines(events: Sequence[Node]) -> Iterator[str]:
-    for event in events:
+def transcript_lines(events: Sequence[Node], steps: Steps) -> Iterator[str]:
+    width, last = len(str(len(events))) + 2, 0
+    indent = " " * (width + 8)
+    for event, step in zip(events, steps, strict=True):
+        if step is None:
+            continue
         kind, data = event["type"], data_of(event)
-        if kind in ("user_message", "assistant_message") and data.get("content"):
-            speaker = "user" if kind == "user_message" else "agent"
-            first, *rest = _text(data["content"])[:4000].split("\n")
-            yield f"  {speaker:6} {first}"
-            yield from (f"         {line}" for line in rest)
-        elif kind == "tool_call":
-            yield f"  tool   {_call_text(data)}"
-        elif kind == "tool_result":
+        if kind == "tool_result":
             word = "failed" if data.get("success") is False else "ok"
-            yield f"         {word}: {one_line(_text(data.get('result')), 120)}"
+            late = "" if step == last else f" (step {step})"
+            yield f"{indent}{word}{late}: {one_line(flat(data.get('result')), 120)}"
+            continue
+        if kind == "tool_call":
+            name, text = "tool", _call_text(data)
+        elif kind in ("user_message", "assistant_message"):
+            name = "user" if kind == "user_message" else "agent"
+            text = flat(data.get("content"))[:4000].replace("\n", f"\n{indent}")
+        else:
+            about = data.get("content") or data.get("name") or data.get("message") or data
+            name, text = "note", one_line(f"{kind}: {flat(about)}", 120)
+        last = step
+        yield f"{step:{width}} {name:6} {text}"

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from trialrun_core import report as facts
 from trialrun_core.report import FactRequirement, PageContent, Read, ReportInput, Slot, format_value
 from trialrun_report_standard import evidence
+from trialrun_report_standard.causes import Causes
+from trialrun_report_standard.places import Work
 from trialrun_report_standard.nodes import (
     count,
-    grid,
     link,
     node,
     note,
@@ -23,9 +24,9 @@ from trialrun_report_standard.trials import (
     Names,
     Node,
     Trial,
-    errored,
     experiment_route,
     load_trial,
+    stimulus_route,
     trial_route,
 )
 
@@ -34,7 +35,7 @@ INPUTS = (
     *(facts.exchange, facts.conversation, facts.diagnostics, facts.commands),
     *(facts.diff, facts.sources),
 )
-_LONGEST_QUOTE = 4000
+_REUSED = "Reused: an earlier run did this work and paid for it. The agent did not run again."
 _MOST_PATCH_CHARS_IN_TEXT = 20_000
 Reads = dict[FactRequirement, Read]
 
@@ -43,7 +44,7 @@ def title(slot: Slot) -> str:
     return f"{slot.stimulus} · trial {slot.trial_index + 1}"
 
 
-def _quote(text: str, limit: int = _LONGEST_QUOTE) -> str:
+def _quote(text: str, limit: int) -> str:
     return (
         text if len(text) <= limit else f"{text[:limit]}\n[{len(text) - limit:,} more characters]"
     )
@@ -55,56 +56,9 @@ def _gaps(read: Read) -> Node | None:
     return note(f"{word}: {'; '.join(read.issues)}.") if read.issues else None
 
 
-def _sides(grader: Node) -> list[tuple[str, str]]:
-    """What it wanted and found; or, if it does not say, what its first unmet check did."""
-    sides = [side for side in ("wanted", "found") if side in grader]
-    own = [(side.capitalize(), _quote(grader[side]) or "(empty)") for side in sides]
-    return own or next(filter(None, map(_sides, _unmet(grader.get("details", ())))), [])
-
-
-def _unmet(graders: Sequence[Node]) -> list[Node]:
-    return [one for one in graders if errored(one) or not one["passed"]]
-
-
-def _grader_box(grader: Node) -> Node:
-    word, tone = evidence.grader_state(grader)
-    sides = [node("code", title=name, text=text) for name, text in _sides(grader)]
-    long = any(len(side["text"]) > 400 for side in sides)
-    parts = evidence.graders_table(grader["details"]) if grader.get("details") else None
-    return node(
-        "callout",
-        tone=tone,
-        title=f"{word.capitalize()}: {grader['name']}",
-        text=_quote(grader["evidence"]),
-        children=present(*(sides if long else [grid(*sides)]), parts),
-    )
-
-
-def _own_reasons(trial: Trial, graders: Sequence[Node]) -> list[tuple[str, str]]:
-    """The reasons that no grader's box gives: an error, a limit, a skip or the threshold."""
-    named = {(one["name"], one["evidence"]) for one in graders}
-    suffix = " error" if trial.result == "errored" else ""
-    return [
-        (f"{name}{suffix}".replace("_", " ").capitalize(), _quote(text))
-        for name, text in trial.reasons
-        if (name, text) not in named and not (name == "grader" and any(map(errored, graders)))
-    ]
-
-
-def _why_text(trial: Trial, graders: Sequence[Node]) -> str:
-    lines = [f"- {name}: {text}" for name, text in _own_reasons(trial, graders)]
-    for grader in _unmet(graders):
-        lines.append(f"- {grader['name']}: {_quote(grader['evidence'])}")
-        lines += [f"  {name + ':':8}{text}" for name, text in _sides(grader)]
-        checks = _unmet(grader.get("details", ()))
-        lines += [f"  {one['name']}: {_quote(one['evidence'])}" for one in checks]
-    # Quoted text is indented, so that none of it can pass for a line of ours.
-    return "\n".join(line.replace("\n", "\n" + " " * 10) for line in lines)
-
-
 def _fix_prompt(trial: Trial, reads: Reads, why: str, about: Node) -> Node:
     said, changes = reads[facts.exchange].value or {}, reads[facts.diff].value or {}
-    files = ", ".join(file["path"] for file in changes.get("files", ())[:30])
+    files = ", ".join(_file_names(changes)[:30])
     spec = about.get("specFile") or trial.run.spec
     text = paragraphs(
         f'A trial of the stimulus "{trial.slot.stimulus}" in {spec} {trial.result}. Find the '
@@ -114,34 +68,38 @@ def _fix_prompt(trial: Trial, reads: Reads, why: str, about: Node) -> Node:
         f"What went wrong:\n{why}",
         said.get("output") and f"The agent's answer:\n{_quote(said['output'], 2000)}",
         files and f"Files that it changed: {files}",
-        f"The whole trial: trialrun show --run {trial.run.folder} --page {trial.slot.locator}",
+        f"The whole trial: trialrun show --run {trial.run.path_placeholder} "
+        f"--page {trial.slot.locator} --report standard",
     )
     return node("code", title="For a coding agent", text=text)
 
 
-def _events(reads: Reads) -> list[Node]:
-    """The events, with the task and the answer added where the agent emitted no such message."""
-    events, said = list(reads[facts.conversation].value or ()), reads[facts.exchange].value or {}
-    kinds = {event["type"] for event in events}
-    if said.get("prompt") and "user_message" not in kinds:
-        events.insert(0, {"type": "user_message", "data": {"content": said["prompt"]}})
-    answers = [
-        evidence.data_of(one).get("content") for one in events if one["type"] == "assistant_message"
-    ]
-    if said.get("output") and said["output"] not in answers:
-        events.append({"type": "assistant_message", "data": {"content": said["output"]}})
-    return events
-
-
-def _changes(read: Read) -> list[Node]:
-    left_out = read.value and read.value["leftOut"]
+def _changes(read: Read, notes: Sequence[Node]) -> list[Node]:
+    left_out = read.value["leftOut"] if read.value else ()
+    missing = f"Changed, but not in the patch: {one_line(', '.join(left_out), 600)}"
+    if "./" in left_out:
+        missing = "The graders saw a workspace that this patch cannot rebuild."
     return present(
         _gaps(read),
-        read.value and node("diff", patch=read.value["patch"]),
-        note(f"Changed, but not in the patch: {one_line(', '.join(left_out), 600)}")
-        if left_out
-        else None,
+        read.value and node("diff", patch=read.value["patch"], notes=notes or None),
+        note(missing) if left_out else None,
     )
+
+
+def _file_names(changes: Node) -> list[str]:
+    files = changes.get("files", ())
+    return [" → ".join(one[key] for key in ("from", "path") if key in one) for one in files]
+
+
+def _changes_text(read: Read) -> str | None:
+    if read.value is None:
+        return f"Changes\n  Not available: {'; '.join(read.issues)}."
+    listed = [
+        f"{one['change']:9}{one_line(name)}  +{one['added']} −{one['removed']}"
+        for one, name in zip(read.value["files"], _file_names(read.value), strict=True)
+    ]
+    text = paragraphs("\n".join(listed), _quote(read.value["patch"], _MOST_PATCH_CHARS_IN_TEXT))
+    return text and f"Changes\n{textwrap.indent(text, '  ')}"
 
 
 def _neighbours(names: Names, slot: Slot) -> Iterator[tuple[str, Node]]:
@@ -154,15 +112,18 @@ def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
     trial, reads = load_trial(input, slot), {f: input.read_attempt(slot, f) for f in INPUTS}
     about = input.read_run(slot.run_id, facts.run_provenance).value
     grade, ending = reads[facts.assertions].value or {}, reads[facts.outcome].value
-    graders, events, timing = grade.get("details", ()), _events(reads), reads[facts.timing].value
-    source, patch = reads[facts.sources].value, (reads[facts.diff].value or {}).get("patch")
-    why, went_wrong = _why_text(trial, graders), trial.result in ("failed", "errored")
+    said, changes = reads[facts.exchange].value or {}, reads[facts.diff].value or {}
+    work = Work(reads[facts.conversation].value or (), said, changes)
+    graders, events, causes = grade.get("details", ()), work.events, Causes(trial, work)
+    source, timing = reads[facts.sources].value, reads[facts.timing].value
+    why, went_wrong = causes.text(), trial.result in ("failed", "errored")
 
     score = format_value(trial.score)
     figures = {
         "Model": trial.run.model or about.get("agentModel", "n/a"),
         "Agent": about.get("executor", "n/a"),
         "Score": score + (f" (needs {grade['threshold']:g})" if "threshold" in grade else ""),
+        **({"Reward": format_value(grade["reward"])} if "reward" in grade else {}),
         "Duration": format_value(trial.duration, "duration"),
         "Tokens": format_value(trial.tokens),
         "Cost": format_value(trial.cost, "usd"),
@@ -173,12 +134,12 @@ def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
         figures["Tried"] = count(ending["attempts"], "time")
     head = {
         "Result": node("text", text=trial.result, tone=TONES[trial.result]),
+        "Stimulus": link(slot.stimulus, stimulus_route(slot.stimulus)),
         "Experiment": link(names.full(trial.run), experiment_route(trial.run)),
+        "Run": link(trial.run.folder, "/")
+        if len(names.folders) == 1
+        else node("link", text=trial.run.folder, to={"runs": [trial.run.folder]}),
     }
-    boxes = [
-        node("callout", tone=TONES[trial.result], title=name, text=text)
-        for name, text in _own_reasons(trial, graders)
-    ]
     heading = {
         "failed": "Why it failed",
         "errored": "What went wrong",
@@ -187,9 +148,8 @@ def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
     table = evidence.graders_table(graders) if graders else None
     body = present(
         head | figures | {"Locator": slot.locator} | dict(_neighbours(names, slot)),
-        section(
-            heading.get(trial.result, "Passed, despite"), *boxes, *map(_grader_box, _unmet(graders))
-        ),
+        node("text", text=_REUSED, tone="info") if trial.reused else None,
+        section(heading.get(trial.result, "Passed, despite"), *causes.boxes()),
         section(
             "Graders",
             table or _gaps(reads[facts.assertions]),
@@ -199,11 +159,11 @@ def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
         section(
             "Conversation",
             _gaps(reads[facts.conversation]),
-            node("conversation", events=events) if events else None,
+            node("conversation", events=events, notes=causes.remarks("step") or None) if events else None,
         ),
-        section("Changes", *_changes(reads[facts.diff])),
+        section("Changes", *_changes(reads[facts.diff], causes.remarks("file"))),
         section(
-            "Timeline", timing and evidence.timeline(timing, events), _gaps(reads[facts.timing])
+            "Timeline", timing and evidence.timeline(timing, events, work.steps), _gaps(reads[facts.timing])
         ),
         section("Commands", evidence.commands_table(reads[facts.commands].value or ())),
         section(
@@ -217,9 +177,10 @@ def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
     text = paragraphs(
         f"{one_line(title(slot))} of {one_line(names.full(trial.run))}: {trial.result}\n"
         + " · ".join(f"{name} {one_line(value)}" for name, value in figures.items()),
+        _REUSED if trial.reused else None,
         why,
         f"Graders\n{table_text(table)}" if table else None,
-        "\n".join(["Conversation", *evidence.transcript_lines(events)]) if events else None,
-        patch and f"Changes\n{textwrap.indent(_quote(patch, _MOST_PATCH_CHARS_IN_TEXT), '  ')}",
+        "\n".join(["Conversation", *evidence.transcript_lines(events, work.steps)]) if events else None,
+        _changes_text(reads[facts.diff]),
     )
     return PageContent(title(slot), body, text)

@@ -54,6 +54,7 @@ def language_of(path: str) -> str:
 def highlight(text: str, language: str | None) -> list[Markup]:
     """The text's lines, escaped."""
     lines, name = text.split("\n"), _LEXERS.get(language or "")
+    name = None if "\x1b" in text else name  # It brings its own colours.
     if name and len(text) <= _LONGEST_TEXT and max(map(len, lines)) <= _LONGEST_LINE:
         return _coloured(text, name) or [escape(line) for line in lines]
     return [escape(line) for line in lines]

@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from trialrun_core.report import Format
 
 Tone = Literal["good", "bad", "warning", "info", "muted"]
+Anchor = Annotated[str, Field(pattern=r"^[a-z][A-Za-z0-9-]*$")]
 Number = Annotated[float, Field(gt=-1e18, lt=1e18)]
 
 
@@ -65,10 +66,25 @@ class Callout(Node):
     children: list[Any] = []
 
 
-class LineNote(Node):
-    line: int
-    text: str
+class Note(Node):
+    text: str = ""
     tone: Tone = "info"
+    anchor: Anchor | None = None
+
+
+class LineNote(Note):
+    line: int
+
+
+class StepNote(Note):
+    step: int
+    line: int | None = None
+
+
+class FileNote(Note):
+    file: str
+    line: int | None = None
+    removed: bool = False
 
 
 class Code(Node):
@@ -82,6 +98,7 @@ class Code(Node):
 class Link(Linked):
     text: str
     download: str | None = None
+    anchor: Anchor | None = None
 
 
 class Stat(Node):
@@ -193,6 +210,7 @@ class Span(Node):
     duration: Number | None
     depth: Annotated[int, Field(ge=0, le=3)] = 0
     tone: Tone | None = None
+    anchor: Anchor | None = None
 
 
 class Waterfall(Titled):
@@ -201,10 +219,12 @@ class Waterfall(Titled):
 
 class Conversation(Node):
     events: list[Any]
+    notes: list[StepNote] = []
 
 
 class Diff(Node):
     patch: str
+    notes: list[FileNote] = []
 
 
 NODES: dict[str, type[Node]] = {

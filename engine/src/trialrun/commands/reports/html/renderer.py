@@ -13,7 +13,11 @@ from pydantic import ValidationError
 
 from trialrun.base.text import shorten
 from trialrun.commands.reports.execution import LazyExecution
-from trialrun.commands.reports.html import charts, evidence
+from trialrun.commands.reports.html import charts
+from trialrun.commands.reports.html.conversation import steps_html
+from trialrun.commands.reports.html.diffs import shown_files
+from trialrun.commands.reports.html.signs import BADGES, SIGNS
+from trialrun.commands.reports.colours import coloured
 from trialrun.commands.reports.html.frame import Frame
 from trialrun.commands.reports.html.highlight import highlight
 from trialrun.commands.reports.html.nodes import NODES, Cell, Column, Elsewhere, Table
@@ -34,12 +38,6 @@ RUNTIME = {
     "report.js": "text/javascript; charset=utf-8",
     "icon.svg": "image/svg+xml",
 }
-_SIGNS = {"good": "✓", "bad": "✕", "warning": "!", "info": "i", "muted": "–"}
-_BADGES = {
-    tone: Markup(f'<span class="sign {tone}" aria-hidden="true">{sign}</span>')
-    for tone, sign in _SIGNS.items()
-}
-"""A state always has a sign, so that colour is never the only clue."""
 _TEMPLATES = {
     **dict.fromkeys(("bars", "line", "scatter", "waterfall"), "charts.html"),
     **dict.fromkeys(("conversation", "diff", "code"), "evidence.html"),
@@ -65,8 +63,9 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters |= {"formatted": format_value, "shorten": shorten}
-    environment.globals |= {"charts": charts, "evidence": evidence, "highlight": highlight}
-    environment.globals |= {"SIGNS": _SIGNS, "BADGES": _BADGES}
+    environment.globals |= {"charts": charts, "highlight": highlight}
+    environment.globals |= {"steps_html": steps_html, "shown_files": shown_files}
+    environment.globals |= {"SIGNS": SIGNS, "BADGES": BADGES}
     return environment
 
 
@@ -136,7 +135,7 @@ class Renderer:
                 policy=self.policy,
             )
         )
-        return visible(html).encode()
+        return visible(coloured(html)).encode()
 
 
 class Drawing:
