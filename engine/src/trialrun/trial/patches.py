@@ -56,7 +56,7 @@ class Patches:
         cut: set[Evidence] = set(trajectory.alterations.cut if trajectory.alterations else ())
         if live := self._trial.container("task"):
             lost = Alterations(cut=tuple(sorted(cut)), left_out=(EVERYTHING,))
-            own = {"alterations": lost, "work_dir": live.workdir}
+            own = {"alterations": lost, "work_dir": live.workdir, "diff_error": _NO_DIFF}
             trajectory = trajectory.model_copy(update=own)
             return TrialEvidence(trajectory, folder.workspace, None, _NO_DIFF, cut=frozenset(cut))
         if self.by_turn and last and last - 1 not in self._turns:

@@ -142,7 +142,7 @@ def diagnostics(trial: Trial) -> Read:
         {"type": "error", "data": {"type": kind, "message": message}}
         for kind, message in (
             ("trial", trial.error),
-            ("diff", trial.diff_error),
+            ("diff", None if "./" in trial.alterations.left_out else trial.diff_error),
             ("diff", trial.patch_error),
         )
         if message

@@ -85,7 +85,7 @@ class SidecarReader:
         elif path is not None:
             data = self._bytes(path, MAX_PATCH_BYTES + 1)
         else:
-            return unavailable("no diff was taken")
+            return unavailable(trial.diff_error or "no diff was taken")
         patch = data[:MAX_PATCH_BYTES].decode(errors="replace")
         if len(data) <= MAX_PATCH_BYTES and "diff" not in trial.alterations.cut:
             patch = with_renames(patch)

@@ -1,11 +1,13 @@
 """Short ways to write body nodes, and the same tables as text."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from trialrun_core.report import format_value
 from trialrun_report_standard.trials import TONES, Node, Trial, stimulus_route, trial_route
 
+_COLOUR = re.compile(r"\x1b\[[\d;:]*[mK]")
 _SIGNS = {"good": "✓", "bad": "✕", "warning": "!", "info": "i", "muted": "–"}
 
 
@@ -96,7 +98,7 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    text = " ".join(text[: limit * 4].split())
+    text = " ".join(_COLOUR.sub("", text[: limit * 8]).split())
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

@@ -10,6 +10,7 @@ from trialrun.commands.reports.html.nodes import Axis, Bars, Plot, Point, Waterf
 from trialrun_core.report import format_value
 
 _MOST_LABELS = 12
+_MOST_LARGE_DOTS = 60
 _MINUTE = 60_000
 _CLOCK_STEPS = [_MINUTE * minutes for minutes in (0.25, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 360)]
 
@@ -100,7 +101,12 @@ class Layout:
                 self.segments += [(a, b) for a, b in pairwise(placed) if a and b]
         self.missing = len(points) - len(self.points)
         named = [one for one in self.points if one.point.label]
-        _place_labels([one for one in named if kind == "scatter" or one.point.tone])
+        named = [one for one in named if kind == "scatter" or one.point.tone]
+        self.labelled = named if len(named) <= _MOST_LABELS else []
+        _place_labels(self.labelled)
+        self.points.sort(key=lambda one: bool(one.point.tone))  # So that nothing covers a mark.
+        self.dense = any(len(series.points) > _MOST_LARGE_DOTS for series in node.series)
+        self.inset = any(len(text) > 7 for _, text in self.y.ticks)
 
     def _place(self, point: Point, series: int) -> Placed | None:
         if point.x is None or point.y is None:
@@ -112,11 +118,12 @@ class Layout:
 
 
 def _place_labels(points: list[Placed]) -> None:
-    taken: list[tuple[float, float]] = []
-    for one in points if len(points) <= _MOST_LABELS else ():
+    """For a page without scripts, whatever its width. `report.js` measures, and fits in more."""
+    taken: list[float] = []
+    for one in points:
         for shift in (0, 15, -15, 30):
             y = one.y * 2.2 + shift  # The plot is 220 pixels high.
-            if all(abs(one.x - x) > 35 or abs(y - other) >= 14 for x, other in taken):
+            if y < 218 and all(abs(y - other) >= 15 for other in taken):
                 one.label_shift = shift
-                taken.append((one.x, y))
+                taken.append(y)
                 break

@@ -1,4 +1,4 @@
-// Sorting, search, filters, tabs, jumps and copying. Every page reads without this file.
+// Sorting, search, filters, tabs, jumps, labels and copying. Every page reads without this file.
 "use strict";
 document.documentElement.classList.add("js");
 
@@ -271,6 +271,10 @@ function enhanceCode(figure) {
     setTimeout(() => (button.textContent = "Copy"), 1500);
   };
   figure.firstElementChild.append(button);
+  const [box, line] = [figure.lastElementChild, figure.querySelector("mark")];
+  if (line && boxOf(line).bottom > boxOf(box).bottom) {
+    box.scrollTop = boxOf(line).top - boxOf(box).top - box.clientHeight / 2;
+  }
 }
 
 // Conversations and diffs
@@ -403,11 +407,74 @@ function jump() {
   focus(target);
 }
 
-// The report knows which event a link means, and only the page knows its step's number.
-function enhanceJump(link) {
-  const number = targetOf(link)?.closest(".conversation li")?.querySelector(".step");
-  if (number) link.append(` (step ${number.textContent})`);
+// Charts. Only the browser knows how wide a label is, so it has the last word on where each goes.
+
+const NAME_PLACES = [0, -15, 15, -30, 30].flatMap((down) => [[1, down], [-1, down]]);
+const boxOf = (element) => element.getBoundingClientRect();
+const touch = (a, b, gap) => a.left < b.right + gap && b.left < a.right + gap
+  && a.top < b.bottom && b.top < a.bottom;
+
+function shortenTo(label, width) {
+  const letters = [...(label.dataset.whole ??= label.textContent)];
+  label.textContent = label.dataset.whole;
+  const needed = label.getComputedTextLength();
+  if (needed <= width) return;
+  let kept = Math.floor(letters.length * width / needed);
+  do label.textContent = `${letters.slice(0, kept).join("")}…`;
+  while (kept-- > 1 && label.getComputedTextLength() > width);
 }
+
+// Keeps every nth tick, so that those left are evenly spaced.
+function thinTicks(ticks, card) {
+  ticks.forEach((tick) => tick.removeAttribute("dx"));
+  const boxes = ticks.map((tick) => {
+    const { left, right } = boxOf(tick);
+    const inward = Math.max(card.left + 4 - left, 0) + Math.min(card.right - 4 - right, 0);
+    if (inward) tick.setAttribute("dx", inward);
+    return boxOf(tick);
+  });
+  const crowded = (nth) =>
+    boxes.some((box, n) => n && n % nth === 0 && touch(box, boxes[n - nth], 8));
+  let nth = 1;
+  while (crowded(nth)) nth++;
+  ticks.forEach((tick, n) => tick.classList.toggle("spare", n % nth > 0));
+}
+
+// A name that has no room is left to its point's tooltip and the table.
+function placeNames(chart, card) {
+  const names = all(chart, "text.name");
+  if (!names.length) return;
+  const taken = all(chart, "text:not(.name, .spare)").map(boxOf);
+  const dots = all(chart, ".plot .dot").map(boxOf);
+  for (const name of names) {
+    shortenTo(name, card.width / 2 - 24);
+    const fits = (others) => ([side, down]) => {
+      name.setAttribute("class", `name ${side > 0 ? "start" : "end"}`);
+      name.setAttribute("x", 12 * side);
+      name.setAttribute("y", down + 4);
+      const box = boxOf(name);
+      return box.left > card.left + 4 && box.right < card.right - 4
+        && !others.some((other) => touch(box, other, 2));
+    };
+    const placed = NAME_PLACES.some(fits([...taken, ...dots]))
+      || NAME_PLACES.slice(0, 6).some(fits(taken));
+    if (placed) taken.push(boxOf(name));
+    else name.classList.add("spare");
+  }
+}
+
+const charts = new ResizeObserver((entries) => {
+  for (const { target: chart } of entries) {
+    const card = boxOf(chart);
+    if (!card.width) continue;
+    all(chart, ".spare, .minor").forEach((label) => label.classList.remove("spare", "minor"));
+    for (const label of all(chart, "text.axis")) {
+      shortenTo(label, label.matches(".start") ? card.width - 32 : boxOf(label.parentNode).width);
+    }
+    thinTicks(all(chart, "text.tick"), card);
+    placeNames(chart, card);
+  }
+});
 
 function enhance(main) {
   [uses, revealers] = [new Map(), new WeakMap()];
@@ -418,7 +485,8 @@ function enhance(main) {
   all(main, ".code").forEach(enhanceCode);
   all(main, ".conversation").forEach(enhanceConversation);
   all(main, ".diff").forEach((diff) => enhanceItems(diff, all(diff, ":scope > details"), "file"));
-  all(main, "a.jump").forEach(enhanceJump);
+  charts.disconnect();
+  all(main, ".chart").forEach((chart) => charts.observe(chart));
   // Innermost first: an outer table takes its later rows out of the document.
   tables.reverse().forEach(([card, name]) => enhanceTable(card, name));
   markTarget();
