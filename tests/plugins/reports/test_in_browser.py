@@ -40,7 +40,7 @@ def test_compare_plots_the_intervals_and_leads_to_two_trials_side_by_side(browse
         )
         assert left["y"] == right["y"]
         assert left["x"] + left["width"] <= right["x"]
-        tab.get_by_text("2. passed → failed").first.click()
+        tab.get_by_role("link", name="2. passed → failed").click()
         expect(tab.get_by_role("heading", name="tuesday · trial 2")).to_be_visible()
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from trialrun_core import Diagnostic, EvalScope, Location, Spend
 from trialrun_core.summary import Savings
@@ -58,6 +59,19 @@ def progress_text(state: str, recorded: int, planned: int | None) -> str:
 def stimulus_page(stimulus: str) -> str:
     """The id of a stimulus's page in a report."""
     return f"stimulus:{stimulus if stimulus.isprintable() else ascii(stimulus)}"
+
+
+def moment(timestamp: str | None) -> datetime | None:
+    """In UTC. None unless it is in ISO 8601."""
+    try:
+        return datetime.fromisoformat(timestamp or "").astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def when(timestamp: str | None) -> str:
+    at = moment(timestamp)
+    return f"{at.day} {at:%b %Y, %H:%M} UTC" if at else "at an unknown time"
 
 
 def duration(ms: float) -> str:

@@ -58,6 +58,24 @@ def recorded_baseline(arms: Sequence[Arm]) -> Arm | None:
     return next((arm for arm in own if {arm.runs[0].variant} == named), None)
 
 
+def possible_matches(arms: Sequence[Arm]) -> list[list[tuple[Arm, Arm]]]:
+    """Each way in which `matches` could pair the arms, depending on which is the baseline."""
+    folder = arms[0].runs[0].folder
+    first = {arm.runs[0].variant: arm for arm in arms if arm.runs[0].folder == folder}
+    later = [arm for arm in arms if arm.runs[0].folder != folder]
+    if len(first) > 1 and sorted(first) == sorted(arm.runs[0].variant for arm in later):
+        # Two runs of one experiment: each variant is set against itself.
+        return [[(first[arm.runs[0].variant], arm) for arm in later]]
+    own = arms[: len(arms) - len(later)]
+    return [[(baseline, arm) for arm in arms if arm is not baseline] for baseline in own]
+
+
+def matches(arms: Sequence[Arm]) -> list[tuple[Arm, Arm]]:
+    """Each treatment, after its baseline."""
+    ways, baseline = possible_matches(arms), recorded_baseline(arms)
+    return next((way for way in ways if way[0][0] is baseline), ways[0])
+
+
 def _models(runs: Iterable[Run]) -> dict[str, set[str | None]]:
     found = defaultdict(set)
     for run in runs:

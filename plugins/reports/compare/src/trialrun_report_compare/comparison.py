@@ -158,6 +158,18 @@ class Comparison:
         return any(task.baseline and (task.treatment or task.reused) for task in self.tasks)
 
     @cached_property
+    def regraded(self) -> bool:
+        """Whether one side is the other's work, graded again, or both are the same run's."""
+
+        def sources(arm: Arm) -> set[str | None]:
+            return {one.get("gradedFrom", one).get("runId") for one in arm.about.values()}
+
+        ours, theirs = self.baseline, self.treatment
+        same = (sources(ours) & sources(theirs)) - {None}
+        apart = ours.says("runId") != theirs.says("runId")
+        return bool(same) and apart and "regraded" in ours.says("work") | theirs.says("work")
+
+    @cached_property
     def decision(self) -> Decision:
         decision = self._on_all_trials
         return decision._replace(verdict="underpowered") if self.rests_on_reuse else decision
@@ -243,7 +255,14 @@ class Comparison:
         ours, theirs = ({trial.slot.attempt_id for trial in arm.trials} for arm in arms)
         if (ours & theirs) - {None}:
             found.append("some trials are on both sides, so the runs are not independent")
-        if len(regraded := [arm.name for arm in arms if "grade" in arm.says("kind")]) == 1:
+        if len(regraded := [arm.name for arm in arms if "regraded" in arm.says("work")]) == 1:
             found.append(f"only {regraded[0]} was re-graded, so a change may be the graders'")
+        if self.regraded:
+            found.append("both sides hold the same work, so this says nothing of the agent")
+        found += [
+            f"no agent ran in {arm.name}: its trials are scripts that test the graders"
+            for arm in arms
+            if "scripted" in arm.says("work")
+        ]
         found += only_the_skill_grader_moved(self)
         return list(dict.fromkeys(found + self._notes))

@@ -1,8 +1,7 @@
-"""The report's pages: the verdicts, and for each stimulus its trials side by side."""
+"""Which pages there are, and the front one, which has the verdicts."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,24 +12,23 @@ from trialrun_core.report import (
     ReportPlan,
     ReportScope,
     Route,
+    Sample,
     Slot,
     run_provenance,
 )
-from trialrun_report_compare import nodes, side_by_side, wording
-from trialrun_report_compare.arms import Arm, recorded_baseline, split
+from trialrun_report_compare import front, pair_pages, side_by_side, wording
+from trialrun_report_compare.arms import Arm, keyed, matches, possible_matches, split
 from trialrun_report_compare.comparison import Comparison
-from trialrun_report_compare.nodes import Node
-from trialrun_report_compare.trials import FACTS, read_trial
-from trialrun_reporting.text import one_line
+from trialrun_report_compare.links import stimulus_route
+from trialrun_report_compare.trials import FACTS, Trial, read_trial
+from trialrun_reporting.text import one_line, stimulus_page
 
+_LIGHT = (*FACTS, run_provenance)
+_WITH_EVIDENCE = (*_LIGHT, *side_by_side.FACTS)
 _TOO_FEW = (
     "There is nothing to compare. Select an experiment, a run with several models, or two runs: "
     "--run BASELINE --run TREATMENT."
 )
-
-
-def _stimulus_route(stimulus: str) -> str:
-    return f"/stimuli/{hashlib.sha256(ascii(stimulus).encode()).hexdigest()[:16]}"
 
 
 def plan(scope: ReportScope) -> ReportPlan:
@@ -39,26 +37,79 @@ def plan(scope: ReportScope) -> ReportPlan:
     by_stimulus = defaultdict(list)
     for slot in slots if len(arms) > 1 else ():
         by_stimulus[slot.stimulus].append(slot)
-    front = Page(
+    chosen = _chosen_trials(scope.sample, slots)
+    first = Page(
         id="comparison",
         route=Route("/"),
         title="Comparison",
-        inputs=(*FACTS, run_provenance),
+        inputs=_WITH_EVIDENCE if len(slots) == 2 else _LIGHT,
         slots=slots,
-        render=partial(_overview, arms, slots),
+        render=partial(_two_trials, slots) if chosen else partial(_overview, arms, slots),
     )
-    others = [
-        Page(
-            id=f"stimulus:{name}" if name.isprintable() else _stimulus_route(name),
-            route=Route(_stimulus_route(name)),
-            title=name,
-            inputs=(*FACTS, *side_by_side.FACTS, run_provenance),
-            slots=own,
-            render=partial(_stimulus, arms, own),
+    stimuli = () if chosen else sorted(by_stimulus.items())
+    others = [page for name, own in stimuli for page in _stimulus_pages(arms, name, own)]
+    return ReportPlan(pages=[first, *others])
+
+
+def _chosen_trials(sample: Sample, slots: Sequence[Slot]) -> bool:
+    """Whether two trials were picked out, and are not just all there is of a stimulus."""
+    if len(slots) != 2 or len(sample.slots) == 2:
+        return False
+    one, other = slots
+    siblings = (slot for own in slots for slot in sample.run(own.run_id).slots)
+    return (
+        one.stimulus != other.stimulus
+        or one.run_id == other.run_id
+        or any(slot.state == "excluded" and slot.stimulus == one.stimulus for slot in siblings)
+    )
+
+
+def _stimulus_pages(arms: Sequence[Arm], name: str, slots: Sequence[Slot]) -> Iterator[Page]:
+    loaded: list[Comparison] = []
+
+    def load(input: ReportInput) -> list[Comparison]:
+        """Once, since each pair's page needs the order of all the pairs."""
+        loaded[:] = loaded or _comparisons(arms, slots, input)
+        return loaded
+
+    page = partial(Page, inputs=_WITH_EVIDENCE, slots=tuple(slots))
+    yield page(
+        id=stimulus_page(name),
+        route=Route(stimulus_route(name)),
+        title=name,
+        render=partial(pair_pages.stimulus, load, name),
+    )
+    for number in range(1, _most_pairs(arms, slots) + 1):
+        yield page(
+            id=f"pair:{number}:{stimulus_page(name).partition(':')[2]}",
+            route=Route(pair_pages.pair_route(name, number)),
+            title=f"{name}, pair {number}",
+            render=partial(pair_pages.pair, load, name, number),
         )
-        for name, own in sorted(by_stimulus.items())
-    ]
-    return ReportPlan(pages=[front, *others])
+    # Copies of a run share their trials, and so their pages.
+    for locator, slot in {one.locator: one for one in slots if one.state == "included"}.items():
+        yield page(
+            id=str(locator),
+            route=Route(pair_pages.trial_route(slot)),
+            title=f"{name} #{slot.trial_index + 1}",
+            slots=[slot],
+            render=partial(pair_pages.trial, slot),
+        )
+
+
+def _most_pairs(arms: Sequence[Arm], slots: Sequence[Slot]) -> int:
+    """A plan sees no facts, and so not which variant is the baseline."""
+
+    def narrowed(arm: Arm) -> Arm:
+        ids = {run.id for run in arm.runs}
+        return replace(arm, trials=[Trial(slot, "not run") for slot in slots if slot.run_id in ids])
+
+    def count(baseline: Arm, treatment: Arm) -> int:
+        ours, theirs = keyed(baseline, treatment), keyed(treatment, baseline)
+        return sum(max(len(ours.get(k, ())), len(theirs.get(k, ()))) for k in {*ours, *theirs})
+
+    ways = possible_matches([narrowed(arm) for arm in arms])
+    return max(sum(count(*both) for both in way) for way in ways)
 
 
 def _comparisons(
@@ -72,27 +123,27 @@ def _comparisons(
         issues = [one for one in input.report.sample.issues if one.startswith(f"{folder}: ")]
         trials = [read_trial(input, slot) for slot in own]
         loaded.append(replace(arm, trials=trials, about=about, issues=issues))
-    baseline = recorded_baseline(loaded) or loaded[0]
-    others = [arm for arm in loaded if arm is not baseline]
-    return [Comparison(baseline, arm, treatments=len(others)) for arm in others]
+    found = matches(loaded)
+    return [Comparison(*both, treatments=len(found)) for both in found]
+
+
+def _two_trials(slots: Sequence[Slot], input: ReportInput) -> PageContent:
+    names = " and ".join(dict.fromkeys(slot.stimulus for slot in slots))
+    return PageContent(f"Two trials of {names}", *pair_pages.two_trials(slots, input))
 
 
 def _overview(arms: Sequence[Arm], slots: Sequence[Slot], input: ReportInput) -> PageContent:
     if len(arms) < 2:
-        return PageContent("Comparison", [{"type": "callout", "text": _TOO_FEW}], _TOO_FEW)
+        held = {run.folder for arm in arms for run in arm.runs}
+        folders = input.report.sample.folders
+        empty = [f"{one} holds no trials." for one in folders if one not in held]
+        why = " ".join([*empty, _TOO_FEW])
+        return PageContent("Comparison", [{"type": "callout", "text": why}], why)
     comparisons = _comparisons(arms, slots, input)
-    body = [*map(nodes.verdict, comparisons), nodes.intervals(comparisons)]
-    body += [nodes.details(one, _stimulus_route) for one in comparisons]
-    title = f"Compared with {one_line(comparisons[0].baseline.name)}"
-    return PageContent(title, body, "\n\n".join(map(wording.text, comparisons)))
-
-
-def _stimulus(arms: Sequence[Arm], slots: Sequence[Slot], input: ReportInput) -> PageContent:
-    body: list[Node] = [{"type": "link", "text": "Back to the comparison", "route": "/"}]
-    texts = []
-    for comparison in _comparisons(arms, slots, input):
-        for task in comparison.tasks:
-            body.append(side_by_side.section(input, comparison, task))
-        title = f"{one_line(comparison.treatment.name)} against the baseline"
-        texts.append(wording.table_text(wording.task_rows(comparison.tasks), title))
-    return PageContent(slots[0].stimulus, body, "\n\n".join(texts))
+    body = front.body(comparisons)
+    if len(slots) == 2:  # These two trials are the whole story.
+        body = [*pair_pages.two_trials(slots, input)[0], *body]
+    baselines = {one.baseline.name for one in comparisons}
+    name = baselines.pop() if len(baselines) == 1 else comparisons[0].baseline.runs[0].folder
+    text = "\n\n".join(map(wording.text, comparisons))
+    return PageContent(f"Compared with {one_line(name)}", body, text)

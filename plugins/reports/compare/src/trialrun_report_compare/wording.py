@@ -67,13 +67,27 @@ def _gaps(comparison: Comparison) -> list[str]:
     return found
 
 
+def _other_specs(comparison: Comparison) -> list[str]:
+    arms = comparison.baseline, comparison.treatment
+    specs = [sorted({run.spec for run in arm.runs}) for arm in arms]
+    if comparison.overlaps or not all(specs) or set(specs[0]) & set(specs[1]):
+        return []
+    ours, theirs = (one_line(", ".join(own), 80) for own in specs)
+    lines = [f"The baseline ran {ours}, and the treatment ran {theirs}."]
+    ours_stimuli, theirs_stimuli = ({trial.slot.stimulus for trial in a.trials} for a in arms)
+    if ours_stimuli & theirs_stimuli:
+        lines.append('If those are the same tasks, use "trialrun compare --any-eval".')
+    return lines
+
+
 def explanation(comparison: Comparison) -> list[str]:
     """Why the verdict is what it is, a sentence a line."""
     verdict, change = comparison.decision.verdict, comparison.decision.change
     if change is None and verdict == "underpowered":
         return ["Both sides hold the same work, which cannot show a change.", *_gaps(comparison)]
     if change is None:
-        return ["No stimulus has a graded trial on both sides.", *_gaps(comparison)]
+        why = "No stimulus has a graded trial on both sides."
+        return [why, *_other_specs(comparison), *_gaps(comparison)]
     effect, p = points(comparison.min_effect).lstrip("+"), comparison.p_value or 0
     # Rounding must not carry it across 0.05.
     p_text = "p < 0.001" if p < 0.001 else f"p = {min(p, 0.049) if p < 0.05 else p:.2g}"

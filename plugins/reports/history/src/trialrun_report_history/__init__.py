@@ -2,7 +2,7 @@
 
 from trialrun_core import Registry
 from trialrun_core.report import Report, define_report
-from trialrun_report_history.page import plan
+from trialrun_report_history.plan import plan
 
 __all__ = ["register_reports", "report"]
 

@@ -1,100 +1,169 @@
-"""Each experiment's results, run by run, and the runs at which a stimulus broke."""
+"""Each experiment's results, run by run, and which of them are new evidence."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from statistics import fmean
+from typing import Any, NamedTuple
 
-from trialrun_core.report import ReportInput, Run
-from trialrun_report_compare.trials import Trial, count_of, read_trial
-from trialrun_stats import Side, Stratum, rate_change
+from trialrun_core.report import (
+    ReportInput,
+    Run,
+    Slot,
+    origin,
+    result,
+    run_provenance,
+    timing,
+    usage,
+)
+from trialrun_core.verdicts import Result
+from trialrun_report_compare.arms import UNKNOWN
+from trialrun_report_compare.trials import unreadable
+from trialrun_stats import Tally
 
-_CONFIDENCE = 0.99  # Each stimulus is tested at each run, so 95% would often cry wolf.
+FACTS = (result, origin, run_provenance)
+MEASURES = (usage, timing)
+_GRADED = ("passed", "failed")
 
 
-@dataclass(frozen=True, slots=True)
+class Seen(NamedTuple):
+    """No more of a trial than a history needs, since it holds thousands."""
+
+    slot: Slot
+    result: Result
+    old: str = ""
+    """Why it is no new evidence, if it is not."""
+    cost: float | None = None
+    time: float | None = None
+
+
+@lru_cache(maxsize=1024)
+def _tally(results: tuple[Result, ...]) -> Tally:
+    return Tally.of(results)
+
+
+@dataclass(frozen=True)
 class Step:
-    """One experiment in one run folder."""
+    """One experiment in one run folder, or one stimulus of it."""
 
     number: int
     """The folder's place in the history, from 1."""
     run: Run
-    trials: Sequence[Trial]
+    about: Mapping[str, Any]
+    trials: Sequence[Seen]
 
-    @property
-    def count(self) -> Side:
-        return count_of(self.trials)
+    @cached_property
+    def tally(self) -> Tally:
+        return _tally(tuple(trial.result for trial in self.trials))
+
+    @cached_property
+    def fresh(self) -> list[Seen]:
+        return [trial for trial in self.trials if not trial.old]
+
+    @cached_property
+    def evidence(self) -> Tally:
+        """Of the trials that no earlier run had."""
+        return _tally(tuple(trial.result for trial in self.fresh))
+
+    @cached_property
+    def old(self) -> str:
+        """Why it makes no point, such as `re-graded`. Empty if it makes one."""
+        if any(trial.slot.state == "included" for trial in self.fresh):
+            return ""
+        return next((trial.old for trial in self.trials if trial.old), "")
 
     def mean(self, measure: str) -> float | None:
-        values = [trial.values[measure] for trial in self.trials if measure in trial.values]
+        values = [value for one in self.trials if (value := getattr(one, measure)) is not None]
         return fmean(values) if values else None
 
 
-@dataclass(slots=True)
-class Break:
-    experiment: str
-    stimulus: str
-    number: int
-    before: Side
-    """Over the runs since it last broke or recovered."""
-    after: Side
-    certain: bool
-    """The fall is more than noise would explain."""
-    recovered: int | None = None
+def _not_the_agents(run: Run, about: Mapping[str, Any]) -> str:
+    if about.get("work", "new") != "new":
+        return str(about.get("label") or about["work"])
+    return "names no spec" * (run.spec == UNKNOWN)
 
 
-def read_steps(input: ReportInput) -> dict[str, list[Step]]:
-    """By experiment, in the order of the folders."""
-    sample, found = input.report.sample, defaultdict(list)
+def _measures(input: ReportInput, slot: Slot) -> tuple[float | None, float | None]:
+    used, times = input.read_attempt(slot, usage), input.read_attempt(slot, timing).value
+    cost = used.value.get("costUsd") if used.complete else None
+    return cost, times["phases"].get("agent", times["durationMs"]) if times else None
+
+
+class _Reader:
+    """Reads runs in order of time, and remembers whose work it has met."""
+
+    def __init__(self, input: ReportInput, *, measured: bool) -> None:
+        self._input, self._measured = input, measured
+        self._works: set[tuple[str, str]] = set()
+        self._attempts: dict[object, set[str | None]] = defaultdict(set)
+        self._ungraded: dict[object, tuple[list[Seen], int]] = {}
+
+    def _is_copy(self, about: Mapping[str, Any], slots: Sequence[Slot]) -> bool:
+        known = self._attempts[about.get("runId"), about.get("startedAt")]
+        own = {slot.attempt_id for slot in slots if slot.state == "included"}
+        copied = bool(own) and own <= known
+        known |= own
+        return copied
+
+    def trials(self, run: Run, about: Mapping[str, Any], slots: Sequence[Slot]) -> list[Seen]:
+        input, trials, experiment = self._input, list[Seen](), run.experiment
+        all_old = _not_the_agents(run, about) or "a copy" * self._is_copy(about, slots)
+        regraded = about.get("gradedFrom", {})
+        graded = None if regraded.get("partial") else regraded.get("runId")
+        for slot in slots:
+            if slot.state != "included":
+                trials.append(Seen(slot, unreadable(slot).result, all_old))
+                continue
+            found = input.read_attempt(slot, result).value
+            source = input.read_attempt(slot, origin).value
+            old, work = all_old, (experiment, source["workId"])
+            if not old and work in self._works:
+                old = "reused" if source["reused"] else "merged" * (about.get("kind") == "merge")
+            place = experiment, slot.stimulus, slot.trial_index
+            if not old and found == "ungraded":
+                self._ungraded[about.get("runId"), place] = trials, len(trials)
+            elif not old:
+                self._works.add(work)
+            elif graded and found in _GRADED and (graded, place) in self._ungraded:
+                # Its first grade counts, and in the run that did the work.
+                earlier, at = self._ungraded.pop((graded, place))
+                earlier[at] = earlier[at]._replace(slot=slot, result=found)
+            # A crash says little of what a trial costs or how long it takes.
+            measures = _measures(input, slot) if self._measured and found != "errored" else ()
+            trials.append(Seen(slot, found, old, *measures))
+        return trials
+
+
+def read_steps(input: ReportInput, slots: Iterable[Slot], *, measured: bool) -> list[Step]:
+    """Of the runs of `slots`, oldest first. `measured` also reads `MEASURES`."""
+    sample, by_run = input.report.sample, defaultdict(list)
+    for slot in slots:
+        by_run[slot.run_id].append(slot)
     numbers = {folder: number for number, folder in enumerate(sample.folders, 1)}
-    for run in sorted(sample.runs, key=lambda run: (run.experiment, numbers[run.folder])):
-        trials = [read_trial(input, slot) for slot in run.slots if slot.state != "excluded"]
-        if trials or not run.slots:
-            found[run.experiment].append(Step(numbers[run.folder], run, trials))
-    return found
+    runs = sorted(map(sample.run, by_run), key=lambda run: (numbers[run.folder], run.experiment))
+    reader, steps = _Reader(input, measured=measured), []
+    for run in runs:
+        about = input.read_run(run.id, run_provenance).value
+        trials = reader.trials(run, about, by_run[run.id])
+        steps.append(Step(numbers[run.folder], run, about, trials))
+    return steps
 
 
-def by_stimulus(steps: Sequence[Step], *, once: bool = False) -> dict[str, dict[int, Side]]:
-    """Each stimulus's count in each run that planned it. `once` leaves out what an earlier had."""
-    found: dict[str, dict[int, list[Trial]]] = defaultdict(lambda: defaultdict(list))
-    seen = set()
+def by_experiment(steps: Iterable[Step]) -> dict[str, list[Step]]:
+    found = defaultdict(list)
     for step in steps:
+        found[step.run.experiment].append(step)
+    return dict(sorted(found.items()))
+
+
+def by_stimulus(steps: Iterable[Step]) -> dict[str, list[Step]]:
+    """Each stimulus's part of each step that planned it."""
+    found = defaultdict(list)
+    for step in steps:
+        parts = defaultdict(list)
         for trial in step.trials:
-            own, work = found[trial.slot.stimulus][step.number], (trial.work_id, trial.result)
-            if not (once and trial.reused and work in seen):
-                own.append(trial)
-            seen.add(work)
-    return {
-        stimulus: {number: count_of(trials) for number, trials in runs.items()}
-        for stimulus, runs in sorted(found.items())
-    }
-
-
-def breaks(
-    experiment: str,
-    stimulus: str,
-    counts: Mapping[int, Side],
-    new: Mapping[int, Side] | None = None,
-) -> Iterator[Break]:
-    """Each run is set against all since the last turn, so one lucky run does not make a break.
-
-    `new` is the part of each count that no earlier run had.
-    """
-    before, unmended = Side(0, 0), list[Break]()
-    for number, now in counts.items():
-        if not now.trials:
-            continue
-        if before.trials and now.rate != before.rate:
-            change = rate_change([Stratum(before, now)], _CONFIDENCE)
-            certain = change.high < 0 or change.low > 0
-            # With a run or two of each stimulus nothing is certain, yet a flip should show.
-            if certain or (now.rate in (0, 1) and abs(change.estimate) > 0.5):
-                if change.estimate < 0:
-                    unmended.append(Break(experiment, stimulus, number, before, now, certain))
-                    yield unmended[-1]
-                before = Side(0, 0)
-        for one in unmended:
-            if one.recovered is None and now.rate >= one.before.rate:
-                one.recovered, before = number, Side(0, 0)
-        more = new[number] if new and before.trials else now
-        before = Side(before.passed + more.passed, before.trials + more.trials)
+            parts[trial.slot.stimulus].append(trial)
+        for stimulus, trials in parts.items():
+            found[stimulus].append(Step(step.number, step.run, step.about, trials))
+    return dict(sorted(found.items()))
