@@ -80,7 +80,9 @@ class SpecModel(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         """The same document as `to_json`, as a writable copy."""
-        return self.model_dump(mode="json", exclude_none=True)
+        serializer = self.__pydantic_serializer__
+        document: dict[str, Any] = serializer.to_python(self, mode="json", exclude_none=True)
+        return document
 
 
 class Model(SpecModel):

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from trialrun_core.models import freeze
 
+_NO_PARAMETERS = freeze({})
 _SEGMENT = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,78}[A-Za-z0-9])?")
+_SEGMENTS = re.compile(f"{_SEGMENT.pattern}(?:/{_SEGMENT.pattern})*")
 
 
 def _check(what: str, path: object, prefix: str) -> None:
@@ -14,6 +16,8 @@ def _check(what: str, path: object, prefix: str) -> None:
         raise ValueError(f'{what} {path!r:.80} must start with "{prefix}"')
     if len(path) > 240:
         raise ValueError(f"{what} {path!r:.80} is over 240 bytes")
+    if _SEGMENTS.fullmatch(path, len(prefix)):
+        return
     for segment in path.removeprefix(prefix).split("/"):
         if not _SEGMENT.fullmatch(segment):
             raise ValueError(
@@ -33,7 +37,8 @@ class Route:
     def __post_init__(self) -> None:
         if self.pathname != "/":
             _check("route", self.pathname, "/")
-        object.__setattr__(self, "parameters", freeze(dict(self.parameters)))
+        given = dict(self.parameters)
+        object.__setattr__(self, "parameters", freeze(given) if given else _NO_PARAMETERS)
 
 
 def define_report_download_path(path: str) -> str:

@@ -71,18 +71,22 @@ class _Consumer:
         check_id(kind, self.id)
         if not callable(getattr(self, function)):
             raise TypeError(f'{kind} "{self.id}": {function} must be a function of the input')
-        narrowed = {} if self.slots is None else {"slots": Slot}
-        _keep_lists(self, f'{kind} "{self.id}"', inputs=FactRequirement, **narrowed, **more)
+        more["inputs"] = FactRequirement
+        if self.slots is not None:
+            more["slots"] = Slot
+        _keep_lists(self, f'{kind} "{self.id}"', more)
 
 
-def _keep_lists(holder: object, who: str, **kinds: type) -> None:
+def _keep_lists(holder: object, who: str, kinds: dict[str, type]) -> None:
     """Check each named list and store it as a tuple, so that it cannot change later."""
     for name, kind in kinds.items():
         given = getattr(holder, name)
-        items = tuple(given) if hasattr(given, "__iter__") else None
-        if items is None or not all(isinstance(item, kind) for item in items):
-            raise TypeError(f"{who}: {name} must be a list of {kind.__name__} objects")
-        object.__setattr__(holder, name, items)
+        items = tuple(given) if hasattr(given, "__iter__") else (None,)
+        for item in items:
+            if not isinstance(item, kind):
+                raise TypeError(f"{who}: {name} must be a list of {kind.__name__} objects")
+        if items is not given:
+            object.__setattr__(holder, name, items)
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -168,7 +172,8 @@ class ReportPlan:
     downloads: Sequence[Download] = ()
 
     def __post_init__(self) -> None:
-        _keep_lists(self, "ReportPlan", calculations=Calculation, pages=Page, downloads=Download)
+        kinds: dict[str, type] = {"calculations": Calculation, "pages": Page, "downloads": Download}
+        _keep_lists(self, "ReportPlan", kinds)
 
 
 class Report(Protocol):

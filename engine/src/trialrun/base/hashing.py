@@ -8,6 +8,8 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode
+
 
 class PathHashes:
     """Reads each path once, however many stimuli and graders name it."""
@@ -23,7 +25,7 @@ class PathHashes:
 
 def short_hash(data: Any) -> str:
     if not isinstance(data, bytes):
-        data = json.dumps(data, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+        data = _canonical(data).encode()
     return hashlib.sha256(data).hexdigest()[:16]
 
 

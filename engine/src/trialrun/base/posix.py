@@ -29,7 +29,7 @@ DETACHED: dict[str, Any] = {"start_new_session": True}
 HELPER = 1 << 60
 """The tag of the engine's own children, such as its git."""
 
-session_of, detach = os.getsid, os.setsid
+session_of, detach, fork = os.getsid, os.setsid, os.fork
 
 _PR_SET_CHILD_SUBREAPER = 36
 # Linux has not enforced RLIMIT_LOCKS since 2.4, yet hands it down through fork and exec and shows
@@ -77,6 +77,19 @@ def forking() -> Any:
     import multiprocessing
 
     return multiprocessing.get_context("fork")
+
+
+def succeeds(pid: int) -> bool:
+    """Wait for a child. False also if its exit code is lost, as when SIGCHLD is ignored."""
+    with contextlib.suppress(ChildProcessError):
+        return os.waitpid(pid, 0)[1] == 0
+    return False
+
+
+def end_child(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, KILL)
+    succeeds(pid)
 
 
 def stdin_is_ready(seconds: float = 0) -> bool:

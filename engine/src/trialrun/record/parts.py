@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
+from operator import attrgetter
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from pydantic import ConfigDict, Field, StrictBool, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
+from trialrun.base.hashing import short_hash
 from trialrun.model.fingerprint import Fingerprint
 from trialrun.record.errors import Damage
 from trialrun.record.reader import Line
@@ -24,6 +26,7 @@ T = TypeVar("T")
 _MOST_RUNS = 1_000_000  # The limit of --runs.
 _MOST_AMOUNT = 1e15
 Amount = Annotated[float, Field(ge=0, lt=_MOST_AMOUNT, strict=True)]
+_WHO = ("runId", "evalName", "variant", "model", "stimulus", "trialIndex")
 _HEAD_FIELD = re.compile(
     rb'"(itemId|evalName|evalFilePath|variant|model|stimulus|trialIndex|totalTrials)"'
     rb'\s*:\s*("(?:[^"\\]|\\.)*"|\d+(?=\s*,))'
@@ -45,6 +48,12 @@ class Identity:
     stimulus: str | None = None
     trial_index: Annotated[int, Field(ge=0, le=_MOST_RUNS)] = 0
     total_trials: Annotated[int, Field(ge=1, le=_MOST_RUNS)] = 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Identity, _identity_fields(self)  # Several times as quick as a dataclass's own.
+
+
+_identity_fields = attrgetter(*Identity.__match_args__)
 
 
 class Ending(NamedTuple):
@@ -71,9 +80,16 @@ class Circumstances(Model):
     skip_reason: str | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class _Kind:
+    """Stands for a type as a key, since a type with constraints is slow to hash."""
+
+    type: Any
+
+
 @cache
 def _validator(kind: Any) -> Callable[[Any], Any]:
-    adapter = TypeAdapter[Any](kind)
+    adapter = TypeAdapter[Any](kind.type if isinstance(kind, _Kind) else kind)
     adapter.rebuild()  # Our models put it off.
     return adapter.validator.validate_python
 
@@ -87,18 +103,27 @@ def validated(kind: Any, value: Any, where: str, *path: str) -> Any:
     try:
         return _validator(kind)(value)
     except ValidationError as error:
-        problem = error.errors()[0]
-        field = ".".join(map(str, (*path, *problem["loc"])))
-        raise Damage(f"{where}: {field}: {problem['msg']}") from None
+        raise _damage(error, where, path) from None
+
+
+def _damage(error: ValidationError, where: str, path: tuple[str, ...]) -> Damage:
+    problem = error.errors()[0]
+    field = ".".join(map(str, (*path, *problem["loc"])))
+    return Damage(f"{where}: {field}: {problem['msg']}")
+
+
+_AMOUNT = _Kind(Amount)
 
 
 class _Part(Generic[T]):
     """The value at a path in the line, checked when it is read. None if it is absent."""
 
     def __init__(self, kind: Any, *path: str) -> None:
-        self._kind, self._path = kind, path
+        self._kind, self._path = _Kind(kind), path
 
     def __get__(self, parts: "TrialParts", _owner: object) -> T | None:
+        if self._path[0] not in parts._document:
+            return None
         found: T | None = parts.checked(self._kind, *self._path)
         return found
 
@@ -128,21 +153,26 @@ class TrialParts:
 
     def _stored(self, *path: str) -> Any:
         """None if absent. A parent of the wrong type is damage, and not absence."""
-        found: Any = self._document
-        for depth, key in enumerate(path):
-            if not isinstance(found, dict):
-                raise Damage(f"{self._where}: {'.'.join(path[:depth])}: should be an object")
-            if (found := found.get(key)) is None:
-                break
-        return found
+        return self.checked(None, *path)
 
     def _loose(self, *path: str) -> Any:
         """For what only labels a trial, where damage reads as absence."""
         return dig(self._document, *path)
 
     def checked(self, kind: Any, *path: str) -> Any:
-        found = self._stored(*path)
-        return None if found is None else validated(kind, found, self._where, *path)
+        """With None as its kind, it is given as it is stored."""
+        found: Any = self._document
+        depth = 0
+        for key in path:
+            if not isinstance(found, dict):
+                raise Damage(f"{self._where}: {'.'.join(path[:depth])}: should be an object")
+            if (found := found.get(key)) is None:
+                return None
+            depth += 1
+        try:
+            return found if kind is None else _validator(kind)(found)
+        except ValidationError as error:
+            raise _damage(error, self._where, path) from None
 
     @property
     def is_about_a_trial(self) -> bool:
@@ -167,7 +197,7 @@ class TrialParts:
 
     @property
     def ending(self) -> Ending:
-        found, error = validated(_Verdict, self._document, self._where), self._loose("error")
+        found, error = validated(_Verdict, self._document, self._where), self._document.get("error")
         start = error[:200] if isinstance(error, str) else None
         return Ending(found.status, found.passed, found.blame, start)
 
@@ -178,7 +208,7 @@ class TrialParts:
 
     @property
     def end_reason(self) -> str | None:
-        reason = self._loose("trajectory", "endReason")
+        reason = dig(self._document, "trajectory", "endReason")
         return reason if isinstance(reason, str) else None
 
     @cached_property
@@ -210,7 +240,7 @@ class TrialParts:
         if (metrics := self._stored("trajectory", "metrics")) is None:
             return None
         keys = ("turnCount", "toolCallCount", "errorCount", "wallTimeMs")
-        given = (k for k in keys if self.checked(Amount, "trajectory", "metrics", k) is not None)
+        given = (k for k in keys if self.checked(_AMOUNT, "trajectory", "metrics", k) is not None)
         return {key: metrics[key] for key in given}
 
     def _usage(self, *path: str) -> Usage | None:
@@ -253,10 +283,36 @@ class TrialParts:
         return {k: v for k, v in found.items() if isinstance(v, str) and v != "unknown"}
 
     @property
+    def origin(self) -> ReusedFrom:
+        """Where its agent ran."""
+        return self.reused_from or ReusedFrom(
+            run_id=self.checked(str, "runId") or "",
+            item_id=self.checked(str, "itemId") or "",
+            work_id=self.work_id,
+            ran_at=min(filter(None, self._start_times), default=""),
+        )
+
+    @property
+    def work_id(self) -> str:
+        """Names the agent's work, in every run that holds it."""
+        if known := self.reused_from:
+            return known.work_id
+        # An agent chooses its own session id, which need not be unique. A merge changes the item's.
+        (began, started), session = self._start_times, self.checked(str, "trajectory", "id")
+        return short_hash([*map(self._document.get, _WHO), began or started or "", session])
+
+    @property
+    def _start_times(self) -> tuple[str | None, str | None]:
+        """The agent's and the trial's. A resume may grade a trial long after its agent ran."""
+        began = self.checked(str, "trajectory", "metadata", "startedAt")
+        return began, self.checked(str, "startedAt")
+
+    @property
     def marks(self) -> list[Any]:
         """What tells this attempt from any other at the same trial."""
-        found = map(self._document.get, ("runId", "attempts", "durationMs"))
-        return [*found, self._loose("trajectory", "id"), self._loose("gradeResult", "timestamp")]
+        line = self._document
+        found = map(line.get, ("runId", "attempts", "durationMs"))
+        return [*found, dig(line, "trajectory", "id"), dig(line, "gradeResult", "timestamp")]
 
     @property
     def gist(self) -> str:

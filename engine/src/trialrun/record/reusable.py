@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from trialrun.base.hashing import short_hash
 from trialrun.model.fingerprint import Fingerprint
 from trialrun.record.parts import TrialParts
 from trialrun.record.replays import SavedFiles
@@ -13,7 +12,6 @@ from trialrun.record.run import StoredRun, StoredSlot
 from trialrun_core import TrialrunError
 from trialrun_core.results import ReusedFrom
 
-_WHO = ("runId", "evalName", "variant", "model", "stimulus", "trialIndex")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,31 +33,13 @@ class Reusable:
         return self.slot.result == "errored"
 
 
-def origin_of(parts: TrialParts) -> ReusedFrom:
-    """Where its agent ran. Raises `TrialrunError` if the line is damaged."""
-    if known := parts.reused_from:
-        return known
-    # A resume may grade a trial long after its agent ran.
-    began = parts.checked(str, "trajectory", "metadata", "startedAt")
-    times = filter(None, (began, parts.checked(str, "startedAt")))
-    ran_at, document = min(times, default=""), parts.line.document or {}
-    # An agent chooses its own session id, which need not be unique. A merge changes the item's.
-    marks = [*map(document.get, _WHO), began or ran_at, parts.checked(str, "trajectory", "id")]
-    return ReusedFrom(
-        run_id=parts.checked(str, "runId") or "",
-        item_id=parts.checked(str, "itemId") or "",
-        work_id=short_hash(marks),
-        ran_at=ran_at,
-    )
-
-
 def read_reusable(files: SavedFiles, slot: StoredSlot) -> Reusable | None:
     """None if it has no fingerprint, or is damaged."""
     try:
         parts = TrialParts(slot.line())
         if slot.problem or (fingerprint := parts.fingerprint) is None:
             return None
-        origin = origin_of(parts)
+        origin = parts.origin
         return Reusable(
             files,
             slot,

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -51,14 +50,16 @@ class Group:
     cells: dict[tuple[str, int], Cell] = field(default_factory=dict)
     seen: dict[str, str] = field(default_factory=dict)
     """Provenance that only the trials' lines give."""
+    last_seen: object = None
     issues: list[str] = field(default_factory=list)
-    _next: Counter[str] = field(default_factory=Counter)
+    _next: dict[str, int] = field(default_factory=dict)
 
     def add(self, stimulus: str, index: int, spec_file: str | None) -> Cell:
         """A new cell, under the next free number if `index` is taken."""
         if (stimulus, index) in self.cells:
             index = self._next[stimulus]
-        self._next[stimulus] = max(self._next[stimulus], index + 1)
+        if index >= self._next.get(stimulus, 0):
+            self._next[stimulus] = index + 1
         cell = self.cells[stimulus, index] = Cell(stimulus, index, spec_file)
         return cell
 
@@ -122,11 +123,12 @@ class Scan:
             for stimulus in () if self.manifest else plan.planned_stimulus_names:
                 for index in range(min(plan.runs, _MOST_IMPLIED)):
                     group.add(stimulus, index, plan.file)
+        homes = [(self.groups[key_of(plan)], plan.file) for plan in plans]
         for slot in self.manifest.slots if self.manifest else ():
             if not 0 <= slot.eval < len(plans):
                 raise TrialrunError(f"run.json is damaged: slot {slot.id} belongs to no eval")
-            group = self.groups[key_of(plans[slot.eval])]
-            cell = group.add(slot.stimulus, slot.trial_index, plans[slot.eval].file)
+            group, file = homes[slot.eval]
+            cell = group.add(slot.stimulus, slot.trial_index, file)
             cell.item_id = slot.id
             self._by_item[slot.id] = group, cell
 
@@ -142,7 +144,8 @@ class Scan:
         if self.manifest and self.manifest.kind == "grade":  # The same work, with other verdicts.
             marks += f", {json.dumps(self.manifest.started_at)}"
         cell.attempt_id = hashlib.sha256(f"{marks}]".encode()).hexdigest()[:16]
-        group.seen = dict(entry.provenance) | group.seen
+        if entry.provenance is not group.last_seen:
+            group.seen, group.last_seen = dict(entry.provenance) | group.seen, entry.provenance
         cell.ending, cell.grade, cell.problem = entry.ending, entry.grade, entry.problem
         if entry.problem:
             self.damaged_lines.append(entry.problem)

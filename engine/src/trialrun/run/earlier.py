@@ -16,7 +16,6 @@ from trialrun.record.manifest import CHECKPOINT, SUPERSEDED
 from trialrun.record.parts import TrialParts
 from trialrun.record.reader import Line, RunReader, read_lines
 from trialrun.record.replays import Checkpoint, SavedFiles
-from trialrun.record.reusable import origin_of
 from trialrun.record.run import StoredRun, open_run
 from trialrun.record.stored import StoredTrial
 from trialrun.record.writer import replace_file
@@ -163,7 +162,7 @@ def _work_ids(run: RunReader) -> Iterator[str]:
     """The run must not take any of these a second time, from whichever folder."""
     for line in (line for reader in _with_superseded(run) for line in reader.lines()):
         with contextlib.suppress(TrialrunError):
-            yield origin_of(TrialParts(line)).work_id
+            yield TrialParts(line).work_id
 
 
 def _with_superseded(run: RunReader) -> list[RunReader]:

@@ -13,7 +13,6 @@ from trialrun.model.fingerprint import GRADER, PROMPT, Fingerprint, changed_part
 from trialrun.plan.fingerprints import fingerprint_of
 from trialrun.plan.model import Plan, Slot
 from trialrun.record.parts import TrialParts
-from trialrun.record.reusable import origin_of
 from trialrun.record.run import StoredRun, StoredSlot
 from trialrun_core import Stimulus, TrialrunError
 from trialrun_core.verdicts import Result, verdict
@@ -79,7 +78,7 @@ class Case:
         found = {}
         for stored in (one for one in self.before if here and one.place):
             with suppress(TrialrunError):
-                if copy := here.get(origin_of(TrialParts(stored.line())).work_id):
+                if copy := here.get(TrialParts(stored.line()).work_id):
                     found[stored] = copy
         return found
 

@@ -7,7 +7,6 @@ from typing import Any
 from trialrun.record import Line, StoredSlot
 from trialrun.record.errors import Damage
 from trialrun.record.parts import TrialParts
-from trialrun.record.reusable import origin_of
 from trialrun.record.stored import dig
 from trialrun_core import Event, ToolCall, ToolResult, UnknownEvent, Usage
 from trialrun_core.report import Read
@@ -22,6 +21,8 @@ def unavailable(why: str) -> Read:
 
 
 def read(value: Any, *, uncollected: str | None = None, undecoded: str | None = None) -> Read:
+    if not (uncollected or undecoded):
+        return Read(state="read", value=value)
     return Read(
         state="read",
         value=value,
@@ -54,19 +55,25 @@ def verdict(trial: Trial) -> Read:
 
 
 def outcome(trial: Trial) -> Read:
-    found = trial.circumstances.to_dict() | ({"reused": True} if trial.reused_from else {})
-    return read(found | ({} if trial.end_reason is None else {"endReason": trial.end_reason}))
+    found = trial.circumstances.to_dict()
+    if trial.reused_from:
+        found["reused"] = True
+    if (reason := trial.end_reason) is not None:
+        found["endReason"] = reason
+    return read(found)
 
 
 def origin(trial: Trial) -> Read:
-    return read({"workId": origin_of(trial).work_id, "reused": trial.reused_from is not None})
+    return read({"workId": trial.work_id, "reused": trial.reused_from is not None})
 
 
 def assertions(trial: Trial) -> Read:
-    if trial.grade is None:
+    if (grade := trial.grade) is None:
         return unavailable("it was not graded")
-    threshold = trial.slot.spec.threshold
-    return read(trial.grade.to_dict() | ({} if threshold is None else {"threshold": threshold}))
+    found = grade.to_dict()
+    if (threshold := trial.slot.spec.threshold) is not None:
+        found["threshold"] = threshold
+    return read(found)
 
 
 def _usage(found: Usage | None) -> dict[str, Any] | None:
@@ -121,7 +128,7 @@ def exchange(trial: Trial) -> Read:
 
 def _unknown_kinds(trial: Trial) -> str | None:
     pairs = zip(trial.events or (), trial.events_as_stored, strict=True)
-    kinds = sorted({raw["type"] for event, raw in pairs if isinstance(event, UnknownEvent)})
+    kinds = sorted({raw["type"] for event, raw in pairs if type(event) is UnknownEvent})
     return f"events of an unknown kind or shape: {', '.join(kinds[:5])}" if kinds else None
 
 
@@ -154,9 +161,9 @@ def diagnostics(trial: Trial) -> Read:
 
 
 def _shell_calls(events: tuple[Event, ...]) -> Iterator[dict[str, Any]]:
-    known = [event.data for event in events]
-    results = {data.tool_call_id: data for data in known if isinstance(data, ToolResult)}
-    for call in (data for data in known if isinstance(data, ToolCall)):
+    known = [event.data for event in events]  # `isinstance` is slow on a model.
+    results = {data.tool_call_id: data for data in known if type(data) is ToolResult}
+    for call in (data for data in known if type(data) is ToolCall):
         if call.kind == "shell" or (call.kind is None and call.tool_name.lower() in _SHELL_TOOLS):
             command = dig(call.arguments, "command") or dig(call.arguments, "cmd") or call.arguments
             text = " ".join(map(str, command)) if isinstance(command, list) else str(command)

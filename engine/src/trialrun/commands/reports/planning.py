@@ -49,14 +49,16 @@ def _problems(plan: ReportPlan, scope: ReportScope) -> Iterable[str]:
             if str(parent).lower() in files:
                 yield f'"{parent}" is both a file and the directory of "{download.path}"'
 
-    requirements = dict.fromkeys(fact for consumer in consumers for fact in consumer.inputs)
+    lists = dict.fromkeys(consumer.inputs for consumer in consumers)
+    requirements = dict.fromkeys(fact for inputs in lists for fact in inputs)
     for name in _repeated(fact.id for fact in requirements):
         yield f'two different facts share the id "{name}"; define it once and reuse the object'
 
-    planned, slots = set(plan.calculations), set(scope.sample.slots)
+    planned, slots = set(plan.calculations), {slot.id: slot for slot in scope.sample.slots}
     for consumer in consumers:
         for calculation in () if isinstance(consumer, Calculation) else consumer.calculations:
             if calculation not in planned:
                 yield f'calculation "{calculation.id}" is missing from ReportPlan(calculations=...)'
-        if not slots.issuperset(consumer.slots or ()):
-            yield f'"{consumer.id}" lists a slot that is not in the sample'
+        for slot in consumer.slots or ():
+            if (known := slots.get(slot.id)) is not slot and known != slot:
+                yield f'"{consumer.id}" lists a slot that is not in the sample'

@@ -2,13 +2,14 @@
 
 import inspect
 import json
-import os
 import tempfile
 import threading
 import weakref
 from typing import Any
 
 from pydantic_core import to_json
+
+from trialrun.base import posix
 
 Ticket = tuple[int, int]
 _BUFFER_BYTES = 1 << 18
@@ -36,13 +37,22 @@ def encode_parsed(value: Any) -> bytes:
 
 
 class Spool:
-    """Threads may share it, and a forked process may read it. Dropping it frees its file."""
+    """Threads may share it. Dropping it frees its file.
+
+    A forked process may read it if it was flushed first. It may write to it if no other ever does.
+    """
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="trialrun-report-", buffering=_BUFFER_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self.size = self._flushed = 0
         self._lock = threading.Lock()
+        _LIVE[id(self)] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A forked process hands back tickets, which its parent reads from the file they share."""
+        self.flush()
+        return _live, (id(self),)
 
     def put(self, data: bytes) -> Ticket:
         with self._lock:
@@ -54,12 +64,26 @@ class Spool:
         start, size = ticket
         if start + size > self._flushed:
             self.flush()
-        return os.pread(self._file.fileno(), size, start)
+        return posix.read_at(self._file.fileno(), size, start)
 
     def flush(self) -> None:
         with self._lock:
-            self._file.flush()
+            if self._flushed < self.size and not self._file.closed:
+                self._file.flush()
             self._flushed = self.size
 
     def close(self) -> None:
         self._file.close()
+
+
+_LIVE = weakref.WeakValueDictionary[int, Spool]()
+
+
+def _live(key: int) -> Spool:
+    return _LIVE[key]
+
+
+def flush_all() -> None:
+    """Before a fork, since a copy must not write out what its parent has buffered."""
+    for spool in list(_LIVE.values()):
+        spool.flush()
