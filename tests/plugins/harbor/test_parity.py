@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from support.backends import client
-from support.both_tools import BASE, import_base, run_harbor, run_trialrun, write_task
+from support.both_tools import BASE, import_base, run_harbor, write_task
 from support.docker_engine import docker_engine
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]

@@ -162,13 +162,11 @@ class TrialParts:
     def checked(self, kind: Any, *path: str) -> Any:
         """With None as its kind, it is given as it is stored."""
         found: Any = self._document
-        depth = 0
-        for key in path:
+        for depth, key in enumerate(path):
             if not isinstance(found, dict):
                 raise Damage(f"{self._where}: {'.'.join(path[:depth])}: should be an object")
             if (found := found.get(key)) is None:
                 return None
-            depth += 1
         try:
             return found if kind is None else _validator(kind)(found)
         except ValidationError as error:

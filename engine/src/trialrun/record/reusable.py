@@ -13,7 +13,6 @@ from trialrun_core import TrialrunError
 from trialrun_core.results import ReusedFrom
 
 
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Reusable:
     """No more of a trial than planning needs."""

@@ -68,7 +68,11 @@ def _medians(stimulus: StimulusSummary) -> dict[str, str]:
 
 
 def stimulus_table(
-    summary: EvalSummary, plan: PlannedEval, notes: Mapping[str, StimulusNotes], k: int, max_rows: int | None
+    summary: EvalSummary,
+    plan: PlannedEval,
+    notes: Mapping[str, StimulusNotes],
+    k: int,
+    max_rows: int | None,
 ) -> Iterator[str]:
     """Columns that would be empty are left out. Over `max_rows`, the worst stimuli are kept."""
     stimuli = [

@@ -21,7 +21,7 @@ _TONES = {
 }
 
 
-def _verdict(comparison: Comparison) -> Node:
+def verdict(comparison: Comparison) -> Node:
     names = comparison.treatment.name, comparison.baseline.name
     apart = f"{' and '.join(names)} cannot be compared"
     return {
@@ -118,7 +118,7 @@ def body(comparisons: Sequence[Comparison]) -> list[Node]:
     warnings = dict.fromkeys(warning for one in comparisons for warning in one.warnings)
     measured = any(one.decision.change for one in comparisons)
     return [
-        *map(_verdict, comparisons),
+        *map(verdict, comparisons),
         *(text(warning, "warning") for warning in warnings),
         *([_intervals(comparisons)] if measured else []),
         *(_details(one, named=len(comparisons) > 1) for one in comparisons),

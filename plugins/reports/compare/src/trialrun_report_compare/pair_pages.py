@@ -83,8 +83,8 @@ def stimulus(load: Load, name: str, input: ReportInput) -> PageContent:
         texts.append(wording.table_text(rows, title))
     found = pairs(comparisons)
     about = "Those that still fail come first. Open a pair, or either trial."
-    rows = [["Pair", "Baseline", "Treatment"], *_pair_rows(input, found)]
-    body.append(table(rows, title="Pairs", description=about))
+    heading = "Pair", "Baseline", "Treatment"
+    body.append(table([heading, *_pair_rows(input, found)], title="Pairs", description=about))
     body += [
         {"type": "section", "title": "The first pair", "children": [_columns(input, first)]}
         for first in found[:1]

@@ -169,7 +169,7 @@ def run(folder: str, slots: Sequence[Slot], input: ReportInput) -> PageContent:
     runs = tables.run_rows(sample, steps)
     body = [tables.as_node(*runs)]
     for step in steps:
-        rows = [
+        rows: tables.Rows = [
             [
                 {"text": name, "route": stimulus_route(name)},
                 tables.count_cell(part) | {"marks": tables.trial_marks(sample, part)},

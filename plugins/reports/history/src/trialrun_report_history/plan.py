@@ -8,6 +8,7 @@ from trialrun_core.report import (
     ReportPlan,
     ReportScope,
     Route,
+    Slot,
     run_provenance,
 )
 from trialrun_report_compare import trials
@@ -21,7 +22,7 @@ from trialrun_reporting.text import one_line, stimulus_page
 
 def plan(scope: ReportScope) -> ReportPlan:
     runs, slots = [], []
-    by_spec, by_stimulus, by_folder = defaultdict(list), defaultdict(list), defaultdict(list)
+    by_spec, by_stimulus, by_folder = (defaultdict[str, list[Slot]](list) for _ in range(3))
     for run in scope.sample.runs:
         own = [slot for slot in run.slots if slot.state != "excluded"]
         if own:

@@ -40,7 +40,9 @@ def _errors_of(count: Side) -> str:
 
 def _run_cell(step: Step) -> Node:
     day = started(step)
-    note = " · ".join(filter(None, (day and f"{day.day} {day:%b %Y}", commit_of(step.about))))
+    note = " · ".join(
+        filter(None, (f"{day.day} {day:%b %Y}" if day else None, commit_of(step.about)))
+    )
     return {"value": step.number, "text": f"run {step.number}", "note": note or None}
 
 

@@ -74,7 +74,9 @@ class Finding:
     @cached_property
     def sides(self) -> dict[str, str]:
         sides = _sides(self.grader)
-        found = "Found" not in sides and (_printed(self.grader) or (self.place and self.place.quoted))
+        found = "Found" not in sides and (
+            _printed(self.grader) or (self.place and self.place.quoted)
+        )
         return sides | ({"Found": found} if found else {})
 
     @property
@@ -87,7 +89,7 @@ class Finding:
         assert self.place
         word, tone = evidence.grader_state(self.grader)
         text = f"{self.grader['name']} {word}: {one_line(self.grader['evidence'])}"
-        where = {"step": self.place.step}
+        where: Node = {"step": self.place.step}
         if self.place.file:
             where = {"file": self.place.file, "removed": self.place.removed}
         return {"text": text, "tone": tone, "anchor": self.anchor, "line": self.place.line, **where}

@@ -118,7 +118,12 @@ def explain(
     )
     nodes = present(
         compared if names.has_variants else None,
-        section("Stimuli", matrix, link("The whole matrix", "/matrix"), description=tables.legend(trials)),
+        section(
+            "Stimuli",
+            matrix,
+            link("The whole matrix", "/matrix"),
+            description=tables.legend(trials),
+        ),
         section(
             "What failed",
             _first(failed, _MOST_REASONS),

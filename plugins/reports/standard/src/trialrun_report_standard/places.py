@@ -84,7 +84,9 @@ class Work:
     def _pointed(self, pointer: Node) -> Place | None:
         line = pointer.get("line")
         if file := pointer.get("file"):
-            return Place(file=file.removeprefix("./"), line=line, removed=bool(pointer.get("removed")))
+            return Place(
+                file=file.removeprefix("./"), line=line, removed=bool(pointer.get("removed"))
+            )
         if "event" not in pointer:
             return self.answer(line)
         if pointer["event"] >= len(self.stored):
@@ -140,7 +142,9 @@ class Work:
 
     def _in_answer(self, quote: re.Pattern[str]) -> Place | None:
         output = self.said.get("output", "")
-        if (match := quote.search(output)) and (place := self.answer(line_at(output, match.start()))):
+        if (match := quote.search(output)) and (
+            place := self.answer(line_at(output, match.start()))
+        ):
             return replace(place, quoted=_line_of(match))
         return None
 
@@ -151,7 +155,9 @@ class Work:
                 return Place(step=self.steps[index], line=line, quoted=_line_of(match))
         return None
 
-    def _in_patch(self, quote: re.Pattern[str], signs: str, path: str | None = None) -> Place | None:
+    def _in_patch(
+        self, quote: re.Pattern[str], signs: str, path: str | None = None
+    ) -> Place | None:
         patch = self.changes.get("patch", "")
         for _, match in zip(range(100), quote.finditer(patch), strict=False):
             at = in_diff(patch, match.start())

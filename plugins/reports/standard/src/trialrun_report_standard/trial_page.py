@@ -7,7 +7,6 @@ from trialrun_core import report as facts
 from trialrun_core.report import FactRequirement, PageContent, Read, ReportInput, Slot, format_value
 from trialrun_report_standard import evidence
 from trialrun_report_standard.causes import Causes
-from trialrun_report_standard.places import Work
 from trialrun_report_standard.nodes import (
     count,
     link,
@@ -19,6 +18,7 @@ from trialrun_report_standard.nodes import (
     section,
     table_text,
 )
+from trialrun_report_standard.places import Work
 from trialrun_report_standard.trials import (
     TONES,
     Names,
@@ -159,11 +159,15 @@ def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
         section(
             "Conversation",
             _gaps(reads[facts.conversation]),
-            node("conversation", events=events, notes=causes.remarks("step") or None) if events else None,
+            node("conversation", events=events, notes=causes.remarks("step") or None)
+            if events
+            else None,
         ),
         section("Changes", *_changes(reads[facts.diff], causes.remarks("file"))),
         section(
-            "Timeline", timing and evidence.timeline(timing, events, work.steps), _gaps(reads[facts.timing])
+            "Timeline",
+            timing and evidence.timeline(timing, events, work.steps),
+            _gaps(reads[facts.timing]),
         ),
         section("Commands", evidence.commands_table(reads[facts.commands].value or ())),
         section(
@@ -180,7 +184,9 @@ def render(names: Names, slot: Slot, input: ReportInput) -> PageContent:
         _REUSED if trial.reused else None,
         why,
         f"Graders\n{table_text(table)}" if table else None,
-        "\n".join(["Conversation", *evidence.transcript_lines(events, work.steps)]) if events else None,
+        "\n".join(["Conversation", *evidence.transcript_lines(events, work.steps)])
+        if events
+        else None,
         _changes_text(reads[facts.diff]),
     )
     return PageContent(title(slot), body, text)

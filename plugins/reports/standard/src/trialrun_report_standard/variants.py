@@ -25,7 +25,7 @@ def verdicts(
 def _of_folder(
     names: Names, input: ReportInput, trials: Sequence[Trial], about: dict[str, Node]
 ) -> list[Node]:
-    from trialrun_report_compare import arms, comparison, nodes
+    from trialrun_report_compare import arms, comparison, front
     from trialrun_report_compare import trials as compared
 
     def counterpart(trial: Trial) -> compared.Trial:
@@ -48,7 +48,7 @@ def _of_folder(
     baseline = arms.recorded_baseline(sides) or sides[0]
     others = [arm for arm in sides if arm is not baseline]
     found = [
-        nodes.verdict(comparison.Comparison(baseline, arm, treatments=len(others)))
+        front.verdict(comparison.Comparison(baseline, arm, treatments=len(others)))
         for arm in others
     ]
     if len(names.folders) > 1:

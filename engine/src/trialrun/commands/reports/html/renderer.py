@@ -12,15 +12,15 @@ from markupsafe import Markup, escape
 from pydantic import ValidationError
 
 from trialrun.base.text import shorten
+from trialrun.commands.reports.colours import coloured
 from trialrun.commands.reports.execution import LazyExecution
 from trialrun.commands.reports.html import charts
 from trialrun.commands.reports.html.conversation import steps_html
 from trialrun.commands.reports.html.diffs import shown_files
-from trialrun.commands.reports.html.signs import BADGES, SIGNS
-from trialrun.commands.reports.colours import coloured
 from trialrun.commands.reports.html.frame import Frame
 from trialrun.commands.reports.html.highlight import highlight
 from trialrun.commands.reports.html.nodes import NODES, Cell, Column, Elsewhere, Table
+from trialrun.commands.reports.html.signs import BADGES, SIGNS
 from trialrun.commands.reports.results import DownloadResult, PageResult, ReportExecution, Result
 from trialrun.commands.reports.terminal import visible
 from trialrun.record.reader import first_problem

@@ -93,7 +93,7 @@ class Navigation:
             return [Place(f"{side}'s run", str(Mount((one.key,)))) for side, one in sides]
         if len(mount.keys) != 1 or mount.report:
             return []
-        [entry], places = shown, {}
+        [entry], places = shown, dict[str, Entry]()
         if entry in self.usual:
             at = self.usual.index(entry)
             places |= {"Older run": self.usual[at - 1]} if at else {}

@@ -73,7 +73,7 @@ class Shelf:
 
     def open(self, mount: Mount, entries: Sequence[Entry]) -> Opened:
         with self._lock:
-            slot = self._slots[mount] = self._slots.pop(mount, None) or _Slot()
+            slot = self._slots[mount] = self._slots.pop(mount, _Slot())
             if len(self._slots) > _KEPT:  # Its file closes when the last request has let go.
                 del self._slots[next(iter(self._slots))]
         stamp = digest(self.own.edition(), [(entry.key, entry.stamp) for entry in entries])
