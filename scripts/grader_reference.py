@@ -63,6 +63,7 @@ sequence: [{kind: read}, {kind: edit}, {kind: shell}]""",
 assertions:
   - {metric: coverage, min: 0.8}
   - {metric: failures, equals: 0}""",
+    "harbor": "task: tasks/hello",
     "prompt": "prompt: Was the cause fixed, and not the test?\nevidence: [trajectory, diff]",
     "panel": "models: [judge-a, judge-b, judge-c]\naggregation: median",
 }

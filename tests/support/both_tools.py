@@ -7,6 +7,7 @@ from pathlib import Path
 
 from support.backends import client
 from support.docker_engine import DEBIAN, DOCKER, TOOLS
+from support.specs import records
 
 BASE = "localhost/trialrun-test-debian"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -26,6 +27,21 @@ def write_task(folder, files):
         start += "#!/bin/bash\n" * name.endswith(".sh")
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(f"{start}{text}\n")
+
+
+def leftovers(engine):
+    kinds = ("container", "--all"), ("network",), ("volume",)
+    return {id for kind, *more in kinds for id in client(engine, kind, "ls", "-q", *more).split()}
+
+
+def rewards_in(run, trial_index=0):
+    """By task: all its rewards, or None."""
+    found = {}
+    for one in (one for one in records(run) if one["trialIndex"] == trial_index):
+        file = run / one["trialDir"] / "facts.json"
+        facts = json.loads(file.read_bytes()) if file.exists() else {}
+        found[one["stimulus"]] = facts.get("com.harborframework.rewards", {}).get("value")
+    return found
 
 
 def _run(engine, home, *argv):

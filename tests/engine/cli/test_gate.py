@@ -116,7 +116,7 @@ def test_the_folders_reports_give_the_gates_verdict(suite, a, word):
     page = (suite.folder / "eval-results.md").read_text()
     assert ("verdict is in `gate.md`" in page, "**Failed**" in page) == (True, False)
     (suite.folder / "gate.json").unlink()
-    assert cli(suite.project, "show").stdout.startswith("demo: the gate did not finish\n")
+    assert cli(suite.project, "show").stdout.startswith("demo: the gate did not finish, ")
 
 
 def test_a_judge_is_paid_only_for_what_changed_and_its_failures_are_confirmed(suite):

@@ -38,8 +38,9 @@ CONFIGS = {
 }
 
 
-@pytest.mark.parametrize("name", first_party_names(kinds.GRADER))
+@pytest.mark.parametrize("name", [n for n in first_party_names(kinds.GRADER) if n != "harbor"])
 def test_our_graders(name, tmp_path):
+    """`harbor` needs a container, and gets real ones in its own tests."""
     (tmp_path / "custom_metrics.json").write_text('{"coverage": 0.9, "failures": 0}')
     check_grader(name, config=CONFIGS[name], example={"workspace": tmp_path})
 

@@ -223,7 +223,7 @@ def test_no_value_of_any_key_ends_in_a_traceback(task):
         for value in odd:
             top = {"include": value} if key == "include" else {}
             said = task.refusals(main(top, **{key: value}), allow=allow)
-            assert said == "" or "compose.yaml" in said
+            assert said == "" or "compose.yaml" in said or "needs GPUs" in said
 
 
 def test_extends_and_include_keep_to_their_own_folders_and_are_checked(task):

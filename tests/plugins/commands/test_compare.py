@@ -217,7 +217,7 @@ def test_every_trial_that_is_left_out_is_named(project):
         "with the same verdict",
         "errored: setup: it crashed",
         "results.jsonl:32",
-        "cancelled",
+        "the run was interrupted",
     ):
         assert words in done.stdout
 

@@ -91,7 +91,7 @@ def test_links_within_the_page_lead_to_headings():
     assert set(re.findall(r"\]\(#([^)]*)\)", PAGE)) <= anchors
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in JUDGES])
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in (*JUDGES, "harbor")])
 def test_an_example_tells_a_good_trial_from_a_bad_one(name, tmp_path):
     good, bad = good_trial(tmp_path / "good"), bad_trial(tmp_path / "bad")
     if name == "diff-empty":

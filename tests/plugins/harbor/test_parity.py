@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from support.both_tools import BASE, import_base, run_harbor, write_task
-from support.docker_engine import docker_engine
+from support.both_tools import BASE, leftovers, rewards_in, run_harbor, run_trialrun, write_task
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
 
@@ -158,13 +157,6 @@ TASKS = {
 
 
 @pytest.fixture(scope="module")
-def engine(tmp_path_factory):
-    with docker_engine(tmp_path_factory.mktemp("docker")) as env:
-        import_base(env)
-        yield env
-
-
-@pytest.fixture(scope="module")
 def tasks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tasks")
     for name, task in TASKS.items():
@@ -181,3 +173,11 @@ def expected(way):
 def test_harbor_gives_the_rewards(engine, tasks, tmp_path, agent, way):
     at_once = "--n-concurrent", len(TASKS)  # It mostly waits for containers to stop.
     assert dict(run_harbor(engine, tmp_path / "home", tasks, agent, *at_once)) == expected(way)
+
+
+def test_trialrun_gives_the_same(engine, tasks, tmp_path):
+    before = leftovers(engine)
+    run = run_trialrun(engine, tmp_path / "home", tasks, "oracle", "--output-dir", "runs")
+    assert rewards_in(run, 0) == expected("solved")
+    assert rewards_in(run, 1) == expected("untouched")
+    assert leftovers(engine) == before

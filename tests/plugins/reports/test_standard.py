@@ -110,7 +110,8 @@ def test_the_intervals_of_pass_at_k_cover_the_truth():
 def test_a_failed_trial_is_explained(run):
     page = trial_text(run([trial(passed=False)]))
     for part in (
-        "Failed: says-fixed the output lacks it Wanted fixed Found gave up",
+        "Failed: says-fixed the output lacks it",
+        "Wanted fixed Found gave up",
         "output-contains ✕ the output lacks it",
         "User at 0 ms Fix add ✓ bash ls succeeded 2 s",
         "calc.py modified +1 −1",

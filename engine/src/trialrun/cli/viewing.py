@@ -11,6 +11,7 @@ from pathlib import Path
 
 import typer
 
+from trialrun.base import posix
 from trialrun.base.text import printable
 
 _MODULE = "trialrun.commands.reports.viewer.beside"
@@ -27,7 +28,7 @@ class _Beside:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             bufsize=0,
-            start_new_session=True,  # Ctrl+C is for the run, whose end the page then shows.
+            **posix.DETACHED,  # Ctrl+C is for the run, whose end the page then shows.
         )
         assert self._process.stdin
         assert self._process.stdout

@@ -16,14 +16,20 @@ from trialrun.plan.sources import load_specs, new_loader
 
 
 def plan_without_agent(
-    options: EvalOptions, cwd: Path, experiment: Path | None = None, *, asks_judges: bool = True
+    options: EvalOptions,
+    cwd: Path,
+    experiment: Path | None = None,
+    *,
+    asks_judges: bool = True,
+    starts_containers: bool = True,
 ) -> tuple[Plan, Path]:
     """Also returns where plugins' paths resolve from. Any error raises `InvalidInput`."""
     if isinstance(options, DesignedOptions):
         return _checked(plan_design(options, cwd, runs_agent=False)[0]), cwd
     selection = select(options, cwd)
     base = experiment.parent if experiment else selection.plugin_base
-    plan = replace(new_plan(options, selection.project, base, cwd), asks_judges=asks_judges)
+    plan = new_plan(options, selection.project, base, cwd)
+    plan = replace(plan, asks_judges=asks_judges, starts_containers=starts_containers)
     plan, loader = replace(plan, metadata=selection.metadata), new_loader(plan, base)
     if experiment is None:
         for loaded in load_specs(plan, loader, selection.paths, cwd):

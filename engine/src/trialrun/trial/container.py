@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from trialrun.base import posix
 from trialrun.base.calling import blocking
 from trialrun.base.process.sandbox import ContainerRequest
 from trialrun.base.process.scope import Scope
@@ -53,7 +54,7 @@ async def _stage_skills(trial: TrialState, live: LiveContainer, in_image: str | 
         # `get` would leave out what is a link.
         copy = f"{folder}-image"
         script = 'mkdir -p "$2" && cp -RL "$1/." "$2"'
-        done = await live.run(["/bin/sh", "-c", script, "sh", in_image, copy], user="0")
+        done = await live.run([posix.SHELL, "-c", script, "sh", in_image, copy], user="0")
         if done.exit_code:
             trial.warn(f"cannot read all of the container's skills_dir: {done.stderr.strip()}")
         await live.get(copy, folder)

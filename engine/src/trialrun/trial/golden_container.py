@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 
+from trialrun.base import posix
 from trialrun.base.patches import parse_patch
 from trialrun.base.text import cut_middle
 from trialrun.stages.state import TrialState
@@ -20,7 +21,7 @@ async def run_script(trial: TrialState, live: LiveContainer, script: GoldenScrip
     source, seconds = trial.work.spec_dir / script.src, trial.work.item.run.timeout_ms / 1000
     await live.put(source, script.dest, only=script.only)
     if not all(file.stat().st_mode & 0o100 for file in source.glob("*.sh")):
-        await live.run(["/bin/sh", "-c", _MAKE_EXECUTABLE, "sh", script.dest], user="0")
+        await live.run([posix.SHELL, "-c", _MAKE_EXECUTABLE, "sh", script.dest], user="0")
     began = time.monotonic()
     done = await live.run(script.command, env=script.env, timeout=seconds)
     trial.log_command("setup", script.command, done, began)

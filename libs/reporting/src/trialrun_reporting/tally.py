@@ -9,7 +9,7 @@ import trialrun_stats
 from trialrun_core import EvalSummary, TrialResult, TrialSummary
 from trialrun_core.verdicts import Result, result_of
 from trialrun_reporting.text import errors_text, one_line, percent, plural
-from trialrun_stats import pass_at_k, pass_hat_k
+from trialrun_stats import mean_reward, pass_at_k, pass_hat_k
 
 Outcome = Literal["passed", "failed", "error", "ungraded", "skipped"]
 _NAMED = 3
@@ -112,6 +112,21 @@ class Tally:
         if timed_out := self.results["timed out"]:
             words["failed"] += f" ({timed_out:,} timed out)"
         return {kind: text for kind, text in words.items() if self.counts[kind]}
+
+
+def reward_text(summary: EvalSummary) -> str | None:
+    """None unless a grader gave rewards."""
+    trials = [trial for stimulus in summary.stimuli for trial in stimulus.results]
+    rewards = [one.reward for one in trials if one.status != "skipped"]
+    if (mean := mean_reward(rewards)) is None:
+        return None
+    return f"{mean:.3f} over {reward_basis(rewards)}"
+
+
+def reward_basis(rewards: Sequence[float | None]) -> str:
+    """What a mean reward rests on."""
+    none = rewards.count(None)
+    return plural(len(rewards), "trial") + f", {none:,} with no reward counted as 0" * bool(none)
 
 
 def choose_k(tallies: Iterable[Tally], wanted: int) -> int:

@@ -7,7 +7,7 @@ from trialrun_stats.falls import collapsed
 from trialrun_stats.gate import FALSE_ALARMS, GateRule, SecondLook
 from trialrun_stats.means import MeanChange, mean_change, t_interval
 from trialrun_stats.power import detectable_change, runs_needed
-from trialrun_stats.rates import pass_at_k, pass_hat_k, wilson_interval
+from trialrun_stats.rates import mean_reward, pass_at_k, pass_hat_k, wilson_interval
 from trialrun_stats.strata import Interval, Side, Stratum
 from trialrun_stats.tally import Tally
 from trialrun_stats.verdicts import MIN_EFFECT, Decision, Verdict, confidence_for, decide
@@ -35,6 +35,7 @@ __all__ = [
     "judge_agreement",
     "mcnemar_p_value",
     "mean_change",
+    "mean_reward",
     "pass_at_k",
     "pass_hat_k",
     "rate_change",

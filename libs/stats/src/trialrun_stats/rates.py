@@ -1,6 +1,7 @@
 """What `passed` successes in `trials` independent trials say about an agent."""
 
-from math import comb, sqrt
+from collections.abc import Sequence
+from math import comb, fsum, sqrt
 from statistics import NormalDist
 
 
@@ -12,6 +13,13 @@ def _check(passed: int, trials: int) -> None:
 def pass_rate(passed: int, failed: int) -> float:
     """Of the trials that have a verdict, the share that passed. `Tally` says which those are."""
     return passed / (passed + failed)
+
+
+def mean_reward(rewards: Sequence[float | None]) -> float | None:
+    """As benchmarks publish it: a trial that errored, and so has none, counts 0."""
+    if all(one is None for one in rewards):
+        return None
+    return fsum((one or 0) / len(rewards) for one in rewards)
 
 
 def wilson_interval(passed: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:

@@ -37,7 +37,7 @@ def export(options: EvalOptions, specifier: str, arguments: Sequence[str], cwd: 
     exporter = _choose(plan.configurer.plugins, specifier, cwd)
     config = _configure(exporter, arguments)
     root = options.output_dir or cwd / sanitise(exporter.name)
-    plan = replace(plan, tags=selection.tags, output_root=root)
+    plan = replace(plan, tags=selection.tags, output_root=root, starts_containers=False)
     for loaded in load_specs(plan, new_loader(plan, selection.plugin_base), selection.paths, cwd):
         plan = add_eval(plan, loaded, runs_agent=False)
     if errors := [one for one in plan.diagnostics if one.severity == "error"]:

@@ -33,7 +33,7 @@ def grade_part(
 ) -> RunResult:
     first, places, slots = run.manifest, GivenPaths(run_dir=run.path), list(slots)
     options = with_defaults(flags, first, places)
-    plan, _ = plan_without_agent(options, cwd, experiment_of(first))
+    plan, _ = plan_without_agent(options, cwd, experiment_of(first), starts_containers=False)
     for diagnostic in plan.diagnostics if spent is None else ():
         print(printable(str(diagnostic)), file=sys.stderr)
 

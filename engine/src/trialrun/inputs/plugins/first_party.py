@@ -64,13 +64,13 @@ _NEEDS = {
     "plugins/graders/panel": ("plugins/graders/prompt",),
     "plugins/reporters/github": ("plugins/reporters/markdown",),
     "plugins/providers/copilot": ("plugins/executors/copilot-sdk",),
+    "plugins/reports/standard": ("plugins/reports/compare",),
     "plugins/reports/history": ("plugins/reports/compare",),
     "plugins/commands/compare": ("plugins/reports/compare",),
     "plugins/commands/skill": (
         *("plugins/commands/compare", "plugins/eval-providers/skill", "plugins/graders/prompt"),
         *("plugins/graders/skill-invocation", "plugins/graders/work"),
     ),
-    "plugins/commands/serve": ("plugins/reports/history",),
 }
 
 

@@ -33,6 +33,8 @@ exec python3 -I /tests/verify.py {WORKSPACE} /logs {BASELINE}
 
 def write_task(ctx: ExportContext, stimulus: Stimulus, folder: Path) -> Path:
     """Returns the folder. Raises `NotExportable`."""
+    if stimulus.containers:
+        raise NotExportable("its container would be replaced by another")
     if len(stimulus.prompts) > 1:
         raise NotExportable("it has several turns")
     if stimulus.user:

@@ -17,7 +17,7 @@ from trialrun_reporter_console.lines import (
     width_of,
     wrap,
 )
-from trialrun_reporting.tally import Tally, choose_k, k_rates, left_out_text
+from trialrun_reporting.tally import Tally, choose_k, k_rates, left_out_text, reward_text
 from trialrun_reporting.text import (
     blames_text,
     one_line,
@@ -113,6 +113,8 @@ def _eval(summary: EvalSummary, k: int, limit: int | None, width: int) -> Iterat
         text = plan_error_text(summary.error)
         yield from rows("plan error", text, width, None if limit is None else 9)
     yield from _table(summary, k, limit, width)
+    if reward := reward_text(summary):
+        yield from ([(f"    {part}", "")] for part in wrap(f"mean reward {reward}", width - 4))
     skipped = summary.skipped_stimuli
     shown = skipped if limit is None else skipped[:_SKIPPED_SHOWN]
     for one in shown:

@@ -10,7 +10,7 @@ from trialrun_reporter_markdown.table import StimulusNotes, environment_text, st
 from trialrun_reporting.files import Extent, Spool
 from trialrun_reporting.findings import findings, fingerprint, rows_text, trial_name
 from trialrun_reporting.markup import escape, fenced
-from trialrun_reporting.tally import Tally, outcome
+from trialrun_reporting.tally import Tally, outcome, reward_text
 from trialrun_reporting.text import (
     ScopeKey,
     diagnostic_text,
@@ -136,6 +136,7 @@ class RunDocument:
             yield f"{escape(plan.eval_description, 1000)}\n\n"
         facts = {
             "Result": verdict.reason,
+            "Mean reward": reward_text(summary),
             "Spec": short_path(summary.eval_file_path),
             "Executor": plan.executor_name,
             "Judge": plan.judge_model,

@@ -1,10 +1,10 @@
 """An eval's table of stimuli."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
-import trialrun_stats
 from trialrun_core import Environment, EvalSummary, Grade, PlannedEval, StimulusSummary
 from trialrun_reporting.findings import failed, grader_name
 from trialrun_reporting.markup import escape, table_row
@@ -82,7 +82,7 @@ def stimulus_table(
     k = choose_k(tallies, k)
     figures = {one.stimulus_name: tally.figures for one, tally in stimuli}
     if summary.trials_unrun:
-        unstarted = trialrun_stats.Tally.of(["not run"])
+        unstarted = Tally(Counter(["not run"])).figures
         figures = dict.fromkeys(plan.planned_stimulus_names, unstarted) | figures
     left_out = left_out_text(figures, k)
 

@@ -40,9 +40,8 @@ def _errors_of(count: Side) -> str:
 
 def _run_cell(step: Step) -> Node:
     day = started(step)
-    note = " · ".join(
-        filter(None, (f"{day.day} {day:%b %Y}" if day else None, commit_of(step.about)))
-    )
+    date = f"{day.day} {day:%b %Y}" if day else None
+    note = " · ".join(filter(None, (date, commit_of(step.about))))
     return {"value": step.number, "text": f"run {step.number}", "note": note or None}
 
 

@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 from trialrun_core.report import Run, format_coverage, format_value
 from trialrun_report_standard.nodes import count, node, one_line
 from trialrun_report_standard.rates import fraction, known, rate_of
-from trialrun_report_standard.trials import TONES, Names, Node, Trial, tally_of
+from trialrun_report_standard.trials import TONES, Names, Node, Trial, rewards_of, tally_of
+from trialrun_reporting.tally import reward_basis
+from trialrun_stats import mean_reward
 
 _MOST_WARNINGS = 8
 
@@ -82,6 +84,11 @@ def callout_text(*callouts: Node) -> str:
     return "\n".join(one_line(f"{one['title']}: {one['text']}", 1200) for one in callouts)
 
 
+def _reward(trials: Sequence[Trial]) -> tuple[str, str] | None:
+    mean = mean_reward(rewards := rewards_of(trials))
+    return None if mean is None else (f"{mean:.3f}", reward_basis(rewards))
+
+
 def tiles(
     runs: Sequence[Run],
     trials: Sequence[Trial],
@@ -121,6 +128,8 @@ def tiles(
     ]
     total = node("stat", label="Trials", value=tally.total, note=size(runs, trials))
     first = [] if _mixes_variants(trials) else [rate_tile | (rate or {})]
+    if first and (reward := _reward(trials)):
+        first.append(node("stat", label="Mean reward", value=reward[0], note=reward[1]))
     return node("grid", children=[*first, *counts, total, cost_tile])
 
 
@@ -134,6 +143,8 @@ def headline(trials: Sequence[Trial], about: dict[str, Node]) -> str:
         rate, stopped = format_value(estimate.value, "percent"), unfinished(about)
         rest = f" so far: {stopped}" if stopped else ""
         line = f"Pass rate {rate} ({fraction(tally)}; 95% CI {estimate.interval}){rest}\n"
+    if line and (reward := _reward(trials)):
+        line += f"Mean reward {reward[0]} over {reward[1]}\n"
     counts = [
         f"{number:,} {name}" + (f" ({note})" if note else "")
         for name in sorted(TONES, key=lambda name: name != "passed")

@@ -26,11 +26,12 @@ from trialrun_report_standard.trials import (
     Trial,
     experiment_route,
     group,
+    rewards_of,
     tally_of,
     trial_route,
 )
 from trialrun_reporting.text import progress_text
-from trialrun_stats import Tally
+from trialrun_stats import Tally, mean_reward
 
 _USUAL_K = 3  # As on the console. An experiment's own page has every k.
 _MOST_GAPS = 4
@@ -214,7 +215,7 @@ def experiments(
     moved = changes(runs, tallies, about)
     for run in sorted(runs, key=lambda run: about[run.id].get("baseline") != run.variant):
         own = by_run[run.id]
-        tally = tallies[run.id]
+        tally, reward = tallies[run.id], mean_reward(rewards_of(own))
         role = "baseline" if about[run.id].get("baseline") == run.variant else None
         if k > 1 and (gap := left_out(own, k)):
             gaps.append(f"{one_line(names.short(run))}: " * (len(runs) > 1) + gap)
@@ -227,6 +228,7 @@ def experiments(
                 {"value": tally.passed, "text": fraction(tally)},
                 tally.errors,
                 *(at_k(own, k) if k > 1 else (None, None)),
+                None if reward is None else {"value": reward, "text": f"{reward:.3f}"},
                 _typical(median, [trial.duration for trial in own]),
                 _typical(fmean, [trial.cost for trial in own]),
             ]
@@ -240,6 +242,7 @@ def experiments(
         column("Errors", "number"),
         column(f"pass@{k}" * (k > 1), "percent"),
         column(f"pass^{k}" * (k > 1), "percent"),
+        column("Mean reward" * any(row[-3] for row in rows), "number"),
         column("Median time", "duration"),
         column("Cost a trial", "usd"),
     ]

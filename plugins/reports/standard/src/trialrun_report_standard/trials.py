@@ -167,6 +167,10 @@ class Trial:
         return None if self.counts_as == "errored" else self.grade.get("score")
 
     @cached_property
+    def reward(self) -> float | None:
+        return self._value(assertions).get("reward")  # Not `grade`, which would stay in memory.
+
+    @cached_property
     def duration(self) -> float | None:
         return self._value(timing).get("durationMs")
 
@@ -211,6 +215,11 @@ class Trial:
 
 def tally_of(trials: Iterable[Trial]) -> Tally:
     return Tally.of(trial.counts_as for trial in trials)
+
+
+def rewards_of(trials: Iterable[Trial]) -> list[float | None]:
+    """Of those that ran."""
+    return [one.reward for one in trials if one.counts_as not in ("skipped", "not run")]
 
 
 def errored(grader: Node) -> bool:
