@@ -1,109 +1,154 @@
-"""How the standard report scales: python benchmarks/reports.py [--trials N] [--events N]
+"""How quick the viewer and the reports are: `python benchmarks/reports.py`.
 
-One real trial is copied into runs of N and 10 N trials. Each command runs in a process of its own.
-Exits 1 if a limit is missed. Limits are on CPU time, which a busy machine disturbs least.
+Release 0.1 is installed from this repository's history, and takes turns with today's code.
+Exits 1 if a goal is missed.
 """
 
 import argparse
-import json
 import os
+import re
 import shutil
+import signal
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.request import ProxyHandler, build_opener
 
-TRIALRUN = [sys.executable, "-m", "trialrun"]
-AGENT = """
-import json, os, sys
+from stored_runs import long_run, mock_run, nightly_runs
 
-with open(os.environ["TRIALRUN_EVENTS"], "a") as events:
-    for n in range(int(sys.argv[1]) // 4):
-        call = {"toolName": "bash", "toolCallId": str(n)}
-        for type, data in (
-            ("assistant_message", {"content": "Next I will run another of the tests. " * 4}),
-            ("tool_call", call | {"arguments": {"command": f"pytest tests/test_{n}.py"}}),
-            ("tool_result", call | {"result": "tests/test_a.py::test_b PASSED\\n" * 15}),
-            ("token_usage", {"inputTokens": 900, "outputTokens": 90, "costUsd": 0.001}),
-        ):
-            print(json.dumps({"type": type, "data": data}), file=events)
-open("fix.py", "w").write("".join(f"def step_{n}(x):\\n    return x + {n}\\n" for n in range(20)))
-"""
-RUNS = 5
+RELEASE = "f26e774"
+REPOSITORY = Path(__file__).parents[1]
+TODAY = str(Path(sys.executable).with_name("trialrun"))
 
 
 class Cost(NamedTuple):
-    wall: float
-    cpu: float
+    seconds: float
     mib: float
 
 
-def measure(*arguments: str | Path, cwd: Path, exit_code: int = 0) -> Cost:
-    start = time.perf_counter()
-    child = subprocess.Popen([*TRIALRUN, *arguments], cwd=cwd, stdout=subprocess.DEVNULL)
+def install_release(root: Path) -> None:
+    source, venv, uv = root / "release", root / "venv", Path(sys.executable).with_name("uv")
+    source.mkdir()
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=REPOSITORY)
+    subprocess.run(["tar", "x"], input=archive, cwd=source, check=True)
+    subprocess.run([uv, "venv", "-q", "--python", sys.executable, venv], check=True)
+    install = uv, "pip", "install", "-q", "--compile-bytecode", "--python", venv / "bin/python"
+    subprocess.run([*install, "-c", "constraints.txt", ".[serve]"], cwd=source, check=True)
+    subprocess.run([venv / "bin/python", "-m", "compileall", "-q", source], check=False)
+
+
+def peak_of(child: subprocess.Popen) -> float:
+    """Waits for it, and gives the MiB of its largest process."""
     _, status, used = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode != exit_code:
-        sys.exit(f"trialrun {arguments[0]} exited with {child.returncode}")
-    mib = used.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
-    return Cost(time.perf_counter() - start, used.ru_utime + used.ru_stime, mib)
+    if child.returncode:
+        sys.exit(f"{child.args} exited with {child.returncode}")
+    return used.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
 
 
-def one_real_trial(root: Path, events: int) -> Path:
-    (root / "agent.py").write_text(AGENT)
-    command = [sys.executable, "./agent.py", str(events)]
-    grader = {"type": "output-contains", "config": {"substring": "fixed"}}
-    spec = {
-        "name": "scale",
-        "defaults": {"executor": {"name": "command", "config": {"command": command}}},
-        "stimuli": [{"name": "task", "prompt": "Fix it.", "graders": [grader]}],
-    }
-    (root / "eval.yaml").write_text(json.dumps(spec, indent=1))
-    measure("eval", "-e", "eval.yaml", "--output-dir", "seed", cwd=root, exit_code=1)
-    return next((root / "seed").iterdir())
+def command(root: Path, *argv: str) -> Cost:
+    shutil.rmtree(root / "site", ignore_errors=True)
+    began = time.perf_counter()
+    mib = peak_of(subprocess.Popen(argv, cwd=root, stdout=subprocess.DEVNULL))
+    return Cost(time.perf_counter() - began, mib)
 
 
-def multiply(seed: Path, folder: Path, trials: int) -> None:
-    """Every third trial fails, and no two patches are alike, so that no cache flatters us."""
-    shutil.copytree(seed, folder)
-    manifest = json.loads((seed / "run.json").read_text()) | {"slots": []}
-    line = json.loads((seed / "results.jsonl").read_text().splitlines()[0])
-    patch = (seed / line["trajectory"]["diffPath"]).read_text()
-    with (folder / "results.jsonl").open("w") as results:
-        for n in range(trials):
-            place = {"stimulus": f"task-{n // RUNS}", "trialIndex": n % RUNS}
-            manifest["slots"].append({"id": str(n), "eval": 0, **place})
-            (folder / f"{n}.patch").write_text(patch.replace("step_", f"step{n}_"))
-            line["trajectory"]["diffPath"] = f"{n}.patch"
-            print(json.dumps(line | place | {"itemId": str(n), "passed": n % 3 > 0}), file=results)
-    (folder / "run.json").write_text(json.dumps(manifest))
+@contextmanager
+def served(root: Path, *argv: str) -> Iterator[tuple[Callable[[str], str], list[float]]]:
+    """Gives a function that fetches a page, and a list that will hold the server's peak MiB."""
+    child = subprocess.Popen(
+        [*argv, "--port", "0"],
+        cwd=root,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    peak, opener = [], build_opener(ProxyHandler({}))
+    try:
+        url = re.search(r"http://[^/]+/", child.stdout.readline())[0]
+        yield lambda path: opener.open(url + path).read().decode(), peak
+    finally:
+        child.send_signal(signal.SIGINT)
+        peak.append(peak_of(child))
+
+
+def browse(root: Path, tool: str) -> tuple[Cost, Cost]:
+    """From the start to the first page; and then the slowest of 100 trials' pages."""
+    began = time.perf_counter()
+    with served(root, tool, "view", "--no-open", "--record", "long") as (get, peak):
+        front = get("")
+        first, times = time.perf_counter() - began, []
+        for path in [*dict.fromkeys(re.findall(r'href="([^"]*trials/\w{16})"', front))][:100]:
+            began = time.perf_counter()
+            assert "Next I will run test 49" in get(path)
+            times.append(time.perf_counter() - began)
+    return Cost(first, *peak), Cost(max(times), *peak)
+
+
+def history(root: Path, tool: str) -> Cost:
+    """The first visit, as soon as the server's front page has come."""
+    with served(root, tool, "serve", "nightly") as (get, peak):
+        path = re.search(r'href="([^"]*history[^"]*)"', get(""))[1]
+        began = time.perf_counter()
+        assert "History of" in get(path)
+        seconds = time.perf_counter() - began
+    return Cost(seconds, *peak)
+
+
+def one_round(root: Path, tool: str) -> list[Cost]:
+    return [
+        *browse(root, tool),
+        history(root, tool),
+        command(root, tool, "show", "--record", "mock"),
+        command(root, tool, "view", "--record", "long", "--out", "site"),
+    ]
+
+
+ROWS = (
+    ("`view` of 1,000 long trials, from its start to the first page", 2, None),
+    ("The slowest of 100 trials' pages after that", 0.3, None),
+    ("The first visit to the history of 200 runs", 1, None),
+    ("`show` of 10,000 mock trials", None, 1 / 3),
+    ("`view --out` of the 1,000 long trials", None, 1 / 3),
+)
+"""Each with its goal, in seconds or as a share of the release's time."""
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--events", type=int, default=200)
-    options = parser.parse_args()
-    exports = []
-    with tempfile.TemporaryDirectory() as temporary:
-        root = Path(temporary)
-        seed = one_real_trial(root, options.events)
-        print("| Command | Trials | Wall, s | CPU, s | Peak memory, MiB |\n|---|--:|--:|--:|--:|")
-        for trials in (options.trials, options.trials * 10):
-            multiply(seed, root / "run", trials)
-            show = measure("show", "--run", "run", cwd=root)
-            exports.append(measure("view", "--run", "run", "--out", "site", cwd=root))
-            for name, (wall, cpu, mib) in (("show", show), ("view --out", exports[-1])):
-                print(f"| `{name}` | {trials:,} | {wall:.1f} | {cpu:.1f} | {mib:.0f} |", flush=True)
-            overview = (root / "site/index.html").stat().st_size
-            shutil.rmtree(root / "run")
-            shutil.rmtree(root / "site")
-    small, large = exports
-    print(f"\nTen times the trials take {large.cpu / small.cpu:.1f} times the CPU (limit 11).")
-    print(f"The larger overview is {overview // 1024} KiB of HTML.")
-    return int(small.cpu >= 60 or small.mib >= 500 or large.cpu > 11 * small.cpu)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--keep", type=Path, help="A folder for the workloads, to use again.")
+    options, missed = parser.parse_args(), False
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as temporary:
+        root = (options.keep or Path(temporary)).absolute()
+        if not (root / "nightly").exists():
+            root.mkdir(exist_ok=True)
+            install_release(root)
+            long_run(TODAY, root, "long", 1000)
+            mock_run(TODAY, root, "mock", 10_000)
+            nightly_runs(TODAY, root, "nightly", 200, 10)
+        tools = TODAY, str(root / "venv/bin/trialrun")
+        rounds = [[one_round(root, tool) for tool in tools] for _ in range(options.repeats)]
+    print("| Workload | Seconds | MiB | Release 0.1, s | Its MiB | Ratio | Goal |")
+    print("|---|--:|--:|--:|--:|--:|---|")
+    for row, (name, most, share) in enumerate(ROWS):
+        ours, theirs = (
+            Cost(*map(statistics.median, zip(*(one[side][row] for one in rounds), strict=True)))
+            for side in (0, 1)
+        )
+        ratio = ours.seconds / theirs.seconds
+        met = ours.seconds <= most if most else ratio <= share
+        goal = (f"{most} s" if most else f"{share:.2f}") + ("" if met else ": **missed**")
+        costs = " | ".join(f"{one.seconds:.2f} | {one.mib:.0f}" for one in (ours, theirs))
+        print(f"| {name} | {costs} | {ratio:.2f} | {goal} |")
+        missed |= not met
+    return missed
 
 
 if __name__ == "__main__":

@@ -25,3 +25,11 @@ def viewer_runs(tmp_path_factory, request):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if hasattr(request.config, "workerinput") else base
     return partial(runs_of, cache=Path(os.environ.get("TRIALRUN_TEST_RUNS") or shared / "runs"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from support.browser import chromium
+
+    with chromium() as found:
+        yield found

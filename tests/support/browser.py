@@ -4,9 +4,11 @@ import os
 import shutil
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)
+PHONE = {"width": 390, "height": 800}
 
 
 @contextmanager
@@ -31,3 +33,37 @@ def visit(browser, url, errors=(), site=None, **options):
     yield tab
     context.close()
     assert [text for text in problems if not any(known in text for known in errors)] == []
+
+
+def table(tab, name):
+    return tab.get_by_role("region", name=name, exact=True)
+
+
+def title(tab):
+    return tab.get_by_role("heading", level=1)
+
+
+def link(tab, name):
+    return tab.get_by_role("link", name=name, exact=True).first
+
+
+def fits(tab):
+    expect(title(tab)).to_be_visible()
+    return tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def press(tab, link):
+    """Reach it with Tab alone, and follow it."""
+    expect(link).to_be_visible()
+    for _ in range(150):
+        tab.keyboard.press("Tab")
+        if link.evaluate("one => one === document.activeElement"):
+            with tab.expect_navigation():
+                tab.keyboard.press("Enter")
+            return
+    pytest.fail("the keyboard does not reach it")
+
+
+def drawn(tab):
+    """Wait until the charts have placed their labels."""
+    tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")

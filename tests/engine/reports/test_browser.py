@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import chromium, visit
+from support.browser import visit
 from support.report_runs import damage_usage, execute, page
 from trialrun.reports import ReportServer, execute_report, export_site, load_report
 from trialrun.testing import Project
@@ -64,12 +64,6 @@ def site(execution, tmp_path_factory):
     out = tmp_path_factory.mktemp("www") / "team/site"
     export_site(execution, out)
     return out
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as found:
-        yield found
 
 
 @contextmanager

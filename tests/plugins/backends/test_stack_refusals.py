@@ -13,7 +13,6 @@ from trialrun_backend_docker.stacks.layout import LayoutReader
 from trialrun_core.container import Container
 
 DOCKER = Engine("docker", is_podman=False, is_rootless=False)
-PODMAN = Engine("podman", is_podman=True, is_rootless=False)
 
 
 class Task:
@@ -249,8 +248,6 @@ def test_no_permission_gives_a_network_to_a_container_that_is_to_have_none(task)
     for document in (main(network_mode="host"), with_network(external=True)):
         assert "to have none" in task.refusals(document, keys, allow=allow)
         assert "to have none" in task.refusals(document, allow=allow, task_network="none")
-    assert task.refusals(None, keys, PODMAN) == ""
-    assert "engine=docker" in task.refusals({"services": {"db": {"image": "i"}}}, keys, PODMAN)
 
 
 def test_gpus_are_chosen_by_type_or_refused(task, monkeypatch):
@@ -258,7 +255,6 @@ def test_gpus_are_chosen_by_type_or_refused(task, monkeypatch):
     monkeypatch.setattr(resources, "_gpu_names", lambda: ["Tesla T4", "NVIDIA H100", "NVIDIA H100"])
     nvidia = Engine("docker", is_podman=False, is_rootless=False, has_nvidia=True)
     assert "needs 1 GPU, and the engine has no NVIDIA" in task.refusals(None, {"gpus": 1})
-    assert "engine=docker" in task.refusals(None, {"gpus": 1}, PODMAN)
     assert "2 GPUs of type t4, and this machine has Tesla T4," in task.refusals(
         None, {"gpus": 2, "gpu_types": ["t4"]}, nvidia
     )

@@ -1,4 +1,4 @@
-"""A spec's container and its services, started and removed on real engines."""
+"""A spec's container and its services, started and removed on a real Docker Engine."""
 
 import asyncio
 import functools
@@ -29,28 +29,15 @@ from trialrun_core import SetupError
 from trialrun_core.container import Container
 
 pytestmark = pytest.mark.real
-both_engines = pytest.mark.parametrize("bench", ["docker_env", "own_podman"], indirect=True)
 
 
 def in_a_loop(test):
     return functools.wraps(test)(lambda **fixtures: asyncio.run(test(**fixtures)))
 
 
-@pytest.fixture(scope="module")
-def own_podman(podman_env, tmp_path_factory):
-    """With a store of its own, since built images stay."""
-    folder = tmp_path_factory.mktemp("store")
-    settings = f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/g"\nrunroot = "{folder}/r"\n'
-    (folder / "storage.conf").write_text(settings)
-    env = {**podman_env, "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf")}
-    import_busybox(folder, env)
-    return env
-
-
 class Bench:
     def __init__(self, env, folder):
         self.env, self.folder = env, folder
-        self.program = str(DOCKER) if "DOCKER_HOST" in env else "podman"
 
     def write(self, files):
         for name, content in files.items():
@@ -60,7 +47,7 @@ class Bench:
             )
 
     async def stacks(self, **arguments):
-        return Stacks(DockerConfig(**arguments), await Engine.find(self.program))
+        return Stacks(DockerConfig(**arguments), await Engine.find(str(DOCKER)))
 
     def wanted(self, **keys):
         return Wanted(Container(**keys), self.folder)
@@ -82,9 +69,8 @@ class Bench:
         return json.loads(client(self.env, "inspect", stack.name_of(service)))[0]
 
     def everything(self):
-        builds = ["--external"] * (self.program == "podman")
         lists = (
-            ("ps", "--all", *builds, "--format={{.Names}}"),
+            ("ps", "--all", "--format={{.Names}}"),
             ("network", "ls", "--format={{.Name}}"),
             ("volume", "ls", "--quiet"),
         )
@@ -92,15 +78,13 @@ class Bench:
 
 
 @pytest.fixture
-def bench(request, tmp_path, monkeypatch):
-    env = request.getfixturevalue(getattr(request, "param", "docker_env"))
-    for name, value in env.items():
+def bench(docker_env, tmp_path, monkeypatch):
+    for name, value in docker_env.items():
         monkeypatch.setenv(name, value)
     (tmp_path / "task").mkdir()
-    return Bench(env, tmp_path / "task")
+    return Bench(docker_env, tmp_path / "task")
 
 
-@both_engines
 @in_a_loop
 async def test_an_image_is_built_once_and_runs_as_it_is_described(bench, monkeypatch):
     monkeypatch.setenv("NAMED", "first line\nsecond line")
@@ -173,7 +157,6 @@ secrets: {{ token: {{ environment: TOKEN }} }}
 """
 
 
-@both_engines
 @in_a_loop
 async def test_each_trial_has_services_and_files_of_its_own(bench, monkeypatch):
     monkeypatch.setenv("TOKEN", "a-passed-value")
@@ -234,11 +217,11 @@ async def test_with_no_network_the_services_reach_only_each_other(bench):
         assert bench.sh(stack, "ls /sys/class/net") == "lo"
     async with bench.started(stacks, image=IMAGE, network="none", compose="compose.yaml") as stack:
         [network] = bench.inspect(stack)["NetworkSettings"]["Networks"].values()
+        assert json.loads(client(bench.env, "inspect", network["NetworkID"]))[0]["Internal"]
         bridge = f"br-{network['NetworkID'][:12]}"
         assert socket.AF_INET not in [one.family for one in psutil.net_if_addrs()[bridge]]
         for service, other in (("main", "web"), ("web", "main")):
             assert bench.sh(stack, f"until wget -qO- {other}/hostname; do sleep 0.1; done", service)
-            assert "default" not in bench.sh(stack, "ip route", service)
 
 
 @in_a_loop
@@ -393,7 +376,6 @@ touch {folder}/created
 """
 
 
-@both_engines
 @pytest.mark.parametrize(
     ("moment", "number"),
     [

@@ -86,7 +86,7 @@ def test_an_agent_works_with_skills_and_servers_and_leaves_its_own_up(engine, be
     bench.write("compose.yaml", json.dumps({"services": {"tools": SIDECAR}}))
     line = (
         "echo $(id -un) $HOME $ORIGIN $FLAVOUR $PRIVATE $GH_TOKEN $HTTPS_PROXY > made.txt; "
-        "setsid nohup sleep 600 >/dev/null 2>&1 & echo $! > server.pid"
+        "setsid nohup sh -c 'echo $$ > server.pid; exec sleep 600' >/dev/null 2>&1 & sleep 1"
     )
     bench.model.script(
         "Make it",
@@ -132,14 +132,13 @@ def test_an_agent_works_with_skills_and_servers_and_leaves_its_own_up(engine, be
 
 
 def test_an_agent_that_is_stopped_as_root_takes_its_command_with_it(engine, bench):
-    """Its token limit stops it at a known point, as a time limit would at any."""
     bench.model.script("Loop", Reply(bench.profile.shell("while :; do date >>log; sleep .1; done")))
     still = check("test -s log && n=$(wc -l <log) && sleep 1 && test $n = $(wc -l <log)")
     run = bench.eval(
         {
             "prompt": "Loop",
             "agent_environment": {"container": {"build": "image"}},
-            "constraints": {"max_agent_duration": "25s"},
+            "constraints": {"max_agent_duration": "20s"},
             "graders": [still],
         },
         flags=engine.flags(),

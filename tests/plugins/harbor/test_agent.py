@@ -28,7 +28,9 @@ def test_claude_code_solves_a_task_as_root_with_the_tasks_skill(engine, tmp_path
         write_task(bench.project / "greet", TASK)
         executor = {"name": PROFILE.executor, "config": PROFILE.config(model.url)}
         project = Project(bench.project)
-        project.write(".trialrun.yaml", {"defaults": {"executor": executor, "model": PROFILE.model}})
+        project.write(
+            ".trialrun.yaml", {"defaults": {"executor": executor, "model": PROFILE.model}}
+        )
         model.script(
             "Greet in",
             lambda request: Reply(PROFILE.skill("greeting", request)),

@@ -36,7 +36,10 @@ def test_an_exported_task_rewards_its_solution_and_an_agent_but_not_idleness(
     client(engine, "build", "--quiet", "--network=host", "--tag=localhost/base", tmp_path / "base")
 
     project.write("a.py", "old\n")
-    graders = grader("file-contains", path="*.py", value="new"), grader("diff-contains", value="-old")
+    graders = (
+        grader("file-contains", path="*.py", value="new"),
+        grader("diff-contains", value="-old"),
+    )
     steps = [{"step_id": 1, "source": "agent", "message": "Fixed."}]
     task = stimulus(
         "fix",
@@ -53,6 +56,8 @@ def test_an_exported_task_rewards_its_solution_and_an_agent_but_not_idleness(
     tasks, (passed, failed) = project.path / "harbor", ({"fix": {"reward": n}} for n in (1, 0))
     run = run_trialrun(engine, project.path / "oracle", tasks, "oracle", "--output-dir", "runs")
     assert (rewards_in(run, 0), rewards_in(run, 1)) == (passed, failed)
-    project.write(".trialrun.yaml", {"defaults": {"executor": shell("echo new > a.py; echo Fixed")}})
+    project.write(
+        ".trialrun.yaml", {"defaults": {"executor": shell("echo new > a.py; echo Fixed")}}
+    )
     run = run_trialrun(engine, project.path / "agent", tasks, "eval", "--output-dir", "runs")
     assert rewards_in(run) == passed

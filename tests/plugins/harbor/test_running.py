@@ -59,7 +59,8 @@ def test_the_score_is_the_reward_and_an_error_counts_zero_only_in_the_mean(suite
     graded = {n: (one["passed"], one["gradeResult"]["score"]) for n, one in suite.trials.items()}
     assert graded == {
         **dict.fromkeys(("whole", "over", "named"), (True, 1)),
-        **{"half": (False, 0.5), "planted": (False, 0)},
+        "half": (False, 0.5),
+        "planted": (False, 0),
     }
     assert suite.trials["planted"]["blame"] == "grader"
     run = suite.project.latest_run()
@@ -83,7 +84,9 @@ def test_the_tests_are_hidden_until_they_run_even_after_a_timeout_or_a_crash(sui
     suite.add("slow-tests", test=f"{DONE}; sleep 600", settings="verifier.timeout_sec = 3")
     done = suite.eval()
     passed = {name: one["passed"] for name, one in suite.trials.items()}
-    assert passed == {"blind": True, "slow": True, "crashes": True, "slow-tests": False}, done.output
+    assert passed == {"blind": True, "slow": True, "crashes": True, "slow-tests": False}, (
+        done.output
+    )
     assert "verifier.timeout_sec" in done.output
 
 
@@ -150,11 +153,13 @@ def test_the_oracle_and_the_audit_find_tests_that_reward_nothing(suite):
 
 
 def test_an_experiment_in_shards_tells_whether_a_skill_helps(suite):
-    suite.add("first", 'grep -rq zephyr ${TRIALRUN_SKILLS:-/dev/null} && touch done; true')
+    suite.add("first", "grep -rq zephyr ${TRIALRUN_SKILLS:-/dev/null} && touch done; true")
     suite.project.write("skills/word/SKILL.md", skill_md("word", "The word.", "Say zephyr."))
     variants = {"without": {}, "with": {"environment": {"skills": ["skills/word"]}}}
     design = {"name": "x", "evals": ["tasks"], "baseline": "without", "variants": variants}
-    suite.project.write("x.yaml", design | {"vary": ["/environment/skills"], "overrides": {"runs": 5}})
+    suite.project.write(
+        "x.yaml", design | {"vary": ["/environment/skills"], "overrides": {"runs": 5}}
+    )
     for shard in ("1/2", "2/2"):
         flags = "--shard", shard, "--run-id", "same", "--output-dir", "shards"
         done = suite.cli("experiment", "run", "x.yaml", *flags)

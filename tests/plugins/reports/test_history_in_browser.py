@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import chromium, visit
+from support.browser import PHONE, drawn, fits, press, table, title, visit
 from support.comparisons import cli
 from support.histories import CRASH, commit_of, dated_run, history, lines_of
 from support.made_runs import cut_short
@@ -17,7 +17,6 @@ from trialrun.testing import Project
 
 pytestmark = pytest.mark.real
 
-PHONE = {"width": 390, "height": 800}
 TRACKS = {
     "crashes": [5, 5, 5, 5, 5, CRASH, CRASH],
     "falls": [2, 2, 2, 0, 0, 0, 0],
@@ -25,12 +24,6 @@ TRACKS = {
     "mended": [5, 5, 5, 0, 4, 4, 4],
     "steady": [5, 4, 5, 5, 4, 5, 5],
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as found:
-        yield found
 
 
 @pytest.fixture(scope="module")
@@ -42,16 +35,8 @@ def week(tmp_path_factory):
         yield project, url
 
 
-def table(tab, title):
-    return tab.get_by_role("region", name=title, exact=True)
-
-
 def break_of(tab, stimulus):
     return table(tab, "Where a stimulus broke").get_by_role("row").filter(has_text=stimulus)
-
-
-def title(tab):
-    return tab.get_by_role("heading", level=1)
 
 
 def column(tab, heading):
@@ -63,23 +48,6 @@ def side_by_side(left, right):
     expect(right).to_be_visible()
     one, other = left.bounding_box(), right.bounding_box()
     return one["y"] == other["y"] and one["x"] + one["width"] <= other["x"]
-
-
-def fits(tab):
-    expect(title(tab)).to_be_visible()
-    return tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
-def press(tab, link):
-    """Reach it with Tab alone, and follow it."""
-    expect(link).to_be_visible()
-    for _ in range(150):
-        tab.keyboard.press("Tab")
-        if link.evaluate("one => one === document.activeElement"):
-            with tab.expect_navigation():
-                tab.keyboard.press("Enter")
-            return
-    pytest.fail("the keyboard does not reach it")
 
 
 def test_a_crash_a_fall_a_slide_and_a_recovery_are_each_marked(browser, week):
@@ -111,9 +79,9 @@ def test_a_point_a_row_and_a_cell_lead_to_their_runs(browser, week):
         expect(main).to_contain_text(commit_of(3)[:7])
         expect(title(tab)).not_to_contain_text("History")
         tab.go_back()
-        table(tab, "demo").get_by_role("link", name="3/5").click()
+        table(tab, "demo").get_by_role("link", name="1/5").last.click()
         expect(title(tab)).to_have_text("slides")
-        expect(main).to_contain_text("60%")
+        expect(main).to_contain_text("20%")
 
 
 def test_any_two_runs_compare_and_the_keyboard_reaches_every_pair_on_a_phone(browser, week):
@@ -121,7 +89,7 @@ def test_any_two_runs_compare_and_the_keyboard_reaches_every_pair_on_a_phone(bro
         for side, day in (("baseline", "1 Jan"), ("treatment", "5 Jan")):
             menu = tab.locator(f"select[name={side}]")
             menu.select_option(menu.locator("option", has_text=day).get_attribute("value"))
-        tab.get_by_role("button", name="Compare").click()
+        tab.get_by_role("button", name="Compare these runs").click()
         expect(table(tab, "Stimuli").get_by_role("row").nth(1)).to_contain_text("-60 points")
         assert fits(tab)
         press(tab, tab.get_by_role("link", name="slides"))
@@ -168,7 +136,7 @@ def test_a_break_and_a_comparison_lead_to_the_agents_own_work(browser, viewer_ru
             expect(failing).to_contain_text("no-excuse")
             expect(failing).to_contain_text(HOSTILE)
             failing.get_by_role("link", name="Open this trial").click()
-            expect(title(tab)).to_contain_text("tidy #1")
+            expect(title(tab)).to_contain_text("tidy · trial 1")
             assert "/_run/" in tab.url
 
         expect(break_of(tab, "tidy")).to_contain_text("2/2 → 0/2")
@@ -216,6 +184,7 @@ def test_200_runs_have_dates_commits_and_a_choice_of_spec_and_period(browser, pr
         expect(break_of(tab, "refund").first).to_contain_text(f"4 Jul 2026 · {commit_of(185)[:7]}")
         for size in (tab.viewport_size, PHONE):
             tab.set_viewport_size(size)
+            drawn(tab)
             labels = tab.locator(".plot").first.locator("text:not(.glyph):visible").all()
             assert len(labels) > 8
             for one, other in combinations([label.bounding_box() for label in labels], 2):

@@ -3,19 +3,13 @@
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import chromium, visit
+from support.browser import visit
 from support.comparisons import cli, folder, serving, trials
 from trialrun.testing import Project
 
 pytestmark = pytest.mark.real
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as found:
-        yield found
 
 
 @pytest.fixture(scope="module")

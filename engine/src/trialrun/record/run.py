@@ -241,7 +241,13 @@ class StoredRun(_Slots):
         self.evals = tuple(StoredEval(scan.reader, *one) for one in scan.groups.items())
         self.slots = tuple(slot for one in self.evals for slot in one.slots)
         self.damaged_lines, self._summaries = tuple(scan.damaged_lines), scan.summaries
-        self.progress = progress_of(self)
+        self.progress = progress_of(
+            self.path,
+            self.manifest,
+            [cell for group in scan.groups.values() for cell in group.cells.values()],
+            has_plan=any(one.specs for one in self.evals),
+            has_verdict=self.passed is not None,
+        )
 
     def __repr__(self) -> str:
         return f"<StoredRun {self.path}>"

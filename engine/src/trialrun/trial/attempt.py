@@ -123,7 +123,7 @@ class Attempt:
             return await act()
         from trialrun.trial.steps import Steps
 
-        return await Steps(self, patches).run(act)
+        return await Steps(self.trial, self.graders, patches, self.stage).run(act)
 
     async def _run_agent(self, agent: Configured, patches: Patches) -> AgentOutcome:
         trial = self.trial

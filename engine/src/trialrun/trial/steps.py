@@ -2,37 +2,42 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
 
+from trialrun.inputs.plugins import Configured
 from trialrun.model.facts import InheritedFacts
 from trialrun.model.metrics import UsageTally
 from trialrun.model.verdict import LIMITS, limit_exceeded
 from trialrun.stages.execute.agent import AgentOutcome
 from trialrun.stages.grade.graders import Grading
+from trialrun.stages.state import TrialState
 from trialrun.stages.workspace.container import put_files
 from trialrun.trial.patches import Patches
 from trialrun.trial.setup import run_commands
-from trialrun_core import GraderResult, Metrics, SetupError, Trajectory
+from trialrun_core import Blame, GraderResult, Metrics, SetupError, Trajectory
 from trialrun_core.loader import kinds
 from trialrun_core.spec import Constraints, Step
 from trialrun_core.trajectory import Alterations
-
-if TYPE_CHECKING:
-    from trialrun.trial.attempt import Attempt
 
 Act = Callable[[], Awaitable[AgentOutcome]]
 """Does the work of the stimulus that the trial has at that time."""
 
 
+class Stage(Protocol):
+    def __call__(self, name: str, blame: Blame) -> AbstractContextManager[None]:
+        """Times what it holds, and says whose an error in it is."""
+
+
 class Steps:
-    def __init__(self, attempt: "Attempt", patches: Patches) -> None:
-        self._attempt, self._patches, self._trial = attempt, patches, attempt.trial
-        self._stimulus, self._done = attempt.item.stimulus, list[Trajectory]()
+    def __init__(
+        self, trial: TrialState, graders: Sequence[Configured], patches: Patches, stage: Stage
+    ) -> None:
+        self._trial, self._all_graders, self._patches, self._stage = trial, graders, patches, stage
+        self._work, self._stimulus = trial.work, trial.work.item.stimulus
+        self._done: list[Trajectory] = []
         self._graders = [
-            n
-            for n, one in enumerate(attempt.graders)
-            if kinds.GRADER.method(one.item, "grade_step")
+            n for n, one in enumerate(graders) if kinds.GRADER.method(one.item, "grade_step")
         ]
 
     async def run(self, act: Act) -> AgentOutcome:
@@ -40,7 +45,7 @@ class Steps:
         error: BaseException | None = None
         for index, step in enumerate(self._stimulus.steps or ()):
             try:
-                with self._attempt.stage("setup", "setup"):
+                with self._stage("setup", "setup"):
                     await self._set_up(step)
             except (SetupError, OSError) as problem:
                 error = self._not_set_up(SetupError(f'step "{step.name}": {problem}'))
@@ -74,7 +79,7 @@ class Steps:
 
     @contextmanager
     def _as_its_own_trial(self, index: int, step: Step) -> Iterator[None]:
-        trial, whole = self._trial, self._attempt.work
+        trial, whole = self._trial, self._work
         own = {"prompt": step.prompt, "steps": None, "golden_script": step.golden_script}
         stimulus = self._stimulus.model_copy(update={**own, "constraints": self._limits_left()})
         run = whole.item.run.model_copy(update={"timeout_ms": whole.step_timeouts_ms[index]})
@@ -98,14 +103,15 @@ class Steps:
     async def _passes(self, trajectory: Trajectory) -> bool:
         if not self._graders:
             return True
-        attempt, evidence = self._attempt, await self._patches.finish(trajectory, 1)
-        with attempt.stage("grading", "grader"):
-            results = await Grading(self._trial, evidence).run_step(attempt.graders, self._graders)
+        evidence = await self._patches.finish(trajectory, 1)
+        with self._stage("grading", "grader"):
+            grading = Grading(self._trial, evidence)
+            results = await grading.run_step(self._all_graders, self._graders)
         return all(one.passed and not one.errored for one in results)
 
     def _joined(self) -> Trajectory:
         """Each step is a turn."""
-        parts, item = self._done, self._attempt.item
+        parts, item = self._done, self._work.item
         first, last = parts[0], parts[-1]
         events = [
             event.model_copy(update={"turn": turn})

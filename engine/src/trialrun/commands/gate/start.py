@@ -17,8 +17,8 @@ from trialrun.plan.model import Plan
 from trialrun.record.gate import BLOCKING, GateBaseline, GateResult
 from trialrun.record.lock import FolderLock
 from trialrun.record.manifest import GATE, GATE_JUNIT, GATE_MARKDOWN
-from trialrun.record.progress import warnings_of
 from trialrun.record.run import StoredRun, open_run
+from trialrun.record.warnings import warnings_of
 from trialrun.record.writer import replace_file
 from trialrun.run.folder import RunFolder
 from trialrun.run.reporting.console import Console

@@ -46,7 +46,9 @@ def regrade(
     first = RunReader(run_dir).manifest if run_dir and (run_dir / MANIFEST).is_file() else None
 
     options = with_defaults(flags, first, places)
-    plan, plugin_base = plan_without_agent(options, cwd, experiment_of(first), starts_containers=False)
+    plan, plugin_base = plan_without_agent(
+        options, cwd, experiment_of(first), starts_containers=False
+    )
     replays = ReplayMaker(places, cwd, plan.redactor, first.inputs if first else {})
     job = GradeJob(plan, Targets(plan.evals, stimulus), replays, entries, source, output)
     for_reporters = options.junit or options.reporter_plugin

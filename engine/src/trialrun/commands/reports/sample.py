@@ -15,7 +15,7 @@ from trialrun.commands.reports.errors import Misuse, choices
 from trialrun.record import StoredEval, StoredRun, StoredSlot
 from trialrun.record.manifest import RESULTS
 from trialrun.record.parts import TrialParts
-from trialrun.record.progress import warnings_of
+from trialrun.record.warnings import warnings_of
 from trialrun_core.report import Run, Sample, Slot
 from trialrun_core.report.sample import SlotState
 

@@ -26,7 +26,8 @@ _ABOUT_THE_ENGINE = re.compile(
     "|unable to find user"
 )
 # It ends what closing a terminal would: each command, and its descendants but for those under
-# `nohup` or in a session of their own. They are stopped first, so that none forks meanwhile.
+# `nohup`, or that a shell put in a session of their own. Agents give one to every command.
+# They are stopped first, so that none forks meanwhile.
 # The shell alone, since an image may have nothing else. In stat, after the name, $2 is the
 # parent, $4 the session and ${31} the ignored signals.
 _END = """
@@ -47,6 +48,8 @@ while [ "$again" ]; do
       kinds="$kinds$kind "
     else
       case $found in *" $2 "*) ;; *) continue ;; esac
+      read -r parent </proc/$2/comm
+      case $parent:$kind in *sh:*) ;; *:$pid:0) kinds="$kinds$kind " ;; esac
       case $kinds in *" $kind "*) ;; *) continue ;; esac
     fi
     kill -STOP $pid; found="$found$pid " again=1

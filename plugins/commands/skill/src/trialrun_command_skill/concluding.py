@@ -24,7 +24,9 @@ def conclude(
     ending: Conclusion, subjects: Sequence[Subject], settings: Settings, *, require_pass: bool
 ) -> int:
     results = _results(ending, subjects, settings.against)
-    values = [one.with_nulls() for one in results]
+    values = [
+        one.with_nulls() | {"passed": not (screen.problems(one) or one.errors)} for one in results
+    ]
     (ending.run_dir / FILE).write_text(json.dumps({"version": 1, "skills": values}, indent=1))
     text = "\n\n".join(map(screen.text, results))
     _lead_report(ending.run_dir / _REPORT, text)

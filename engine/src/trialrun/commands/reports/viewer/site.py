@@ -176,13 +176,14 @@ class _Request:
         if mount.filtered and (only := [*home.experiments, *home.stimuli]):
             notices.append(f"These pages keep only {', '.join(only)}, as the command asked.")
         offers_choice = mount.report == COMPARE and is_front and not mount.trials
+        whose = "" if is_front else "Run: "  # It stands beside the name of a trial or stimulus.
         frame = Frame(
             version=self.version,
             sections=ways.sections(mount.report, entry),
             trail=ways.trail(mount, self.base, execution, page),
             mount=self.base,
             pinned=self.base + self._route[1:] if follows else None,
-            state=(summary.tone, summary.result) if summary else None,
+            state=(summary.tone, whose + summary.result) if summary else None,
             nearby=ways.nearby(mount, self.shown),
             notices=[*notices, *opened.notices],
             choice=ways.choice(mount.keys) if offers_choice else None,

@@ -51,7 +51,10 @@ def title_of(entry: Entry) -> str:
 def _verdict(run: StoredRun) -> str:
     if check_of(run):
         found = check_result(run).value or {}
-        verdicts = (one.get("verdict") for one in found.get("skills", [found]))
+        skills = found.get("skills", ())
+        if any(one.get("passed") is False for one in skills):
+            return "failed"  # A skill can be better, and still trigger on the wrong queries.
+        verdicts = (one.get("verdict") for one in skills or [found])
         return ", ".join(dict.fromkeys(filter(None, verdicts))) or "finished"
     if run.passed is False:
         return "failed"

@@ -59,12 +59,6 @@ class Stacks:
             for service in layout.services.values():
                 with checker.at(f'the container "{service.name}"'):
                     gpu_options(service.gpus, layout.container.gpu_types, self._engine)
-            with checker.at("container.network"):
-                if layout.offline and layout.networks and self._engine.is_podman:
-                    raise Refusal(
-                        "Podman cannot cut services off from this machine while they reach each "
-                        "other; pass --backend-args engine=docker"
-                    )
             self._read[key] = layout, list(dict.fromkeys(checker.problems))
         return self._read[key]
 

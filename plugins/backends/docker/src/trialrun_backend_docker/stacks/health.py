@@ -1,4 +1,4 @@
-"""Waiting for a service. We run its health check ourselves, since Podman's need systemd."""
+"""Waiting for a service. We run its health check ourselves, to say why it fails."""
 
 import asyncio
 import contextlib

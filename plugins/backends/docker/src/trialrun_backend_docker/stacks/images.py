@@ -13,7 +13,7 @@ from pathlib import Path
 from subprocess import PIPE, STDOUT
 from typing import Any
 
-from trialrun_backend_docker.engine import NO_PROXIES, Engine, call, last_words
+from trialrun_backend_docker.engine import Engine, call, last_words
 from trialrun_backend_docker.proxies import without_proxies
 from trialrun_backend_docker.stacks import values
 from trialrun_backend_docker.stacks.files import digest, ignored_in
@@ -147,8 +147,6 @@ class Images:
         inline = build.dockerfile if isinstance(build.dockerfile, str) else ""
         argv = (
             *(self._engine.program, "build", "--force-rm", f"--tag={tag}", "--label=trialrun="),
-            # Podman's own format has no SHELL and no HEALTHCHECK.
-            *([NO_PROXIES, "--format=docker"] if self._engine.is_podman else []),
             *(*_platform(source), *build.options, *args),
             f"--file={build.dockerfile if isinstance(build.dockerfile, Path) else '-'}",
             str(build.context),

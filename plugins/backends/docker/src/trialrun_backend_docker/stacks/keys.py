@@ -120,8 +120,6 @@ class ServiceReader:
             dockerfile = values.text(keys["dockerfile_inline"])
         else:
             dockerfile = files.file(join(context, keys.get("dockerfile", "Dockerfile")))
-            if dockerfile.suffix == ".in":
-                raise Refusal("Podman would let a .in file include any other; rename it")
         options = [
             f"--{key}={values.name(keys[key])}" for key in ("target", "network") if key in keys
         ]

@@ -33,8 +33,6 @@ def gpu_options(count: int, types: Sequence[str], engine: Engine) -> list[str]:
         return []
     asked = f"it needs {'' if count < 0 else f'{count} '}GPU{'s' * (count != 1)}"
     asked += f" of type {' or '.join(types)}" if types else ""
-    if engine.is_podman:
-        raise Refusal(f"{asked}, which only Docker can be given; pass --backend-args engine=docker")
     if not (engine.has_nvidia or shutil.which("nvidia-container-runtime-hook")):
         raise Refusal(f"{asked}, and the engine has no NVIDIA Container Toolkit; run it elsewhere")
     names = _gpu_names()

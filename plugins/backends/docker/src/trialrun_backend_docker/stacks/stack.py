@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from trialrun_backend_docker.engine import NO_PROXIES, Engine, call
+from trialrun_backend_docker.engine import Engine, call
 from trialrun_backend_docker.proxies import without_proxies
 from trialrun_backend_docker.stacks.guard import Guard
 from trialrun_backend_docker.stacks.health import Watched
@@ -178,11 +178,10 @@ class Stack:
             **{key: f"container:{self.name_of(other)}" for key, other in service.shares.items()},
         }
         hosts = list(service.hosts)
-        if self._hosts and service.networks and not engine.is_podman:
+        if self._hosts and service.networks:
             hosts.append((MAIN, "host-gateway"))
         return [
             *("--pull=never", "--stop-timeout=0", "--no-healthcheck"),
-            *[NO_PROXIES] * engine.is_podman,
             # The engine's resolver would otherwise ask this machine's for names outside.
             *["--dns=127.0.0.1"] * bool(self.offline and service.networks),
             *(f"--{key}={value}" for key, value in given.items() if value),
