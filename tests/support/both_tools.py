@@ -37,7 +37,7 @@ def leftovers(engine):
 def rewards_in(run, trial_index=0):
     """By task: all its rewards, or None."""
     found = {}
-    for one in (one for one in records(run) if one["trialIndex"] == trial_index):
+    for one in (one for one in records(run) if one.get("trialIndex", 0) == trial_index):
         file = run / one["trialDir"] / "facts.json"
         facts = json.loads(file.read_bytes()) if file.exists() else {}
         found[one["stimulus"]] = facts.get("com.harborframework.rewards", {}).get("value")

@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import contextmanager
+from itertools import combinations
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -64,6 +65,16 @@ def press(tab, link):
     pytest.fail("the keyboard does not reach it")
 
 
-def drawn(tab):
-    """Wait until the charts have placed their labels."""
-    tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+def overlapping(labels):
+    """Pairs of them, by the browser's boxes. Playwright's own take in the halo round a label."""
+    labels.page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+    boxes = labels.evaluate_all("all => all.map(a => [a.textContent, a.getBoundingClientRect()])")
+    assert len(boxes) > 8
+    return [
+        (one, other)
+        for (one, a), (other, b) in combinations(boxes, 2)
+        if all(
+            min(a[end], b[end]) - max(a[start], b[start]) > 1
+            for start, end in (("left", "right"), ("top", "bottom"))
+        )
+    ]

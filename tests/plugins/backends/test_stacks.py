@@ -393,7 +393,7 @@ def test_nothing_outlives_a_killed_run(bench, sleep, tmp_path, monkeypatch, mome
         "restart": "always",
     }
     main = {"build": "."} if moment == "building" else {"image": IMAGE}
-    slow = SLOW.format(program=bench.program, folder=tmp_path)
+    slow = SLOW.format(program=DOCKER, folder=tmp_path)
     bench.write(
         {
             "compose.yaml": {"services": {"main": main, "db": db}},
@@ -404,7 +404,7 @@ def test_nothing_outlives_a_killed_run(bench, sleep, tmp_path, monkeypatch, mome
     (bench.folder / "slow").chmod(0o755)
     (temp := tmp_path / "temp").mkdir()
     before = bench.everything()
-    argv = sys.executable, "-c", RUN, "./slow" if moment == "creating" else bench.program
+    argv = sys.executable, "-c", RUN, "./slow" if moment == "creating" else str(DOCKER)
     env = {**os.environ, "TMPDIR": str(temp)}
     with subprocess.Popen(argv, cwd=bench.folder, env=env, start_new_session=True) as run:
         try:

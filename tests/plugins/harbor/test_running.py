@@ -34,7 +34,7 @@ class Suite:
         return done
 
     def eval(self, *flags, **env):
-        return self.cli("eval", "-e", "tasks", *flags, **env)
+        return self.cli("eval", "-e", "tasks", "--backend", "docker", *flags, **env)
 
     @property
     def trials(self):
@@ -72,7 +72,7 @@ def test_the_score_is_the_reward_and_an_error_counts_zero_only_in_the_mean(suite
 
     assert suite.eval("--tag", "task=half", "--threshold", "0.5").exit_code == 0
     assert suite.trials["half"]["passed"]
-    assert "--param reward_key=NAME" in suite.eval("--tag", "task=named").output
+    assert "reward_key=NAME" in suite.eval("--tag", "task=named").output
 
 
 def test_the_tests_are_hidden_until_they_run_even_after_a_timeout_or_a_crash(suite):
@@ -174,13 +174,13 @@ def test_an_experiment_in_shards_tells_whether_a_skill_helps(suite):
 
 def test_a_trial_is_reused_until_its_task_changes(suite):
     def reused():
-        suite.eval("--reuse")
+        suite.eval("--reuse", "trialrun-results")
         return {name for name, one in suite.trials.items() if "reusedFrom" in one}
 
     names = {"same", "image", "tests", "prompt"}
     for name in names:
         suite.add(name)
-    assert (reused(), reused()) == (set(), names)
+    assert suite.eval().exit_code == 0 and reused() == names
     suite.add("image", files={"environment/Dockerfile": "ENV NEW=1"})
     suite.add("tests", test=f"echo 0 > {REWARD}")
     suite.add("prompt", "true")

@@ -2,12 +2,11 @@
 
 import random
 import re
-from itertools import combinations
 
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import PHONE, drawn, fits, press, table, title, visit
+from support.browser import PHONE, fits, overlapping, press, table, title, visit
 from support.comparisons import cli
 from support.histories import CRASH, commit_of, dated_run, history, lines_of
 from support.made_runs import cut_short
@@ -184,15 +183,8 @@ def test_200_runs_have_dates_commits_and_a_choice_of_spec_and_period(browser, pr
         expect(break_of(tab, "refund").first).to_contain_text(f"4 Jul 2026 · {commit_of(185)[:7]}")
         for size in (tab.viewport_size, PHONE):
             tab.set_viewport_size(size)
-            drawn(tab)
-            labels = tab.locator(".plot").first.locator("text:not(.glyph):visible").all()
-            assert len(labels) > 8
-            for one, other in combinations([label.bounding_box() for label in labels], 2):
-                assert any(
-                    a[start] + a[length] <= b[start] + 1
-                    for a, b in ((one, other), (other, one))
-                    for start, length in (("x", "width"), ("y", "height"))
-                )
+            labels = tab.locator(".plot").first.locator("text:not(.glyph):visible")
+            assert overlapping(labels) == []
         tab.get_by_role("link", name="Last 30 days").click()
         tab.get_by_role("link", name="billing", exact=True).click()
         expect(title(tab)).to_have_text("History of 30 runs of billing")

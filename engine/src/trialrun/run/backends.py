@@ -70,8 +70,8 @@ class Context:
 
     @property
     def only_containers(self) -> bool:
-        planned = [each for one in self._plan.evals for each in one.stimuli] if self._plan else []
-        return bool(planned) and all(one.work.container for one in planned)
+        plan = self._plan
+        return plan is not None and all(s.work.container for e in plan.evals for s in e.stimuli)
 
     def programs(self) -> Sequence[Path]:
         slots = self._plan.slots if self._plan and self._plan.runs_agents else ()

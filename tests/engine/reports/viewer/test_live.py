@@ -72,7 +72,7 @@ def test_an_address_outlasts_a_newer_run_and_holds_the_search_filter_and_sort(
         tab.get_by_label("Search rows").fill("task-1")
         tab.get_by_label("Filter by Result").select_option("failed")
         for _ in range(2):
-            tab.get_by_role("button", name="Stimulus", exact=True).click()
+            tab.get_by_role("button", name="Stimulus").click()
         names = tab.locator("tbody td:first-child")
         expect(names).to_have_text(["task-11", "task-1"])
         expect(tab).to_have_url(re.compile("-Stimulus"))

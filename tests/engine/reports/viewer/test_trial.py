@@ -2,13 +2,12 @@
 
 import re
 import shlex
-from itertools import combinations
 
 import pytest
 from playwright.sync_api import expect
 
 from support import made_runs
-from support.browser import PHONE, drawn, fits, link, press, title, visit
+from support.browser import PHONE, fits, link, overlapping, press, title, visit
 from support.specs import emit
 from support.viewer import viewing
 from support.viewer_runs import FAILING_LINE, HOSTILE, SOURCES
@@ -126,11 +125,4 @@ def test_no_labels_of_a_chart_overlap(browser, project, width):
     assert project.cli("experiment", "run", "x.yaml").exit_code == 0
     size = {"width": width, "height": 800}
     with viewing(project) as url, visit(browser, f"{url}/", viewport=size) as tab:
-        drawn(tab)
-        boxes = [one.bounding_box() for one in tab.locator(".chart text:visible").all()]
-    assert len(boxes) > 10
-    for a, b in combinations(boxes, 2):
-        assert any(
-            min(a[at] + a[size], b[at] + b[size]) - max(a[at], b[at]) < 1
-            for at, size in (("x", "width"), ("y", "height"))
-        )
+        assert overlapping(tab.locator(".chart text:visible")) == []

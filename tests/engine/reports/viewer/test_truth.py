@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support import made_runs
-from support.browser import PHONE, fits, link, table, title, visit
+from support.browser import PHONE, fits, link, table, visit
 from support.comparisons import cli, serving
 from support.made_runs import HOSTILE, cut_short, eight_trials, hanging_after_three
 from support.viewer import viewing
@@ -87,7 +87,7 @@ def test_a_regraded_run_has_a_label_and_leads_to_its_source(browser, project):
         link(tab, "Runs").click()
         expect(tab.get_by_role("row").nth(1)).to_contain_text("re-graded")
         link(tab, "History").click()
-        expect(title(tab)).to_have_text("History of 1 run")
+        expect(table(tab, "Runs")).to_contain_text("no new point")
 
 
 @SERVERS

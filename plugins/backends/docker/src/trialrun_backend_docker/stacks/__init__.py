@@ -9,7 +9,7 @@ from trialrun_backend_docker.engine import Engine
 from trialrun_backend_docker.stacks.files import digest
 from trialrun_backend_docker.stacks.images import Images
 from trialrun_backend_docker.stacks.layout import LayoutReader
-from trialrun_backend_docker.stacks.model import Layout, Refusal, Volume, Wanted
+from trialrun_backend_docker.stacks.model import Layout, Volume, Wanted
 from trialrun_backend_docker.stacks.resources import Quotas, gpu_options
 from trialrun_backend_docker.stacks.stack import Main, Stack
 from trialrun_backend_docker.stacks.variables import HostVariables
