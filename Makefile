@@ -63,10 +63,13 @@ check: install
 	$(BIN)/mypy $(SOURCES)
 	$(BIN)/lint-imports
 
+# One that misses a goal does not stop the others.
 bench: install
-	$(BIN)/python benchmarks/overhead.py $(if $(VALLY),--vally $(VALLY))
-	$(BIN)/python benchmarks/cluster.py
-	if command -v bwrap >/dev/null; then $(BIN)/python benchmarks/sandboxes.py; fi
+	missed=0; \
+	for one in "overhead.py $(if $(VALLY),--vally $(VALLY))" cluster.py reports.py harbor_tasks.py \
+		$$(command -v bwrap >/dev/null && echo sandboxes.py); do \
+		$(BIN)/python benchmarks/$$one || missed=1; \
+	done; exit $$missed
 
 # Pins the development versions. uv.lock is not kept, since it records the index's address.
 constraints: | $(BIN)/uv

@@ -91,10 +91,11 @@ def browse(root: Path, tool: str) -> tuple[Cost, Cost]:
     return Cost(first, *peak), Cost(max(times), *peak)
 
 
-def history(root: Path, tool: str) -> Cost:
-    """The first visit, as soon as the server's front page has come."""
+def history(root: Path, tool: str, pause: float) -> Cost:
+    """The first visit, so many seconds after the server's front page has come."""
     with served(root, tool, "serve", "nightly") as (get, peak):
         path = re.search(r'href="([^"]*history[^"]*)"', get(""))[1]
+        time.sleep(pause)
         began = time.perf_counter()
         assert "History of" in get(path)
         seconds = time.perf_counter() - began
@@ -104,7 +105,8 @@ def history(root: Path, tool: str) -> Cost:
 def one_round(root: Path, tool: str) -> list[Cost]:
     return [
         *browse(root, tool),
-        history(root, tool),
+        history(root, tool, 3),
+        history(root, tool, 0),
         command(root, tool, "show", "--record", "mock"),
         command(root, tool, "view", "--record", "long", "--out", "site"),
     ]
@@ -113,7 +115,8 @@ def one_round(root: Path, tool: str) -> list[Cost]:
 ROWS = (
     ("`view` of 1,000 long trials, from its start to the first page", 2, None),
     ("The slowest of 100 trials' pages after that", 0.3, None),
-    ("The first visit to the history of 200 runs", 1, None),
+    ("The history of 200 runs, asked for 3 s after the first page", 1, None),
+    ("The same, asked for at once", 1, None),
     ("`show` of 10,000 mock trials", None, 1 / 3),
     ("`view --out` of the 1,000 long trials", None, 1 / 3),
 )

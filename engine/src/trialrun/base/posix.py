@@ -79,10 +79,11 @@ def forking() -> Any:
     return multiprocessing.get_context("fork")
 
 
-def succeeds(pid: int) -> bool:
-    """Wait for a child. False also if its exit code is lost, as when SIGCHLD is ignored."""
+def succeeds(pid: int, *, wait: bool = True) -> bool | None:
+    """Of a child; None while it runs. False also if its exit code is lost to an ignored SIGCHLD."""
     with contextlib.suppress(ChildProcessError):
-        return os.waitpid(pid, 0)[1] == 0
+        ended, status = os.waitpid(pid, 0 if wait else os.WNOHANG)
+        return status == 0 if ended else None
     return False
 
 

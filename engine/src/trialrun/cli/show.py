@@ -58,16 +58,18 @@ def command(
       trialrun show --page failures
     """
     import json
+    import sys
+    from contextlib import redirect_stdout
 
-    from trialrun.commands.reports.commands import execute_selected, exit_codes
+    from trialrun.commands.reports.commands import exit_codes, open_selected
     from trialrun.commands.reports.errors import PlanInvalid
     from trialrun.commands.reports.terminal import execution_data, page_text
 
     with exit_codes():
         try:
-            execution = execute_selected(
-                runs, latest, every, record, report, experiments, stimuli, page or 0
-            )
+            selected = runs, latest, every, record, report, experiments, stimuli
+            with redirect_stdout(sys.stderr):  # What a report prints is no part of our JSON.
+                execution = open_selected(*selected, page or 0).finish()
         except PlanInvalid as error:
             if as_json:
                 print(json.dumps({"state": "plan-invalid", "issues": [str(error)]}))

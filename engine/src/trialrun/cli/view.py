@@ -1,5 +1,7 @@
 """`trialrun view`."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -35,7 +37,7 @@ def command(
       trialrun view --out site
     """
     from trialrun.base.text import plural
-    from trialrun.commands.reports.commands import check_selection, execute_selected, exit_codes
+    from trialrun.commands.reports.commands import check_selection, exit_codes, open_selected
     from trialrun.commands.reports.errors import Misuse
     from trialrun.commands.reports.export import check_target, export_site
 
@@ -51,10 +53,12 @@ def command(
             return
         check_target(out)
         selected = runs, latest, every, record, report, experiments, stimuli
-        with execute_selected(*selected) as execution:
+        if sys.stderr.isatty():
+            print("Building every page of the report…", file=sys.stderr)
+        with redirect_stdout(sys.stderr), open_selected(*selected) as execution:
             first = next((one for one in execution.pages if one.id == page), None)
             if page and not first:
                 raise Misuse.of_page(page, [one.id for one in execution.pages])
             export_site(execution, out)
-            start = f"pages/{first.index}.html" if first else "index.html"
-            print(f"Exported {plural(len(execution.pages), 'page')}. Open {out / start}")
+        start = f"pages/{first.index}.html" if first else "index.html"
+        print(f"Exported {plural(len(execution.pages), 'page')}. Open {out / start}")

@@ -5,13 +5,15 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from pydantic_core import to_json
 
 from trialrun.base.text import parse_json
-from trialrun.commands.reports.spool import Spool, Ticket
+from trialrun.commands.reports.spool import Spool, Ticket, in_lanes
 from trialrun.record.entries import Entry, TrialEntry, entry_of
 from trialrun.record.manifest import MANIFEST, PLAN_SNAPSHOT
 from trialrun.record.reader import READ_BYTES, Line, RunReader, locate, parse_line, raw_lines
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 _MOST_LINES = 50_000
 _MOST_SPOOLED_BYTES = 1 << 30
 _SHORT_LINE_BYTES = 4096
+_BYTES_FOR_A_LANE = 2 << 20
 
 
 @dataclass(slots=True)
@@ -39,6 +42,10 @@ class Seen:
     brief: Ticket | None = None
     """A trial's line, but for its events."""
     _facts: tuple[float | None, dict[str, "Stored"]] | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Several times as quick as a dataclass's own."""
+        return Seen, (self.number, self.offset, self.line_hash, self.entry, self.spool, self.brief)
 
     def facts(self, threshold: float | None) -> dict[str, "Stored"]:
         """Where to keep what is decoded from `brief`. Vally's threshold comes after its trials."""
@@ -166,7 +173,20 @@ class RunCache:
                 tail = self._take(stream, name, earlier[-2:], anchor.number - 1, anchor.offset)
                 if tail and tail[0] is anchor:
                     return earlier[:-2] + tail
-            return self._take(stream, name, earlier)
+            if earlier:
+                return self._take(stream, name, earlier)
+
+        def parse(lane: int, lanes: int, spool: Spool) -> list[Seen]:
+            with file.open("rb", buffering=READ_BYTES) as stream:
+                own = islice(raw_lines(stream, name), lane, None, lanes)
+                return [_see(parse_line(name, *one), spool) for one in own]
+
+        shares = in_lanes(parse, stamps[file].size, _BYTES_FOR_A_LANE, self._spool)
+        if len(shares) == 1:
+            return shares[0]
+        if _stamp(file)[:3] != stamps[file][:3]:  # The lanes may have read different lines.
+            return parse(0, 1, self._spool)
+        return sorted(chain(*shares), key=attrgetter("number"))
 
     def _take(
         self, stream: IO[bytes], name: str, earlier: list[Seen], number: int = 0, offset: int = 0
@@ -175,16 +195,18 @@ class RunCache:
         same = {(one.number, one.offset, one.line_hash): one for one in earlier}
         stream.seek(offset)
         return [
-            same.get((line, start, hash(raw))) or self._see(parse_line(name, line, start, raw))
+            same.get((line, start, hash(raw)))
+            or _see(parse_line(name, line, start, raw), self._spool)
             for line, start, raw in raw_lines(stream, name, number, offset)
         ]
 
-    def _see(self, line: Line) -> Seen:
-        seen = Seen(line.number, line.offset, hash(line.raw), entry_of(line), self._spool)
-        if isinstance(seen.entry, TrialEntry):
-            brief, trajectory = line.raw, dig(line.document, "trajectory")
-            if len(brief) > _SHORT_LINE_BYTES and dig(trajectory, "events"):
-                trajectory["events"] = "left out"  # Reading them here fails, and never misleads.
-                brief = to_json(line.document)
-            seen.brief = self._spool.put(brief)
-        return seen
+
+def _see(line: Line, spool: Spool) -> Seen:
+    seen = Seen(line.number, line.offset, hash(line.raw), entry_of(line), spool)
+    if isinstance(seen.entry, TrialEntry):
+        brief, trajectory = line.raw, dig(line.document, "trajectory")
+        if len(brief) > _SHORT_LINE_BYTES and dig(trajectory, "events"):
+            trajectory["events"] = "left out"  # Reading them here fails, and never misleads.
+            brief = to_json(line.document)
+        seen.brief = spool.put(brief)
+    return seen

@@ -2,12 +2,11 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 
 from trialrun.commands.reports.errors import Misuse
-from trialrun.commands.reports.execution import execute_report
-from trialrun.commands.reports.results import ReportExecution
+from trialrun.commands.reports.execution import LazyExecution, open_report
 from trialrun.commands.reports.selection import load_chosen, select_runs
 from trialrun.commands.reports.terminal import visible
 from trialrun.inputs.project import find_project
@@ -28,7 +27,7 @@ def check_selection(runs: list[str] | None, latest: bool, every: bool) -> None:
         raise Misuse("give only one of --run, --latest and --all")
 
 
-def execute_selected(
+def open_selected(
     runs: list[str] | None,
     latest: bool,
     every: bool,
@@ -37,18 +36,14 @@ def execute_selected(
     experiments: list[str] | None,
     stimuli: list[str] | None,
     page: str | int | None = None,
-) -> ReportExecution:
+) -> LazyExecution:
     check_selection(runs, latest, every)
     if record and not record.is_dir():
         raise Misuse(f"--record: there is no directory {record}")
     project = find_project(Path.cwd())
     usual = project.results_dirs(Path.cwd())
     folders = select_runs([record] if record else usual, runs or (), every=every)
-    if page is None and sys.stderr.isatty():
-        print("Building every page of the report…", file=sys.stderr)
-    # What a report prints must not end up inside the output of `show --json`.
-    with redirect_stdout(sys.stderr):
-        loaded = load_chosen(report, project)
-        return execute_report(
-            loaded, folders, experiments=experiments or (), stimuli=stimuli or (), page=page
-        )
+    loaded = load_chosen(report, project)
+    return open_report(
+        loaded, folders, experiments=experiments or (), stimuli=stimuli or (), page=page
+    )

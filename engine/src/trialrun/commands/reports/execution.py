@@ -54,8 +54,8 @@ def execute_report(
     Raises `TrialrunError` if a folder or the plan is refused. A consumer's failure is a result.
     """
     with _reading():
-        record = open_record(folders, experiments, stimuli, (), RunCache())
-        return LazyExecution(report, record, page).finish()
+        lazy = open_report(report, folders, experiments=experiments, stimuli=stimuli, page=page)
+        return lazy.finish()
 
 
 def open_report(
@@ -66,11 +66,12 @@ def open_report(
     stimuli: Collection[str] = (),
     trials: Collection[str] = (),
     cache: RunCache | None = None,
+    page: str | int | None = None,
 ) -> "LazyExecution":
     """Plan a report, and make nothing yet. `trials` narrows the sample to those locators."""
     with _reading():
         record = open_record(folders, experiments, stimuli, trials, cache or RunCache())
-        return LazyExecution(report, record)
+        return LazyExecution(report, record, page)
 
 
 @contextmanager
@@ -129,12 +130,22 @@ class LazyExecution(ReportExecution):
                     self._run(consumer, result)
         return result
 
-    def finish(self) -> ReportExecution:
+    def making(self) -> Iterator[Result]:
         """Read every fact, and only then run all the report's code, in the order of the plan."""
-        self._facts.load(list(self._unmade.values()))
+        with _reading():
+            self._facts.load(list(self._unmade.values()))
         for result in (*self.calculations.values(), *self.pages, *self.downloads):
             if consumer := self._unmade.get(result.id):
                 self._run(consumer, result)
+            yield result
+
+    def finish(self) -> ReportExecution:
+        for _ in self.making():
+            pass
+        return self.plain()
+
+    def plain(self) -> ReportExecution:
+        """The same results, but it makes none."""
         made = self.calculations, self.pages, self.downloads, self.linked
         return ReportExecution(self.report_id, self.sample, self.spool, *made)
 

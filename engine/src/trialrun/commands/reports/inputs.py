@@ -12,7 +12,7 @@ from trialrun.commands.reports.decoders import DECODERS, NEED_EVENTS, Trial
 from trialrun.commands.reports.planning import Consumer
 from trialrun.commands.reports.sample import SampledRuns
 from trialrun.commands.reports.sidecars import SidecarReader, custom_fact
-from trialrun.commands.reports.spool import Spool, Ticket, encode, encode_parsed
+from trialrun.commands.reports.spool import Spool, Ticket, encode, encode_parsed, in_lanes
 from trialrun.record import StoredSlot
 from trialrun.record.errors import Damage
 from trialrun_core import Fact
@@ -22,6 +22,7 @@ from trialrun_core.report import FactRequirement, Read, Sample, check_result, ru
 T = TypeVar("T")
 _Inputs = tuple[FactRequirement, ...]
 _MOST_HELD_BYTES = 128
+_OWNERS_FOR_A_LANE = 300
 
 
 class Stored(NamedTuple):
@@ -82,14 +83,27 @@ class Facts:
 
     def load(self, consumers: Sequence[Consumer]) -> None:
         """Read what they declare and is not here yet. Then parse the custom facts among it."""
-        documents = defaultdict(list)
-        for owner, declared in _wanted(consumers, self._record.sample).items():
-            if wanted := [fact for fact in declared if owner not in self.reads[fact]]:
-                load = self._of_run if owner in self._record.runs else self._of_attempt
-                for fact, stored in zip(wanted, load(owner, wanted), strict=True):
-                    self._keep(fact, owner, stored)
-                    if fact.parse and stored.head.state == "read":
-                        documents[fact].append(owner)
+        documents, reads = defaultdict(list), self.reads
+        jobs = [
+            (owner, wanted)
+            for owner, declared in _wanted(consumers, self._record.sample).items()
+            if (wanted := [fact for fact in declared if owner not in reads[fact]])
+        ]
+
+        def decode(lane: int, lanes: int, spool: Spool) -> list[list[Stored]]:
+            of_run, of_attempt, runs = self._of_run, self._of_attempt, self._record.runs
+            return [
+                (of_run if owner in runs else of_attempt)(owner, wanted, spool)
+                for owner, wanted in jobs[lane::lanes]
+            ]
+
+        decoded = in_lanes(decode, len(jobs), _OWNERS_FOR_A_LANE, self._spool)
+        for number, (owner, wanted) in enumerate(jobs):
+            place, lane = divmod(number, len(decoded))
+            for fact, stored in zip(wanted, decoded[lane][place], strict=True):
+                self._keep(fact, owner, stored)
+                if fact.parse and stored.head.state == "read":
+                    documents[fact].append(owner)
         for fact, owners in documents.items():
             assert fact.parse
             for owner in owners:
@@ -101,21 +115,25 @@ class Facts:
         if stored.head.state == "invalid":
             self.invalid[fact][owner] = stored.head.issues[0]
 
-    def _of_run(self, run: str, wanted: list[FactRequirement]) -> list[Stored]:
+    def _of_run(self, run: str, wanted: list[FactRequirement], spool: Spool) -> list[Stored]:
         decode = _run_decoder(self._record, run, self._sidecars(self._record.runs[run][0]))
-        return [_store(decode, fact, self._spool) for fact in wanted]
+        return [_store(decode, fact, spool) for fact in wanted]
 
-    def _of_attempt(self, attempt: str, wanted: list[FactRequirement]) -> list[Stored]:
+    def _of_attempt(
+        self, attempt: str, wanted: list[FactRequirement], spool: Spool
+    ) -> list[Stored]:
         run, slot, seen = self._record.attempts[attempt]
         found, brief, decode, kept = [], None, None, seen.facts(slot.spec.threshold)
+        # What is kept outlasts this execution, but another lane may write only to its own spool.
+        lasting = seen.spool if spool is self._spool else spool
         for fact in wanted:
             if fact.parse or fact.name not in DECODERS or fact.name in NEED_EVENTS:
                 decode = decode or _attempt_decoder(slot, self._sidecars(run))
-                found.append(_store(decode, fact, self._spool))
+                found.append(_store(decode, fact, spool))
                 continue
             if fact.name not in kept:
                 brief = brief or Trial(slot, seen.brief_line())
-                kept[fact.name] = _store(DECODERS[fact.name], brief, seen.spool)
+                kept[fact.name] = _store(DECODERS[fact.name], brief, lasting)
             found.append(kept[fact.name])
         return found
 

@@ -5,14 +5,20 @@ import json
 import tempfile
 import threading
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
 from trialrun.base import posix
+from trialrun.base.forks import lanes_for, side_by_side
 
+T = TypeVar("T")
 Ticket = tuple[int, int]
 _BUFFER_BYTES = 1 << 18
+_as_json = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")
+).encode
 
 
 def encode(value: Any) -> bytes:
@@ -21,7 +27,7 @@ def encode(value: Any) -> bytes:
         value.close()
         raise TypeError("it is a coroutine; report code is not async")
     try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        text = _as_json(value)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     return text.encode(errors="replace")
@@ -39,7 +45,7 @@ def encode_parsed(value: Any) -> bytes:
 class Spool:
     """Threads may share it. Dropping it frees its file.
 
-    A forked process may read it if it was flushed first. It may write to it if no other ever does.
+    A forked process may read it if it was flushed first. It may write to it if no other does.
     """
 
     def __init__(self) -> None:
@@ -52,7 +58,7 @@ class Spool:
     def __reduce__(self) -> tuple[Any, ...]:
         """A forked process hands back tickets, which its parent reads from the file they share."""
         self.flush()
-        return _live, (id(self),)
+        return _taken_over, (id(self), self.size)
 
     def put(self, data: bytes) -> Ticket:
         with self._lock:
@@ -79,8 +85,27 @@ class Spool:
 _LIVE = weakref.WeakValueDictionary[int, Spool]()
 
 
-def _live(key: int) -> Spool:
-    return _LIVE[key]
+def _taken_over(key: int, size: int) -> Spool:
+    spool = _LIVE[key]
+    if size > spool.size:
+        spool.size = spool._flushed = spool._file.seek(size)
+    return spool
+
+
+def in_lanes(work: Callable[[int, int, Spool], T], amount: int, least: int, own: Spool) -> list[T]:
+    """Call `work(lane, lanes, spool)` on each core that the amount is worth. Lane 0 gets `own`."""
+    lanes = lanes_for(amount, least)
+    if lanes == 1:
+        return [work(0, 1, own)]
+    spools = [own, *(Spool() for _ in range(1, lanes))]
+
+    def start(lane: int) -> T:
+        if lane:  # A copy that failed may have written to it.
+            spools[lane]._file.seek(0)
+        return work(lane, lanes, spools[lane])
+
+    flush_all()
+    return side_by_side(start, range(lanes))
 
 
 def flush_all() -> None:

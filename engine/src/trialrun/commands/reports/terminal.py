@@ -8,12 +8,20 @@ from trialrun.commands.reports.results import PageResult, ReportExecution, Resul
 
 # Control characters, and the marks that reverse the direction of what follows.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_USUAL = bytes([*b"\t\n", *range(32, 127)])
 
 
 def visible(text: str) -> str:
     """Spell out what a terminal or a browser would act on, such as an escape sequence."""
     text = text.replace("\r\n", "\n")
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def visible_bytes(text: str) -> bytes:
+    """For a whole page, in which only the few unusual characters need a closer look."""
+    data = text.encode(errors="surrogatepass")
+    unusual = data.translate(None, _USUAL).decode(errors="surrogatepass")
+    return visible(text).encode() if _UNSAFE.search(unusual) else data
 
 
 def failure_text(result: Result) -> str:

@@ -217,8 +217,12 @@ def tally_of(trials: Iterable[Trial]) -> Tally:
     return Tally.of(trial.counts_as for trial in trials)
 
 
-def rewards_of(trials: Iterable[Trial]) -> list[float | None]:
-    """Of those that ran."""
+def rewards_of(trials: Sequence[Trial]) -> list[float | None]:
+    """Of those that ran. One graded trial of each stimulus shows whether there are any."""
+    graded = (one for one in trials if one.counts_as in ("passed", "failed"))
+    samples = {(one.run.spec, one.slot.stimulus): one for one in graded}.values()
+    if samples and all(one.reward is None for one in samples):
+        return []
     return [one.reward for one in trials if one.counts_as not in ("skipped", "not run")]
 
 

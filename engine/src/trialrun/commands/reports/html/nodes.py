@@ -122,7 +122,7 @@ class Cell(Linked):
     text: str | None = None
     note: str | None = None
     tone: Tone | None = None
-    marks: list[Mark] = []
+    marks: tuple[Mark, ...] = ()  # A list would be copied for every cell.
     search: str | None = None
 
 

@@ -20,9 +20,10 @@ from trialrun.commands.reports.html.diffs import shown_files
 from trialrun.commands.reports.html.frame import Frame
 from trialrun.commands.reports.html.highlight import highlight
 from trialrun.commands.reports.html.nodes import NODES, Cell, Column, Elsewhere, Table
+from trialrun.commands.reports.html.rows import table_rows, timeline_rows
 from trialrun.commands.reports.html.signs import BADGES, SIGNS
 from trialrun.commands.reports.results import DownloadResult, PageResult, ReportExecution, Result
-from trialrun.commands.reports.terminal import visible
+from trialrun.commands.reports.terminal import visible_bytes
 from trialrun.record.reader import first_problem
 from trialrun_core.report import PageContent, format_value
 
@@ -65,6 +66,7 @@ def _environment() -> "Environment":
     environment.filters |= {"formatted": format_value, "shorten": shorten}
     environment.globals |= {"charts": charts, "highlight": highlight}
     environment.globals |= {"steps_html": steps_html, "shown_files": shown_files}
+    environment.globals |= {"table_rows": table_rows, "timeline_rows": timeline_rows}
     environment.globals |= {"SIGNS": SIGNS, "BADGES": BADGES}
     return environment
 
@@ -135,7 +137,7 @@ class Renderer:
                 policy=self.policy,
             )
         )
-        return visible(coloured(html)).encode()
+        return visible_bytes(coloured(html))
 
 
 class Drawing:

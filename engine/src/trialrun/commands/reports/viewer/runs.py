@@ -1,6 +1,7 @@
 """The runs that a viewer shows. Open pages ask every second, so listing them reads no results."""
 
 import hashlib
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -80,6 +81,12 @@ def file_stats(path: Path) -> dict[str, str]:
             stat = os.stat(file)
             found[file.removeprefix(f"{path}/")] = f"{stat.st_size}:{stat.st_mtime_ns}"
     return found
+
+
+def results_bytes(entry: Entry) -> float:
+    """Infinite for a run that would first have to be written out."""
+    stats = file_stats(entry.path).values() if entry.path else ()
+    return sum(int(one.partition(":")[0]) for one in stats) if entry.path else math.inf
 
 
 class _Plan(NamedTuple):

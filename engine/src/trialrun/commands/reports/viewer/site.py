@@ -2,8 +2,10 @@
 
 import logging
 import re
+import threading
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from urllib.parse import parse_qsl, urlencode
 
@@ -32,7 +34,7 @@ from trialrun.commands.reports.viewer.addresses import (
 )
 from trialrun.commands.reports.viewer.listing import Node, runs_table
 from trialrun.commands.reports.viewer.navigation import ALL_RUNS, Navigation
-from trialrun.commands.reports.viewer.runs import Entry, as_folder, digest
+from trialrun.commands.reports.viewer.runs import Entry, as_folder, digest, results_bytes
 from trialrun.commands.reports.viewer.shelf import Home, Opened, Shelf
 from trialrun.commands.reports.viewer.summaries import Summaries, title_of
 from trialrun.inputs.project import Project
@@ -43,6 +45,8 @@ from trialrun_core.report import PageContent, Sample
 _RUNTIME = RUNTIME | {"viewer.css": RUNTIME["report.css"], "live.js": RUNTIME["report.js"]}
 _MOST_KEYS = 8
 """In an address. The pages of a longer `--run` stay beneath the front page."""
+_READ_AHEAD = 128 << 20
+"""Bytes of results. More would hold a core for long, for a page that may not be wanted."""
 _LISTS = (f"/{RUNS_PAGE}", f"/{CHOICE}", "/all-runs")
 _NO_RUN = "There is no run at this address. Its folder may have been deleted, renamed or replaced."
 _NO_PAGE = "There is no page at this address."
@@ -66,6 +70,14 @@ class Viewer:
         self.blank = ReportExecution("viewer", Sample(runs=()), Spool())
         self.birth = uuid.uuid4().hex
         """In each version, since another process may have other flags."""
+        self._unasked = threading.Lock()
+
+    def _read_ahead(self) -> None:
+        """The history needs every run, so it is made while the first page is being read."""
+        with suppress(TrialrunError, OSError):
+            sizes = [results_bytes(entry) for entry in self.runs() if not entry.apart]
+            if len(sizes) > 1 and sum(sizes) < _READ_AHEAD and HISTORY in self.shelf.installed:
+                self.get(f"/{Mount(report=HISTORY)}")
 
     def get(self, target: str, known: str = "") -> Response:
         """`target` is a path with its query, and `known` the request's `If-None-Match`."""
@@ -76,7 +88,10 @@ class Viewer:
         if request.version in known:
             return Response(304, {"ETag": f'"{request.version}"'}, b"")
         try:
-            return request.answer()
+            answer = request.answer()
+            if self._unasked.acquire(blocking=False):
+                threading.Thread(target=self._read_ahead, daemon=True).start()
+            return answer
         except Misuse as error:
             return request.problem(404, "Not found", str(error))
         except Exception as error:  # Whatever one folder holds, the other pages go on working.

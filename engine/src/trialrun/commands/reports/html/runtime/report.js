@@ -4,7 +4,7 @@ document.documentElement.classList.add("js");
 
 // A block, so that the only global name is `trialrun`.
 {
-const PAGE_ROWS = 25; // layout.html marks the later rows too, so that they are never laid out.
+const PAGE_ROWS = 25; // rows.py marks the later rows too, so that they are never laid out.
 const MOST_OPENED = 50;
 const MOST_HIGHLIGHTS = 2000;
 const collator = new Intl.Collator(undefined, { numeric: true });
