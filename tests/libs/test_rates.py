@@ -3,7 +3,7 @@ from math import comb
 import pytest
 from scipy.stats import binomtest
 
-from trialrun_stats import Tally, pass_at_k, pass_hat_k, wilson_interval
+from trialrun_stats import Tally, mean_reward, pass_at_k, pass_hat_k, wilson_interval
 
 
 @pytest.mark.parametrize("confidence", [0.8, 0.95, 0.99])
@@ -58,3 +58,8 @@ def test_a_tally_counts_a_timeout_as_a_failure_and_the_rest_beside_the_rate():
     assert Tally.of(beside).pass_rate is None
     with pytest.raises(ValueError, match="'error' is not the result"):
         Tally.of(["error"])
+
+
+def test_the_mean_reward_counts_none_as_zero_unless_there_is_no_other():
+    assert mean_reward([1, None, 2.5, -0.5]) == 0.75
+    assert mean_reward([None, None]) is mean_reward([]) is None

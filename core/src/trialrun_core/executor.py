@@ -26,6 +26,7 @@ Feature = Literal[
     "reasoning-effort",
     "mcp-stdio",
     "mcp-http",
+    "mcp-sse",
     "simulation",
     "mcp-simulation",
     "sandbox",  # The agent touches the machine only through the context's processes.

@@ -80,7 +80,7 @@ def check(command):
 
 
 def test_an_agent_works_with_skills_and_servers_and_leaves_its_own_up(engine, bench):
-    agent, has_sse = bench.profile, bench.profile.executor != "codex"
+    agent, has_sse = bench.profile, bench.supports("mcp-sse")
     bench.write("skills/greeting/SKILL.md", skill_md("greeting", "How to greet.", "Say zephyr."))
     bench.write("server.py", Path(mcp_server.__file__).read_text())
     bench.write("compose.yaml", json.dumps({"services": {"tools": SIDECAR}}))

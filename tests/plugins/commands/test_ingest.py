@@ -16,6 +16,7 @@ from support.specs import emit, says, shell, spec, stimulus
 
 VERSION_1 = Path(__file__).with_name("index-v1.sql")
 """As the first release wrote it. Never change it: add a dump for each later version."""
+VERSION_2 = Path(__file__).with_name("index-v2.sql")
 
 
 def sql(project, query, name="eval-history.db"):
@@ -188,3 +189,15 @@ def test_an_index_of_version_1_still_opens(project):
         assert client.get("/api/outcomes/first:0/trajectory").json()["output"] == "fixed"
         assert client.get("/api/runs/first/tools").json()["tools"][0]["callCount"] == 2
         assert "50% (1/2)" in Html(client.get("/_history/").content).text
+
+
+def test_an_index_of_version_2_still_opens(project):
+    with closing(sqlite3.connect(project.path / "eval-history.db")) as db:
+        db.executescript(VERSION_2.read_text())
+    with (
+        serving(project, "--store", "eval-history.db") as url,
+        httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
+    ):
+        assert client.get("/api/runs/first").json()["outcomeCount"] == 3
+        page = Html(client.get("/").content).text
+        assert "incomplete, 3 of 4" in page and "50%" in page

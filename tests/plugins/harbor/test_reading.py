@@ -131,3 +131,8 @@ def test_a_stimulus_with_a_container_is_not_exported_without_it(project):
     add(project, "first")
     done = project.cli("export", "-e", "tasks", "--exporter", "harbor")
     assert done.exit_code == 1 and "its container would be replaced" in done.output
+
+
+def test_a_server_that_the_agent_cannot_use_is_refused_at_planning(project):
+    add(project, "first", 'environment.mcp_servers = [{name = "a", url = "http://side/sse"}]')
+    assert "mcp-sse" in project.cli("eval", "-e", "tasks", "--executor", "codex").output

@@ -2,11 +2,13 @@
 
 import json
 import signal
+from pathlib import Path
 
 import pytest
 
 from support.agents import skill_md
-from support.both_tools import leftovers, rewards_in, write_task
+from support.backends import client
+from support.both_tools import BASE, leftovers, rewards_in, write_task
 from support.cli import started
 from support.docker_engine import DOCKER
 from support.specs import emit, records, shell, wait_for
@@ -227,3 +229,9 @@ def test_a_secret_is_redacted_from_the_tests_output(suite):
     [output] = (one for one in files if one.name == "test-stdout.txt")
     assert "REDACTED" in output.read_text() and secret not in done.output
     assert [one for one in files if secret.encode() in one.read_bytes()] == []
+
+
+def test_the_readmes_example_is_sound(suite, engine):
+    client(engine, "tag", BASE, "debian:bookworm-slim")
+    done = suite.cli("oracle", "-e", Path(__file__).parents[3] / "examples/harbor-tasks")
+    assert done.exit_code == 0 and "1 of 1 stimulus passed" in done.output, done.output

@@ -103,7 +103,8 @@ def check_support(
         "skills": (skills, "environment"),
         "reasoning-effort": (effort, "name"),
         "mcp-stdio": (any(one.type == "stdio" for one in servers.values()), "environment"),
-        "mcp-http": (any(one.type != "stdio" for one in servers.values()), "environment"),
+        "mcp-http": (any(one.type == "http" for one in servers.values()), "environment"),
+        "mcp-sse": (any(one.type == "sse" for one in servers.values()), "environment"),
         "container": (environment.container, "environment"),
         "simulation": (overrides, "simulation"),
         "mcp-simulation": (

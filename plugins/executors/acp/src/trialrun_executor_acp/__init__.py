@@ -27,6 +27,7 @@ class Acp:
             "reasoning-effort",
             "mcp-stdio",
             "mcp-http",
+            "mcp-sse",
             "sandbox",
             "container",
         }

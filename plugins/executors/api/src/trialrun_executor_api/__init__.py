@@ -34,7 +34,8 @@ class ApiExecutor:
     supports: frozenset[Feature] = frozenset(
         {
             *("turns", "attachments", "env", "skills", "reasoning-effort"),
-            *("mcp-stdio", "mcp-http", "simulation", "mcp-simulation", "sandbox", "offline"),
+            *("mcp-stdio", "mcp-http", "mcp-sse", "simulation", "mcp-simulation"),
+            *("sandbox", "offline"),
             "container",
         }
     )

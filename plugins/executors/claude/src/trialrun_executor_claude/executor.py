@@ -58,6 +58,7 @@ class ClaudeExecutor:
             "reasoning-effort",
             "mcp-stdio",
             "mcp-http",
+            "mcp-sse",
             "simulation",
             "mcp-simulation",
             "sandbox",

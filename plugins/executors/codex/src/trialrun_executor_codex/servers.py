@@ -16,8 +16,6 @@ def server_config(
 ) -> dict[str, Any]:
     server = ctx.mcp_servers[name]
     config: dict[str, Any] = {"required": True, "startup_timeout_sec": 60}
-    if server.type == "sse":
-        raise SetupError(f'MCP server "{name}": Codex cannot use type sse; use http or stdio')
     if server.type == "http":
         config |= {"url": server.url, "http_headers": dict(server.headers)}
     else:

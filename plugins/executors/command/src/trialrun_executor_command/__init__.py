@@ -36,7 +36,7 @@ class CommandExecutor:
     supports = frozenset(
         {
             *("turns", "attachments", "env", "skills", "reasoning-effort"),
-            *("mcp-stdio", "mcp-http", "sandbox", "offline", "container"),
+            *("mcp-stdio", "mcp-http", "mcp-sse", "sandbox", "offline", "container"),
         }
     )
 

@@ -46,6 +46,7 @@ class Copilot:
             "reasoning-effort",
             "mcp-stdio",
             "mcp-http",
+            "mcp-sse",
             "simulation",
             "mcp-simulation",
             "sandbox",

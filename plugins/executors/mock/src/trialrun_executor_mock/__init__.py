@@ -28,6 +28,7 @@ class Mock:
             "reasoning-effort",
             "mcp-stdio",
             "mcp-http",
+            "mcp-sse",
             "sandbox",
             "offline",
             "container",
