@@ -22,7 +22,7 @@ def stimuli(project):
     project.write(
         "dump.py",
         "class Dump:\n    name = 'dump'\n    def export(self, ctx):\n"
-        "        (path := ctx.output_dir / 'spec.json').write_text(ctx.spec.to_json())\n"
+        "        (path := ctx.output_dir / 'spec.json').write_bytes(ctx.spec.to_json())\n"
         "        return [path]\n"
         "def register_exporters(registry):\n    registry.register(Dump())\n",
     )

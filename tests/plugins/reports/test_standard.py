@@ -113,7 +113,7 @@ def test_a_failed_trial_is_explained(run):
         "Failed: says-fixed the output lacks it",
         "Wanted fixed Found gave up",
         "output-contains ✕ the output lacks it",
-        "User at 0 ms Fix add ✓ bash ls succeeded 2 s",
+        "1 User at 0 ms Fix add 2 ✓ bash ls succeeded 2 s",
         "calc.py modified +1 −1",
         "Agent 500 ms 4 s bash ls 1.5 s 2 s Grading 4.5 s 500 ms",
         "setup make ✓ exit 0",
