@@ -87,3 +87,13 @@ def test_podman_and_other_backends_are_refused_at_planning(podman_env, project):
     for name, why in (("docker", "needs Docker"), ("bubblewrap", "pass --backend docker")):
         done = Backend(name, podman_env).eval(project, spec(boxed("s")))
         assert done.exit_code == 1 and why in done.output and trials(project) == {}
+
+
+def test_resume_notices_a_changed_dockerfile(backend, project):
+    project.write("image/Dockerfile", f"FROM {IMAGE}")
+    assert evaluate(
+        backend, project, boxed("s", container={"image": None, "build": "image"}, prompt="exit 3")
+    ).exit_code
+    project.write("image/Dockerfile", f"FROM {IMAGE}\nENV NEW=1")
+    done = project.cli("resume", project.latest_run(), "--errors", env=backend.env)
+    assert done.exit_code and "changed" in done.output and "/image" in done.output, done.output

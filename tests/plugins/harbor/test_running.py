@@ -235,3 +235,14 @@ def test_the_readmes_example_is_sound(suite, engine):
     client(engine, "tag", BASE, "debian:bookworm-slim")
     done = suite.cli("oracle", "-e", Path(__file__).parents[3] / "examples/harbor-tasks")
     assert done.exit_code == 0 and "1 of 1 stimulus passed" in done.output, done.output
+
+
+def test_the_gate_blames_a_changed_image_and_not_the_tests(suite):
+    suite.add("first", "[ -e /broken ] || touch done")
+    assert suite.eval("--runs", "4", "--output-dir", "baseline").exit_code == 0
+    (suite.project.path / "tasks/first/environment/Dockerfile").write_text(
+        f"FROM {BASE}\nWORKDIR /app\nRUN touch /broken"
+    )
+    done = suite.cli("gate", "-e", "tasks", "--runs", "4", "--baseline", "baseline")
+    assert done.exit_code == 1 and "Changed: images" in done.output, done.output
+    assert "weakens" not in done.output

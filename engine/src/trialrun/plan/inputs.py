@@ -33,6 +33,9 @@ def inputs_of(loaded: LoadedSpec, stimuli: Iterable[StimulusPlan]) -> list[Path]
         names |= dict.fromkeys([*planned.work.skills, *(stimulus.attachments or ())])
         names |= dict.fromkeys(file.src for step in stimulus.steps or () for file in step.files)
         names |= dict.fromkeys([*golden_paths(stimulus), *planned.work.grader_files])
+        for one in stimulus.containers:  # The spec's whole folder would hold too much.
+            root = None if os.path.normpath(one.root) == "." else one.root
+            names |= dict.fromkeys(filter(None, (one.build, one.compose, root)))
         # The agent's own script, for one.
         scripts = relative_paths(planned.work.executor.config)
         names |= dict.fromkeys(name for name in scripts if os.path.isfile(folder / name))

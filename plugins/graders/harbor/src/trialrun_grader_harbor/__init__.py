@@ -40,7 +40,7 @@ class Harbor:
         return GraderInfo(
             default_name="tests",
             reads=frozenset({"workspace"}),
-            files=(config.task,),
+            files=[f"{config.task}/{name}" for name in ("task.toml", "tests", "steps")],
             answers=[f"{config.task}/{name}" for name in ("tests", "solution", "steps")],
             variables=config.variables,
             grades_unfinished=True,
