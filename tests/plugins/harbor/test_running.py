@@ -233,7 +233,9 @@ def test_a_secret_is_redacted_from_the_tests_output(suite):
 
 def test_the_readmes_example_is_sound(suite, engine):
     client(engine, "tag", BASE, "debian:bookworm-slim")
-    done = suite.cli("oracle", "-e", Path(__file__).parents[3] / "examples/harbor-tasks")
+    done = suite.cli(
+        "oracle", "-e", Path(__file__).parents[3] / "examples/harbor-tasks", "--backend", "docker"
+    )
     assert done.exit_code == 0 and "1 of 1 stimulus passed" in done.output, done.output
 
 

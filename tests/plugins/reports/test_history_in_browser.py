@@ -89,7 +89,7 @@ def test_any_two_runs_compare_and_the_keyboard_reaches_every_pair_on_a_phone(bro
             menu = tab.locator(f"select[name={side}]")
             menu.select_option(menu.locator("option", has_text=day).get_attribute("value"))
         tab.get_by_role("button", name="Compare these runs").click()
-        expect(table(tab, "Stimuli").get_by_role("row").nth(1)).to_contain_text("-60 points")
+        expect(table(tab, "Stimuli").locator("tbody tr").first).to_contain_text("-60 points")
         assert fits(tab)
         press(tab, tab.get_by_role("link", name="slides"))
         assert fits(tab)
