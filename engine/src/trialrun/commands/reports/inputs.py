@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,7 +30,7 @@ class Stored(NamedTuple):
     """A fact as JSON, so that each reader gets a copy of its own."""
 
     head: Read
-    """The read without its value."""
+    """The read without its value, unless that is a short string."""
     data: bytes | None = None
     spooled: tuple[Spool, Ticket] | None = None
     """In place of `data`, if that is long."""
@@ -37,7 +38,10 @@ class Stored(NamedTuple):
 
 @lru_cache(maxsize=512)  # Most are alike, and are then held once.
 def _held(state: Any, collection: Any, decoding: Any, issues: Any, data: bytes | None) -> Stored:
-    return Stored(Read(state=state, collection=collection, decoding=decoding, issues=issues), data)
+    head = Read(state=state, collection=collection, decoding=decoding, issues=issues)
+    if data and data.startswith(b'"'):  # No reader can change a string, so they share the read.
+        return Stored(replace(head, value=json.loads(data)))
+    return Stored(head, data)
 
 
 def _store(
@@ -71,11 +75,11 @@ class Facts:
             data = spooled[0].get(spooled[1])
         if data is None:
             return head
+        # Any depth, if it is theirs.
+        value = json.loads(data) if fact.parse else from_json(data, cache_strings="keys")
         return Read(
             state=head.state,
-            value=json.loads(data)
-            if fact.parse
-            else from_json(data),  # Any depth, if it is theirs.
+            value=value,
             collection=head.collection,
             decoding=head.decoding,
             issues=head.issues,
