@@ -43,7 +43,7 @@ def storable_value(value: Any) -> Any:
 def parse_json(data: bytes | str) -> Any:
     """Parse one document. Raises ValueError, also for nesting beyond 200 levels."""
     try:
-        return from_json(data, cache_strings="keys")
+        return from_json(data)
     except ValueError as error:
         # JavaScript writes half a surrogate pair when it cuts a string. That is still JSON.
         if "surrogate" not in str(error) and "hex escape" not in str(error):

@@ -76,7 +76,7 @@ class Facts:
         if data is None:
             return head
         # Any depth, if it is theirs.
-        value = json.loads(data) if fact.parse else from_json(data, cache_strings="keys")
+        value = json.loads(data) if fact.parse else from_json(data)
         return Read(
             state=head.state,
             value=value,
