@@ -24,3 +24,13 @@ def started(project, *arguments, env=None, **options):
         process.kill()
         process.wait()
         process.stdout.close()
+
+
+def read_until(process, text):
+    """What it prints, up to the line that holds `text`. It must not end first."""
+    printed = ""
+    while text not in printed:
+        line = process.stdout.readline()
+        assert line, printed
+        printed += line
+    return printed

@@ -6,7 +6,7 @@ import json
 import re
 from unittest import mock
 
-from support.cli import started
+from support.cli import read_until, started
 from support.report_runs import trial, write_run
 from trialrun.cli import app
 from trialrun.testing.project import CliResult
@@ -70,11 +70,7 @@ def vally_folder(project, name, lines, *, summary=True, **about):
 def serving(project, *arguments):
     """The address of a `trialrun serve` on a free port. It must stop cleanly."""
     with started(project, "serve", "--port", "0", *arguments) as process:
-        printed = ""
-        while "openapi.json" not in printed:
-            line = process.stdout.readline()
-            assert line, printed
-            printed += line
+        printed = read_until(process, "openapi.json")
         yield re.search(r"at (http://\S+)/ ", printed)[1]
         process.terminate()
         rest = process.stdout.read()

@@ -4,7 +4,7 @@ import re
 import signal
 from contextlib import contextmanager
 
-from support.cli import started
+from support.cli import read_until, started
 
 
 @contextmanager
@@ -13,11 +13,7 @@ def viewing(project, *arguments):
     interruptible = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     flags = "--no-open", "--port", "0", *arguments
     with started(project, "view", *flags, **interruptible) as process:
-        printed = ""
-        while "Serving" not in printed:
-            line = process.stdout.readline()
-            assert line, printed
-            printed += line
+        printed = read_until(process, "Serving")
         yield re.search(r"at (http://[^/]+)/", printed)[1]
         process.send_signal(signal.SIGINT)
         rest = process.stdout.read()

@@ -21,7 +21,7 @@ def _way_on(run: StoredRun) -> str:
     if run.manifest is None or run.manifest.kind not in ("eval", "gate", "experiment"):
         return ""
     first = "Raise the limit, and finish" if "--max-" in (run.progress.reason or "") else "Finish"
-    path = storable(os.path.relpath(run.path))
+    path = os.path.relpath(run.path)
     # A path that climbs out of the current folder could spell out a home.
     where = f"PATH/TO/{run.path.name}" if path.startswith("../") else path
     return f". {first} it with: trialrun resume {shlex.quote(storable(where))}"

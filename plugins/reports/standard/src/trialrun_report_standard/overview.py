@@ -30,6 +30,7 @@ from trialrun_report_standard.nodes import (
     table_text,
 )
 from trialrun_report_standard.trials import EVERYTHING, Names, Node, Trial, load, provenance
+from trialrun_reporting.text import when
 from trialrun_stats import Tally
 
 _MOST_REASONS = 6
@@ -188,7 +189,7 @@ def render(names: Names, input: ReportInput) -> PageContent:
     started = max((one.get("startedAt", "") for one in about.values()), default=None)
     source = folders[0] if len(folders) == 1 else count(len(folders), "run folder")
     own = next((one for one in about.values() if "progress" in one and len(folders) == 1), {})
-    facts = f"Last run {summary.when(started)}", source, own.get("label"), summary.commit(own)
+    facts = f"Last run {when(started)}", source, own.get("label"), summary.commit(own)
     context = " · ".join(filter(None, facts))
     verdict, warnings = _verdict(about, trials), summary.warnings(names, runs, trials)
     callouts = summary.origin(own)

@@ -28,6 +28,7 @@ from trialrun_report_standard.trials import (
     provenance,
     trial_route,
 )
+from trialrun_reporting.text import when
 
 
 def failures(names: Names, input: ReportInput) -> PageContent:
@@ -118,7 +119,7 @@ def experiment(names: Names, run: Run, input: ReportInput) -> PageContent:
         "Model": run.model or own.get("agentModel"),
         "Agent": own.get("executor"),
         "Judge": own.get("judgeModel"),
-        "Started": summary.when(own["startedAt"]) if "startedAt" in own else None,
+        "Started": when(own["startedAt"]) if "startedAt" in own else None,
         "Commit": summary.commit(own),
         "Id for --experiment": run.experiment,
     }

@@ -23,7 +23,6 @@ from trialrun_report_standard.trials import (
     Names,
     Node,
     Trial,
-    experiment_route,
     group,
     load,
     provenance,
@@ -41,14 +40,13 @@ def _results(names: Names, trials: Sequence[Trial], about: dict[str, Node]) -> N
     runs = [own[0].run for own in by_run.values()]
     tallies = {key: tally_of(own) for key, own in by_run.items()}
     moved, rows, gaps = tables.changes(runs, tallies, about), [], []
-    for run in sorted(runs, key=lambda run: about[run.id].get("baseline") != run.variant):
+    for run, name in tables.named_runs(names, runs, about):
         own, tally = by_run[run.id], tallies[run.id]
-        role = "baseline" if about[run.id].get("baseline") == run.variant else None
         if k > 1 and (gap := left_out(own, k)):
             gaps.append(f"{one_line(names.short(run))}: " * (len(by_run) > 1) + gap)
         rows.append(
             [
-                {"value": names.short(run), "route": experiment_route(run), "note": role},
+                name,
                 {"value": tally.pass_rate} | marks_cell(own, 100, fraction(tally)),
                 tables.percent(rate_of(tally)),
                 moved.get(run.id),

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from trialrun_core.report import Run, format_coverage, format_value
 from trialrun_report_standard.nodes import count, node, one_line
@@ -12,14 +11,6 @@ from trialrun_reporting.tally import reward_basis
 from trialrun_stats import mean_reward
 
 _MOST_WARNINGS = 8
-
-
-def when(timestamp: str | None) -> str:
-    try:
-        moment = datetime.fromisoformat(timestamp or "").astimezone(UTC)
-    except (ValueError, OverflowError):
-        return "at an unknown time"
-    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
 
 
 def commit(about: Node) -> str | None:

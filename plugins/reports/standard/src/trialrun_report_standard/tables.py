@@ -207,21 +207,32 @@ def changes(
     return found
 
 
+def named_runs(names: Names, runs: Sequence[Run], about: dict[str, Node]) -> list[tuple[Run, Node]]:
+    """Each with the cell that starts its row. Baselines come first."""
+    roles = {run.id: "baseline" for run in runs if about[run.id].get("baseline") == run.variant}
+    return [
+        (
+            run,
+            {"value": names.short(run), "route": experiment_route(run), "note": roles.get(run.id)},
+        )
+        for run in sorted(runs, key=lambda run: run.id not in roles)
+    ]
+
+
 def experiments(
     names: Names, runs: Sequence[Run], trials: Sequence[Trial], about: dict[str, Node]
 ) -> Node:
     by_run, k, rows, gaps = group(trials, lambda trial: trial.run.id), usual_k(trials), [], []
     tallies = {run.id: tally_of(by_run[run.id]) for run in runs}
     moved = changes(runs, tallies, about)
-    for run in sorted(runs, key=lambda run: about[run.id].get("baseline") != run.variant):
+    for run, name in named_runs(names, runs, about):
         own = by_run[run.id]
         tally, reward = tallies[run.id], mean_reward(rewards_of(own))
-        role = "baseline" if about[run.id].get("baseline") == run.variant else None
         if k > 1 and (gap := left_out(own, k)):
             gaps.append(f"{one_line(names.short(run))}: " * (len(runs) > 1) + gap)
         rows.append(
             [
-                {"value": names.short(run), "route": experiment_route(run), "note": role},
+                name,
                 verdict(about[run.id], own),
                 percent(rate_of(tally)),
                 moved.get(run.id),

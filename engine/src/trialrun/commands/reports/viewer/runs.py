@@ -85,8 +85,9 @@ def file_stats(path: Path) -> dict[str, str]:
 
 def results_bytes(entry: Entry) -> float:
     """Infinite for a run that would first have to be written out."""
-    stats = file_stats(entry.path).values() if entry.path else ()
-    return sum(int(one.partition(":")[0]) for one in stats) if entry.path else math.inf
+    if entry.path is None:
+        return math.inf
+    return sum(int(one.partition(":")[0]) for one in file_stats(entry.path).values())
 
 
 class _Plan(NamedTuple):

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from trialrun.commands.reports.cache import RunCache
 from trialrun.commands.reports.checks import check_of, check_result
@@ -11,6 +10,7 @@ from trialrun.commands.reports.viewer.runs import Entry
 from trialrun.record import StoredRun, StoredSlot
 from trialrun.record.names import time_in_name
 from trialrun_core import TrialrunError
+from trialrun_reporting.text import moment
 from trialrun_stats import Tally
 
 _TONES: dict[str, Tone] = {"passed": "good", "better": "good", "failed": "bad", "worse": "bad"}
@@ -35,11 +35,8 @@ class Summary:
 
 
 def when(entry: Entry) -> str:
-    try:
-        moment = datetime.fromisoformat(entry.started_at).astimezone(UTC)
-    except (ValueError, OverflowError):
-        return entry.started_at
-    return f"{moment.day} {moment:%b %Y, %H:%M:%S}"
+    at = moment(entry.started_at)
+    return f"{at.day} {at:%b %Y, %H:%M:%S}" if at else entry.started_at
 
 
 def title_of(entry: Entry) -> str:
